@@ -1,0 +1,1 @@
+"""Named data sets, published attacks, and readers for users' own graphs."""

@@ -1,0 +1,34 @@
+"""The named data sets. Listing them imports nothing heavy."""
+
+from typing import TYPE_CHECKING
+
+from robustgraph.errors import unknown_name
+from robustgraph.files import PathLike
+
+if TYPE_CHECKING:
+    from robustgraph.data.dataset import Dataset
+
+DATASETS = {
+    "synthetic": "a generated graph of 600 nodes, for use offline",
+    "cora": "2,485 papers; largest component, Pro-GNN's split",
+    "citeseer": "2,110 papers; largest component, Pro-GNN's split",
+    "cora-ml": "2,810 papers; largest component, Pro-GNN's split",
+    "polblogs": "1,222 blogs without features; largest component, Pro-GNN's split",
+    "pubmed": "19,717 papers; Pro-GNN's split",
+    "cora-planetoid": "2,708 papers; the public split",
+    "citeseer-planetoid": "3,327 papers; the public split",
+    "pubmed-planetoid": "19,717 papers; the public split",
+}
+
+
+def load_dataset(name: str = "synthetic", data_dir: PathLike | None = None) -> "Dataset":
+    """Loads a named data set from `data_dir` or ROBUSTGRAPH_DATA, and downloads what is not there."""
+    if name not in DATASETS:
+        raise unknown_name("data set", name, DATASETS)
+    from robustgraph.data import planetoid, pro_gnn, synthetic
+
+    if name == "synthetic":
+        return synthetic.synthetic_dataset()
+    if name.endswith("-planetoid"):
+        return planetoid.load_planetoid(name.removesuffix("-planetoid"), data_dir)
+    return pro_gnn.load_pro_gnn(name, data_dir)

@@ -1,0 +1,126 @@
+"""A graph with its labels, split and names, on the host: what every loader returns."""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from robustgraph import pairs as pair_sets
+from robustgraph.errors import InputError
+from robustgraph.graph import Graph, Labelled, Labels
+from robustgraph.perturbation import Perturbation
+
+UNLABELLED = -1
+
+
+class Split(NamedTuple):
+    """Indices of the training, validation and test nodes."""
+
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+
+class Column(NamedTuple):
+    """Where some columns of the feature matrix came from.
+
+    A saved model keeps these, so that another graph's features are encoded as they were for training.
+    """
+
+    name: str
+    width: int = 1
+    categories: tuple[str, ...] | None = None
+    """For a one-hot encoded column, the value behind each of its `width` features."""
+    offset: float = 0.0
+    scale: float = 1.0
+    """A numeric column is stored as (value - offset) / scale."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Everything known of a graph, test labels included. Methods get only `graph()` and `labels()`.
+
+    Attributes:
+      features: a (nodes, features) NumPy array or SciPy CSR array.
+      pairs: (edges, 2) node indices. They are merged, sorted and rid of self-loops on the way in.
+      classes: each node's index into `class_names`, or -1 where the class is unknown.
+      node_ids: each node's name, as text. None means that nodes go by their indices.
+      columns: the origin of the features, in order. Their widths add up to the number of features.
+      has_features: False where `features` is only a one-hot encoding of the nodes themselves.
+      notes: what the user should be told about the data, such as how many edges were merged.
+    """
+
+    name: str
+    features: Any
+    pairs: np.ndarray
+    classes: np.ndarray
+    split: Split
+    class_names: tuple[str, ...]
+    node_ids: np.ndarray | None = None
+    columns: tuple[Column, ...] = ()
+    has_features: bool = True
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "pairs", pair_sets.canonical(self.pairs, self.num_nodes))
+        object.__setattr__(self, "split", Split(*(np.sort(np.asarray(s, np.int64)) for s in self.split)))
+        if not self.columns:
+            object.__setattr__(self, "columns", (Column("features", self.features.shape[1]),))
+        for what, values in (("classes", self.classes), ("ids", self.node_ids)):
+            if values is not None and len(values) != self.num_nodes:
+                raise InputError(f"{self.name} has {self.num_nodes} feature rows but {len(values)} {what}.")
+        used = np.concatenate(self.split)
+        if len(np.unique(used)) < len(used):
+            raise InputError(f"{self.name} has a node in more than one of train, val and test.")
+
+    def __repr__(self) -> str:
+        features = f"{self.features.shape[1]:,}" if self.has_features else "no"
+        return (
+            f"{self.name}: {self.num_nodes:,} nodes, {self.num_edges:,} edges, {features} features, "
+            f"{self.num_classes} classes, split {' / '.join(f'{len(part):,}' for part in self.split)}"
+        )
+
+    @property
+    def num_nodes(self) -> int:
+        return self.features.shape[0]
+
+    @property
+    def num_edges(self) -> int:
+        return len(self.pairs)
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def ids(self) -> np.ndarray:
+        """Each node's name, as an array of `str` objects."""
+        ids = np.arange(self.num_nodes).astype(str) if self.node_ids is None else self.node_ids
+        return np.asarray(ids, object)
+
+    def graph(self, capacity: int | None = None) -> Graph:
+        """Puts the features and edges on the device. Graphs of one `capacity` share compiled programs."""
+        return Graph.create(self.features, self.pairs, capacity)
+
+    def labels(self) -> Labels:
+        """Returns the training and validation labels."""
+        return Labels.create(self.classes, self.split.train, self.split.val, self.num_classes)
+
+    def test_labels(self) -> Labelled:
+        """Returns the test labels, for scoring and for an attacker who is said to know them."""
+        return Labelled.select(self.classes, self.split.test)
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)
+
+    def noting(self, *notes: str) -> Self:
+        return self.replace(notes=(*self.notes, *notes))
+
+    def perturbation(self, flips: Any, attacked_nodes: Any = None) -> Perturbation:
+        """Returns the perturbation that toggles the pairs `flips` in this graph."""
+        return Perturbation.create(flips, self.pairs, self.num_nodes, self.split.train, attacked_nodes)
+
+    def perturbed(self, perturbation: Perturbation) -> Self:
+        """Applies flips that were made for this graph and split."""
+        perturbation.check(self.pairs, self.num_nodes, self.split.train)
+        return self.replace(pairs=perturbation.toggle(self.pairs))

@@ -1,0 +1,1 @@
+"""Scoring methods over seeds, and summarising what attacks did to them."""

@@ -1,0 +1,53 @@
+"""The two-layer GCN: the usual victim, the attackers' surrogate, and the network under most defences."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from robustgraph.graph import Edges, Graph
+from robustgraph.layers import Params, dropout, graph_convolution, uniform_layer
+from robustgraph.method import Logits, Traits
+from robustgraph.propagation import normalize, propagate
+from robustgraph.settings import option
+from robustgraph.sparse import Matrix
+from robustgraph.supervised import Supervised
+
+
+@dataclasses.dataclass(frozen=True)
+class GCN(Supervised):
+    """logits = Â dropout(ReLU(Â X W1 + b1)) W2 + b2 (Kipf & Welling, 2017).
+
+    The details are DeepRobust's, since the published figures under attack come from it: weights and biases
+    start in U(±1/√fan_out), features are used as they are, and only the hidden layer has dropout.
+    """
+
+    hidden: int = option(16, at_least=1)
+    dropout: float = option(0.5, at_least=0, below=1)
+    relu: bool = True
+    """Without it the model is linear, as the surrogates of Mettack and Nettack are."""
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(local=True)
+
+    def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
+        first, second = jax.random.split(key)
+        return {
+            "first": uniform_layer(first, graph.num_features, self.hidden, self.hidden**-0.5),
+            "second": uniform_layer(second, self.hidden, num_classes, num_classes**-0.5),
+        }
+
+    def prepare(self, params: Params, features: Matrix) -> Float[Array, "nodes hidden"]:
+        return features @ params["first"]["weight"]
+
+    def operator(self, adjacency: Edges) -> Any:
+        return normalize(adjacency)
+
+    def network(
+        self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
+    ) -> Logits:
+        hidden = propagate(operator, prepared) + params["first"]["bias"]
+        hidden = dropout(dropout_key, jax.nn.relu(hidden) if self.relu else hidden, self.dropout)
+        return graph_convolution(params["second"], operator, hidden)

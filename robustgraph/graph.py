@@ -1,0 +1,194 @@
+"""Graphs and labels as pytrees, with static shapes."""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+import scipy.sparse
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from robustgraph import pairs as pair_sets
+from robustgraph.errors import InputError
+from robustgraph.kernels import CsrIndex
+from robustgraph.sparse import Matrix, Sparse, as_indices
+
+# Below this share of non-zero features the sparse product is the faster one on a CPU.
+_SPARSE_BELOW = 0.15
+
+
+def padded_size(count: int) -> int:
+    """Rounds up to one of four sizes an octave, so that graphs of similar size share a compiled program."""
+    step = 1 << max(count.bit_length() - 3, 3)
+    return max(-(-count // step), 1) * step
+
+
+class _Layout(NamedTuple):
+    """The entries of A + I sorted by row. Entry k takes its value from weights ++ diagonal at `source[k]`."""
+
+    rows: Int[Array, "entries"]
+    columns: Int[Array, "entries"]
+    source: Int[Array, "entries"]
+    mirror: Int[Array, "entries"]
+    row_starts: Int[Array, "nodes+1"]
+
+
+def _entries(pairs: Any, num_nodes: int, xp: Any) -> tuple[Any, Any]:
+    """Lists the rows and columns of A + I: every pair, every pair reversed, then the diagonal."""
+    nodes = xp.arange(num_nodes, dtype=pairs.dtype)
+    return xp.concat([pairs[:, 0], pairs[:, 1], nodes]), xp.concat([pairs[:, 1], pairs[:, 0], nodes])
+
+
+def _sorted_layout(pairs: Any, num_nodes: int) -> _Layout:
+    xp: Any = np if isinstance(pairs, np.ndarray) else jnp
+    count = len(pairs)
+    rows, columns = _entries(pairs, num_nodes, xp)
+    order = xp.argsort(rows, stable=True)
+    mirror = xp.where(order < 2 * count, xp.where(order < count, order + count, order - count), order)
+    source = xp.where(order < count, order, order - count)
+    row_starts = xp.searchsorted(rows[order], xp.arange(num_nodes + 1))
+    layout = rows[order], columns[order], source, xp.argsort(order)[mirror], row_starts
+    return _Layout(*map(as_indices, layout))
+
+
+class Edges(struct.PyTreeNode):
+    """An undirected graph's edges, each pair once.
+
+    A weight of 0 is exactly an absent edge, yet it has a gradient. Padding, dropped edges and an attacker's
+    candidates are all such edges. Change weights with `replace(weights=...)`. For other pairs build new
+    `Edges`, since `layout` is derived from them.
+    """
+
+    pairs: Int[Array, "edges 2"]
+    weights: Float[Array, "edges"]
+    num_nodes: int = struct.field(pytree_node=False)
+    layout: _Layout | None = None
+
+    @classmethod
+    def from_pairs(cls, pairs: Any, num_nodes: int, capacity: int | None = None) -> Self:
+        """Checks pairs on the host, merges repeats and reversals, and drops self-loops. Not for use in `jit`.
+
+        The result is padded to `capacity` pairs, by default the next `padded_size`.
+        """
+        merged = pair_sets.canonical(pairs, num_nodes)
+        capacity = padded_size(len(merged)) if capacity is None else capacity
+        if capacity < len(merged):
+            raise InputError(f"A capacity of {capacity} cannot hold {len(merged)} edges.")
+        padded = np.pad(merged, ((0, capacity - len(merged)), (0, 0)))
+        weights = (np.arange(capacity) < len(merged)).astype(np.float32)
+        return cls(as_indices(padded), jax.device_put(weights), num_nodes, _sorted_layout(padded, num_nodes))
+
+    def present_pairs(self) -> np.ndarray:
+        """Returns the pairs of non-zero weight in canonical order, on the host. Not for use in `jit`."""
+        return pair_sets.canonical(np.asarray(self.pairs)[np.asarray(self.weights) != 0], self.num_nodes)
+
+    def indexed(self) -> Self:
+        """Sorts the arcs, once, so that later products can use the fast kernels."""
+        if self.layout is not None:
+            return self
+        return self.replace(layout=_sorted_layout(self.pairs, self.num_nodes))
+
+    def arcs(self) -> tuple[Int[Array, "arcs"], Int[Array, "arcs"], Float[Array, "arcs"]]:
+        """Returns senders, receivers and weights, with each pair in both directions."""
+        return self.pairs.T.ravel(), self.pairs[:, ::-1].T.ravel(), jnp.tile(self.weights, 2)
+
+    def degrees(self) -> Float[Array, "nodes"]:
+        """Returns the sum of each node's edge weights."""
+        _, receivers, weights = self.arcs()
+        return jraph.segment_sum(weights, receivers, self.num_nodes)
+
+    def matrix(self, self_weight: float = 0.0) -> Matrix:
+        """Returns A + self_weight · I."""
+        shape = (self.num_nodes, self.num_nodes)
+        diagonal = jnp.full(self.num_nodes, self_weight, self.weights.dtype)
+        if self.layout is None:
+            values = jnp.concat([self.weights, self.weights, diagonal])
+            return Sparse(values, *_entries(self.pairs, self.num_nodes, jnp), shape)
+        rows, columns, source, mirror, row_starts = self.layout
+        index = CsrIndex(row_starts, row_starts, mirror, columns)
+        return Sparse(jnp.concat([self.weights, diagonal])[source], rows, columns, shape, index)
+
+
+class Graph(struct.PyTreeNode):
+    """Node features, dense or sparse, and the edges between the nodes."""
+
+    features: Matrix
+    adjacency: Edges
+
+    @classmethod
+    def create(cls, features: Any, pairs: Any, capacity: int | None = None) -> Self:
+        """Builds a graph from a NumPy or SciPy feature matrix and (edges, 2) node indices.
+
+        Features are stored sparse when most of them are zero, whichever form they came in.
+        """
+        is_sparse = scipy.sparse.issparse(features)
+        features = features.tocsr() if is_sparse else np.asarray(features)
+        values = features.data if is_sparse else features
+        if features.ndim != 2 or 0 in features.shape:
+            raise InputError(f"Features must have the shape (nodes, features); got {features.shape}.")
+        if not np.isfinite(values.astype(np.float32, copy=False)).all():
+            raise InputError("Features must be finite and fit in float32, but some are not.")
+        adjacency = Edges.from_pairs(pairs, features.shape[0], capacity)
+        if np.count_nonzero(values) < _SPARSE_BELOW * features.shape[0] * features.shape[1]:
+            return cls(Sparse.from_scipy(features), adjacency)
+        array = features.toarray() if is_sparse else features
+        return cls(jax.device_put(array.astype(np.float32, copy=False)), adjacency)
+
+    @property
+    def num_nodes(self) -> int:
+        return self.adjacency.num_nodes
+
+    @property
+    def num_features(self) -> int:
+        return self.features.shape[1]
+
+    def with_weights(self, weights: Float[Array, "edges"]) -> Self:
+        return self.replace(adjacency=self.adjacency.replace(weights=weights))
+
+    def without_edges(self) -> Self:
+        """Returns the same shapes with every weight 0."""
+        return self.with_weights(jnp.zeros_like(self.adjacency.weights))
+
+
+class Labelled(struct.PyTreeNode):
+    """Some nodes and their classes."""
+
+    nodes: Int[Array, "labelled"]
+    classes: Int[Array, "labelled"]
+
+    @classmethod
+    def select(cls, classes: Any, nodes: Any) -> Self:
+        """Picks `nodes` from an array of every node's class. Not for use in `jit`."""
+        classes, nodes = np.asarray(classes), np.asarray(nodes)
+        if nodes.dtype == bool:
+            nodes = np.flatnonzero(nodes)
+        if nodes.size and (nodes.min() < 0 or nodes.max() >= len(classes)):
+            raise InputError(f"Labelled nodes must be indices from 0 to {len(classes) - 1}.")
+        chosen = classes[nodes.astype(np.int64)]
+        if (chosen < 0).any():
+            raise InputError(f"Node {nodes[chosen < 0][0]} is in a split but has no class.")
+        return cls(as_indices(nodes), as_indices(chosen))
+
+    def __len__(self) -> int:
+        return self.nodes.shape[-1]
+
+
+class Labels(struct.PyTreeNode):
+    """Everything that training may know of the classes. Test labels have no place here."""
+
+    train: Labelled
+    val: Labelled
+    num_classes: int = struct.field(pytree_node=False)
+
+    @classmethod
+    def create(cls, classes: Any, train: Any, val: Any, num_classes: int | None = None) -> Self:
+        """Keeps the classes of the `train` and `val` nodes (indices or masks), and forgets all others."""
+        training, validation = Labelled.select(classes, train), Labelled.select(classes, val)
+        if len(np.unique(np.asarray(training.classes))) < 2:
+            raise InputError("The training nodes must hold at least two classes. Label more nodes.")
+        seen = int(np.concatenate([training.classes, validation.classes]).max()) + 1
+        if num_classes is not None and num_classes < seen:
+            raise InputError(f"A node has class {seen - 1}, but there are only {num_classes} classes.")
+        return cls(training, validation, num_classes or seen)

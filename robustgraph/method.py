@@ -1,0 +1,77 @@
+"""The interface that every model shares. Attacks, smoothing and the audit see nothing else of it."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import jax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.layers import Params
+from robustgraph.settings import Settings
+from robustgraph.sparse import Matrix
+
+F = TypeVar("F", bound=Callable[..., Any])
+Logits = Float[Array, "nodes classes"]
+
+
+def compiled(function: F) -> F:
+    """Jits a function whose first argument, often `self`, is a frozen dataclass of settings."""
+    return cast(F, jax.jit(function, static_argnums=0))
+
+
+class Traits(NamedTuple):
+    """What a method declares of itself, so that whatever does not apply to it can be refused."""
+
+    differentiable: bool = True
+    """Its relaxed form has useful gradients in the edge weights."""
+    local: bool = False
+    """A node's logits depend only on its connected component, and `prepare` returns one row a node."""
+    stores_graph: bool = False
+    """Its parameters hold the training graph, so it only looks immune to edits at test time."""
+    uses_edges: bool = True
+    needs_features: bool = False
+    """It loses its point on a graph without node features."""
+    slow: bool = False
+    """A fit takes much longer than compiling it, even on a small graph."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Method(Settings, abc.ABC):
+    """A node classifier and its training, as a frozen dataclass of hyperparameters.
+
+    A subclass writes `fit` and `forward`, and `prepare` if some work does not depend on the edges. All are
+    pure, written for one seed, and work under `jit`, `vmap` and `grad`.
+    """
+
+    @property
+    def traits(self) -> Traits:
+        return Traits()
+
+    @abc.abstractmethod
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
+        """Returns the trained parameters, and diagnostics such as a `History`."""
+
+    def prepare(self, params: Params, features: Matrix) -> Any:
+        """Does the work that no edge affects, such as X·W1."""
+        return features
+
+    @abc.abstractmethod
+    def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
+        """Returns logits from the result of `prepare`. Dropout is off: `key` is for noise at test time."""
+
+    @compiled
+    def apply(self, params: Params, graph: Graph, key: PRNGKeyArray | None = None) -> Logits:
+        """Returns every node's logits. Only a method that is random at test time reads `key`."""
+        return self.forward(params, self.prepare(params, graph.features), graph.adjacency, key)
+
+    def bind(self, params: Params, features: Matrix) -> Callable[[Edges], Logits]:
+        """Returns the model as a function of the edges alone, with `prepare` done once."""
+        prepared = self.prepare(params, features)
+        return lambda adjacency: self.forward(params, prepared, adjacency, None)
+
+    def relaxed(self) -> "Method":
+        """Returns a differentiable stand-in for attackers, which takes the same parameters."""
+        return self

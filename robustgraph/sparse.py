@@ -1,0 +1,83 @@
+"""A sparse matrix as a pytree. It holds bag-of-words features and propagation operators alike."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+import scipy.sparse
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from robustgraph.kernels import CsrIndex, indexed_product, segment_product
+
+
+class Sparse(struct.PyTreeNode):
+    """A matrix in coordinate form. Entries at the same place add up, and an entry may be 0.
+
+    With an `index`, the entries are sorted by row and products use the backend's best kernel. Without one
+    they use jraph's segment sum, which suits a matrix that is multiplied only once.
+    """
+
+    values: Float[Array, "entries"]
+    rows: Int[Array, "entries"]
+    columns: Int[Array, "entries"]
+    shape: tuple[int, int] = struct.field(pytree_node=False)
+    index: CsrIndex | None = None
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Self:
+        """Copies any SciPy sparse matrix to the device, as float32 and with an index."""
+        csr: Any = scipy.sparse.csr_array(matrix, dtype=np.float32)
+        rows, columns = np.repeat(np.arange(csr.shape[0]), np.diff(csr.indptr)), csr.indices
+        order = np.argsort(columns, kind="stable")
+        transposed_starts = np.searchsorted(columns[order], np.arange(csr.shape[1] + 1))
+        index = CsrIndex(*map(as_indices, (csr.indptr, transposed_starts, order, rows[order])))
+        shape = (int(csr.shape[0]), int(csr.shape[1]))
+        return cls(jax.device_put(csr.data), as_indices(rows), as_indices(columns), shape, index)
+
+    def __matmul__(self, x: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
+        if x.ndim != 2 or len(x) != self.shape[1]:
+            raise ValueError(f"Cannot multiply a {self.shape} sparse matrix by an array of shape {x.shape}.")
+        if self.index is None:
+            return segment_product(self.values, self.rows, self.columns, x, self.shape[0])
+        return indexed_product(self.values, self.rows, self.columns, self.index, x)
+
+    def todense(self) -> Float[Array, "rows columns"]:
+        return jnp.zeros(self.shape, self.values.dtype).at[self.rows, self.columns].add(self.values)
+
+
+Matrix = Sparse | Array
+"""Dense or sparse. Both have `shape` and `@`; the functions below do the rest."""
+
+
+def as_indices(indices: Any) -> Int[Array, "..."]:
+    """Returns int32 indices on the device. A host array is converted on the host, which compiles nothing."""
+    if isinstance(indices, jax.Array):
+        return indices.astype(jnp.int32)
+    return jax.device_put(np.asarray(indices, np.int32))
+
+
+def dense(matrix: Matrix) -> Float[Array, "rows columns"]:
+    return matrix.todense() if isinstance(matrix, Sparse) else matrix
+
+
+def row_sums(matrix: Matrix) -> Float[Array, "rows"]:
+    if isinstance(matrix, Sparse):
+        return jraph.segment_sum(matrix.values, matrix.rows, matrix.shape[0], matrix.index is not None)
+    return matrix.sum(axis=1)
+
+
+def scaled(matrix: Matrix, rows: Float[Array, "rows"], columns: Float[Array, "columns"]) -> Matrix:
+    """Returns diag(rows) · matrix · diag(columns)."""
+    if isinstance(matrix, Sparse):
+        return matrix.replace(values=rows[matrix.rows] * matrix.values * columns[matrix.columns])
+    return rows[:, None] * matrix * columns
+
+
+def row_norms(matrix: Matrix) -> Float[Array, "rows"]:
+    """Returns each row's L1 norm, or 1 for a row of zeros so that it is safe to divide by."""
+    absolute = matrix.replace(values=abs(matrix.values)) if isinstance(matrix, Sparse) else abs(matrix)
+    norms = row_sums(absolute)
+    return jnp.where(norms > 0, norms, 1)
