@@ -14,5 +14,8 @@ from .perturbation import Perturbation as Perturbation
 from .propagation import normalize as normalize
 from .propagation import propagate as propagate
 from .sparse import Sparse as Sparse
+from .storage import SavedModel as SavedModel
+from .storage import load_model as load_model
+from .storage import save_model as save_model
 from .supervised import Supervised as Supervised
 from .training import train as train
