@@ -1,3 +1,6 @@
+from .adapters import check_edge_weights as check_edge_weights
+from .adapters import from_flax as from_flax
+from .adapters import from_functions as from_functions
 from .data.catalog import load_dataset as load_dataset
 from .data.dataset import Dataset as Dataset
 from .data.dataset import Split as Split

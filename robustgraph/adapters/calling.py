@@ -1,0 +1,52 @@
+"""Calls users' functions with the arguments that their signatures ask for."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter
+from typing import Any
+
+from robustgraph.errors import InputError
+
+
+def mode(training: bool) -> dict[str, bool]:
+    """Returns the usual spellings of the flag that turns dropout and batch statistics on."""
+    return {"train": training, "training": training, "is_training": training, "deterministic": not training}
+
+
+def arguments(
+    function: Callable[..., Any],
+    positional: Sequence[Any],
+    named: Mapping[str, Any],
+    usage: str,
+    *,
+    may_skip: bool = False,
+) -> tuple[list[Any], dict[str, Any]]:
+    """Gives each parameter of `function` its entry in `named`, or else the next of `positional`.
+
+    Args:
+      usage: the signature to suggest if this one does not fit.
+      may_skip: whether `function` may leave some of `positional` untaken. Parameters with a default then keep
+        it, so that `init(key, hidden=16)` does not get the features for a width.
+    """
+    signature = inspect.signature(function)
+    left, args, kwargs = list(positional), [], {}
+    in_order, fits = True, True
+    for name, parameter in signature.parameters.items():
+        optional = parameter.default is not Parameter.empty
+        in_order &= parameter.kind not in (Parameter.KEYWORD_ONLY, Parameter.VAR_KEYWORD)
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            if in_order:
+                args, left = args + left, []
+        elif name in named or (left and in_order and not (optional and may_skip)):
+            value = named[name] if name in named else left.pop(0)
+            if in_order:
+                args.append(value)
+            else:
+                kwargs[name] = value
+        else:
+            in_order = False
+            fits &= optional or parameter.kind is Parameter.VAR_KEYWORD
+    if not fits or (left and not may_skip):
+        found = f"{getattr(function, '__name__', type(function).__name__)}({', '.join(signature.parameters)})"
+        raise InputError(f"Cannot call {found}. Write it as {usage}, with defaults for any other arguments.")
+    return args, kwargs

@@ -1,0 +1,165 @@
+"""Flax modules, linen and NNX, as Methods.
+
+The variables of both are a plain dictionary of collections, of which the optimiser updates "params".
+"""
+
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import linen, nnx
+from flax.core import meta, unfreeze
+from jaxtyping import Array, PRNGKeyArray
+
+from robustgraph.adapters.calling import arguments, mode
+from robustgraph.adapters.wrapped import Model, wrap
+from robustgraph.errors import InputError
+from robustgraph.graph import Edges
+from robustgraph.layers import Params
+from robustgraph.method import Method
+from robustgraph.sparse import Matrix
+from robustgraph.training import State
+
+# A factory is called again to predict, when no labels are at hand. Under `jit` only a shape can carry the
+# number of classes there, so its variables include an array of that length.
+_CLASSES = "num_classes"
+_CALL = "__call__(self, features, edges)"
+
+
+def from_flax(
+    module_or_factory: Any, *, params: Params = None, sparse_features: bool = False, **training_settings: Any
+) -> Method:
+    """Returns a Method that trains and runs a flax module.
+
+    The module is called as `module(features, edges)`, with `train`, `training` or `deterministic` if it takes
+    one. An NNX module is also put in `train()` or `eval()` mode, and gets `rngs` if it takes that.
+
+    Args:
+      module_or_factory: a linen module, or a class or function that builds a linen or NNX module. A factory
+        may ask by name for `num_features`, `num_classes` and `rngs`. Training an NNX module takes a factory,
+        since a built one has forgotten how to draw its weights.
+      params: a trained module's linen variables or `nnx.state(module)`. `fit` then does not train.
+      sparse_features: hand over a `Sparse` if the graph holds one. Flax's own layers cannot take it.
+      **training_settings: `epochs`, `learning_rate`, `weight_decay` and `keep`, as in `Supervised`.
+    """
+    source = module_or_factory
+    if isinstance(source, nnx.Module):
+        if not isinstance(params, nnx.State):
+            raise InputError(
+                "This NNX module is already built, so seeds cannot redraw its weights. To train it, pass its "
+                "class or `lambda rngs: Model(..., rngs=rngs)`. "
+                "To use it as it is, add params=nnx.state(model)."
+            )
+        source = nnx.clone(source)
+        nnx.update(source, params)
+        params = _nnx_variables(source)
+    elif isinstance(source, linen.Module):
+        if params is not None:
+            if not isinstance(params, Mapping):
+                raise InputError(f"params must be the module's variables; got a {type(params).__name__}.")
+            params = _plain(params if "params" in params else {"params": params})
+    elif not callable(source):
+        raise InputError(f"from_flax takes a flax module or a factory of one; got a {type(source).__name__}.")
+    elif params is not None:
+        raise InputError("With params, pass the module itself instead of its class or factory.")
+    return wrap(_Flax(source), params, sparse_features, training_settings)
+
+
+class _Flax(Model):
+    def __init__(self, source: Any) -> None:
+        # An NNX module equals only itself, but its arrays all arrive as variables, so its structure will do.
+        super().__init__(
+            *((type(source), nnx.graphdef(source)) if isinstance(source, nnx.Module) else (source,))
+        )
+        self._source = source
+        self._is_factory = not isinstance(source, linen.Module | nnx.Module)
+
+    def init(self, key: PRNGKeyArray, features: Matrix, edges: Edges, num_classes: int) -> Params:
+        module = self._build(key, features.shape[1], num_classes)
+        if isinstance(module, nnx.Module):
+            variables = _nnx_variables(module)
+        else:
+            args, kwargs = arguments(module.__call__, (features, edges), mode(True), _CALL)
+            variables = _plain(module.init(_linen_keys(key), *args, **kwargs))
+        return variables | ({_CLASSES: jnp.zeros(num_classes)} if self._is_factory else {})
+
+    def call(
+        self, variables: Params, features: Matrix, edges: Edges, key: PRNGKeyArray | None
+    ) -> tuple[Any, State]:
+        training = key is not None
+        build_key, call_key = jax.random.split(key if training else jax.random.key(0))
+        # Building with this step's key gives NNX's dropout fresh streams. XLA drops the unused weights.
+        module = self._build(build_key, features.shape[1], len(variables.get(_CLASSES, ())))
+        _, state = self.split(variables)
+        if isinstance(module, nnx.Module):
+            module: Any = _nnx_loaded(module, variables)
+            module.train() if training else module.eval()
+            named = mode(training) | {"rngs": nnx.Rngs(call_key)}
+            args, kwargs = arguments(module.__call__, (features, edges), named, _CALL)
+            output = module(*args, **kwargs)
+            updated = _nnx_variables(module)["state"]
+            return output, state | {"state": {name: updated[name] for name in state["state"]}}
+        args, kwargs = arguments(module.__call__, (features, edges), mode(training), _CALL)
+        collections = {name: value for name, value in variables.items() if name != _CLASSES}
+        rngs = _linen_keys(call_key) if training else None
+        mutable = [name for name in collections if name != "params"]
+        output, updated = module.apply(collections, *args, rngs=rngs, mutable=mutable, **kwargs)
+        return output, state | _plain(updated)
+
+    def split(self, variables: Params) -> tuple[Params, State]:
+        state = dict(variables)
+        return state.pop("params", {}), state
+
+    def join(self, weights: Params, state: State) -> Params:
+        return {"params": weights} | state
+
+    def _build(self, key: PRNGKeyArray, num_features: int, num_classes: int) -> Any:
+        if not self._is_factory:
+            return self._source
+        rngs = nnx.Rngs(key)
+        named = {"rngs": rngs, "num_features": num_features, "num_classes": num_classes}
+        # The signature of an NNX class is that of its metaclass, which names nothing.
+        is_class = isinstance(self._source, type)
+        signed = types.MethodType(self._source.__init__, self._source) if is_class else self._source
+        args, kwargs = arguments(signed, (), named, "factory(num_features, num_classes, rngs), or with fewer")
+        module = self._source(*args, **kwargs)
+        if not isinstance(module, linen.Module | nnx.Module):
+            raise InputError(f"The factory returned a {type(module).__name__}. It must return a flax module.")
+        if isinstance(module, nnx.Module) and not any(value is rngs for value in (*args, *kwargs.values())):
+            raise InputError(
+                "An NNX factory must take an argument named rngs, or all seeds would start alike."
+            )
+        return module
+
+
+def _plain(variables: Any) -> dict[str, Any]:
+    """Strips linen's frozen dictionaries and partitioning boxes, which a saved model cannot hold."""
+    return unfreeze(meta.unbox(dict(variables)))
+
+
+def _linen_keys(key: PRNGKeyArray) -> dict[str, Array]:
+    """Linen draws any stream that it is not given from "params", so these two serve every name."""
+    return dict(zip(("params", "dropout"), jax.random.split(key), strict=True))
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="/").removesuffix("/value")
+
+
+def _nnx_variables(module: Any) -> dict[str, dict[str, Array]]:
+    """Returns a module's arrays by path. Random streams are left out, since every step has its own."""
+    _, weights, _, state = nnx.split(module, nnx.Param, nnx.RngState, ...)
+    return {
+        collection: {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+        for collection, tree in (("params", weights), ("state", state))
+    }
+
+
+def _nnx_loaded(module: Any, variables: Params) -> Any:
+    """Returns a copy of `module` that holds `variables`, and that the current trace may change."""
+    graphdef, streams, held = nnx.split(module, nnx.RngState, ...)
+    given = variables["params"] | variables["state"]
+    loaded = jax.tree.map_with_path(lambda path, _: given[_name(path)], held)
+    return nnx.merge(graphdef, streams, loaded, copy=True)

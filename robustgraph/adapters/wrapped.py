@@ -1,0 +1,167 @@
+"""The Method around a user's model, whichever library that model is written in."""
+
+import abc
+import dataclasses
+import hashlib
+from collections.abc import Hashable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+from robustgraph.errors import InputError, unknown_name
+from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.layers import Params
+from robustgraph.losses import cross_entropy
+from robustgraph.method import Logits, compiled
+from robustgraph.sparse import Matrix, dense
+from robustgraph.supervised import Supervised
+from robustgraph.training import History, State, Validation, adam, train
+
+
+class _Static:
+    """Holds anything in a field of a Method, which `jit` must hash and compare."""
+
+    def __init__(self, identity: Hashable, label: str) -> None:
+        self._identity, self._label = identity, label
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and isinstance(other, _Static) and self._identity == other._identity
+
+    def __repr__(self) -> str:
+        return self._label
+
+
+class Model(_Static, abc.ABC):
+    """A user's model. Its variables are its trainable weights together with its state."""
+
+    def __init__(self, *parts: Any) -> None:
+        """Models are equal if their `parts` are. A part that has no hash equals only itself."""
+        self._parts = parts  # keeps each id in use
+        try:
+            hash(parts)
+            identity = parts
+        except TypeError:
+            identity = tuple(map(id, parts))
+        super().__init__(identity, getattr(parts[0], "__qualname__", type(parts[0]).__qualname__))
+
+    @abc.abstractmethod
+    def init(self, key: PRNGKeyArray, features: Matrix, edges: Edges, num_classes: int) -> Params:
+        """Draws the variables."""
+
+    @abc.abstractmethod
+    def call(
+        self, variables: Params, features: Matrix, edges: Edges, key: PRNGKeyArray | None
+    ) -> tuple[Any, State]:
+        """Returns the output and the next state. `key` is None outside training."""
+
+    @abc.abstractmethod
+    def split(self, variables: Params) -> tuple[Params, State]:
+        """Separates what the optimiser updates from what the model updates itself."""
+
+    @abc.abstractmethod
+    def join(self, weights: Params, state: State) -> Params:
+        """Undoes `split`."""
+
+
+class Pretrained(_Static):
+    """A snapshot of trained variables, compared by content."""
+
+    def __init__(self, variables: Params) -> None:
+        leaves, structure = jax.tree.flatten(variables)
+        try:
+            # Copied, since JAX may share memory with a NumPy array that its owner goes on to change.
+            arrays = [np.asarray(jnp.array(leaf)) for leaf in leaves]
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                "params must be a pytree of numeric arrays, but holds something else."
+            ) from error
+        self.variables = jax.device_put(jax.tree.unflatten(structure, arrays))
+        hasher = hashlib.sha256()
+        for array in arrays:
+            hasher.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
+        super().__init__((structure, hasher.digest()), f"trained parameters {hasher.hexdigest()[:12]}")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Wrapped(Supervised):
+    """A user's model, trained as our supervised ones are. Its parameters are the model's variables.
+
+    It is never declared local: batch norm or global attention would break that unnoticed.
+    """
+
+    model: Model
+    pretrained: Pretrained | None = None
+    """If given, `fit` returns these variables whatever the graph, so poisoning cannot reach the model."""
+    sparse_features: bool = False
+    """Hands over the features as the graph holds them, instead of always dense."""
+
+    def prepare(self, params: Params, features: Matrix) -> Matrix:
+        return features if self.sparse_features else dense(features)
+
+    def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
+        return self.model.init(key, self.prepare(None, graph.features), graph.adjacency, num_classes)
+
+    def network(
+        self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
+    ) -> Logits:
+        output, _ = self.model.call(params, prepared, operator, dropout_key)
+        return _checked(output, operator.num_nodes)
+
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
+        if self.pretrained is None:
+            return self._train(key, graph, labels)
+        variables, nothing = self.pretrained.variables, jnp.zeros(0)
+        _checked(jax.eval_shape(self.apply, variables, graph), graph.num_nodes, labels.num_classes)
+        return variables, History(nothing, nothing, nothing, jnp.int32(0))
+
+    @compiled
+    def _train(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
+        init_key, train_key = jax.random.split(key)
+        features, edges = self.prepare(None, graph.features), graph.adjacency.indexed()
+
+        def run(weights: Params, state: State, key: PRNGKeyArray | None) -> tuple[Logits, State]:
+            output, state = self.model.call(self.model.join(weights, state), features, edges, key)
+            return _checked(output, graph.num_nodes, labels.num_classes), state
+
+        def loss(weights: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
+            logits, state = run(weights, state, key)
+            return cross_entropy(logits[labels.train.nodes], labels.train.classes), state
+
+        validation = Validation(
+            lambda weights, state: run(weights, state, None)[0][labels.val.nodes], labels.val, self.keep
+        )
+        weights, state = self.model.split(self.init(init_key, graph, labels.num_classes))
+        optimizer = adam(self.learning_rate, self.weight_decay)
+        weights, state, history = train(
+            train_key, loss, weights, optimizer, self.epochs, state=state, validation=validation
+        )
+        return self.model.join(weights, state), history
+
+
+def wrap(model: Model, variables: Params, sparse_features: bool, settings: dict[str, Any]) -> Wrapped:
+    """Returns the Method for `model`, which is already trained unless `variables` is None."""
+    valid = [field.name for field in dataclasses.fields(Supervised)]
+    if unknown := [name for name in settings if name not in valid]:
+        raise unknown_name("training setting", unknown[0], valid)
+    if variables is not None and settings:
+        raise InputError(f"A model given with params is not trained again. Drop {', '.join(settings)}.")
+    pretrained = None if variables is None else Pretrained(variables)
+    return Wrapped(model=model, pretrained=pretrained, sparse_features=sparse_features, **settings)
+
+
+def _checked(output: Any, num_nodes: int, num_classes: int | None = None) -> Logits:
+    """JAX would clamp the indices of missing rows, and a class without a logit would cost nothing."""
+    shape = getattr(output, "shape", None)
+    if shape is None or len(shape) != 2 or shape[0] != num_nodes or num_classes not in (None, shape[1]):
+        found = f"a {type(output).__name__}" if shape is None else f"an array of shape {shape}"
+        raise InputError(
+            f"The model returned {found}. It must return one logit for each node and class: "
+            f"an array of shape ({num_nodes}, {num_classes or 'classes'})."
+        )
+    return output
