@@ -1,0 +1,132 @@
+"""Perturbations as CSV files, in the user's node ids."""
+
+import hashlib
+import json
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from robustgraph import pairs as pair_sets
+from robustgraph.data.csv_files import unescape, write_csv
+from robustgraph.data.dataset import Dataset
+from robustgraph.data.readers.cells import TEXT, Cells, as_text, compute, first, positions, sorted_order
+from robustgraph.data.readers.edge_tables import EDGE_HEADERS, find_edges
+from robustgraph.data.readers.table import Table
+from robustgraph.data.readers.table_files import read_table
+from robustgraph.data.readers.wording import quoted
+from robustgraph.files import PathLike
+from robustgraph.perturbation import Perturbation
+
+FORMAT_VERSION = 1
+
+
+def _fingerprints(dataset: Dataset) -> tuple[str, str]:
+    """Returns fingerprints of the edges and of the training nodes that no reordering of rows changes.
+
+    Isolated nodes are left out, since the same edges read without their node table do not have them.
+    """
+    ids = dataset.ids
+    order = sorted_order(pa.array(ids, TEXT))
+    linked = order[pair_sets.degrees(dataset.pairs, dataset.num_nodes)[order] > 0]
+    rank = np.zeros(dataset.num_nodes, np.int32)
+    rank[linked] = np.arange(len(linked))
+    graph = [ids[linked].tolist(), pair_sets.digest(np.sort(pair_sets.encode(rank[dataset.pairs])))]
+    split = sorted(ids[dataset.split.train])
+    graph, split = (hashlib.sha256(json.dumps(part).encode()).hexdigest()[:10] for part in (graph, split))
+    return graph, split
+
+
+def write_flips(path: PathLike, dataset: Dataset, perturbation: Perturbation) -> None:
+    """Writes the flips that were made for `dataset`, which is the graph before the attack."""
+    perturbation.check(dataset.pairs, dataset.num_nodes, dataset.split.train)
+    ids = dataset.ids
+    columns = {
+        "source": ids[perturbation.pairs[:, 0]],
+        "target": ids[perturbation.pairs[:, 1]],
+        "change": np.where(perturbation.added, "add", "remove"),
+    }
+    if perturbation.attacked_nodes is not None:
+        columns["attacked_node"] = ids[perturbation.attacked_nodes]
+    made_for = "v{}:{}:{}".format(FORMAT_VERSION, *_fingerprints(dataset))
+    write_csv(path, {**columns, "made_for": [made_for] * len(perturbation)})
+
+
+def _check_made_for(table: Table, column: int, dataset: Dataset) -> None:
+    marks = table.text(column)
+    graph, split = _fingerprints(dataset)
+    distinct = compute.unique(marks)
+    for mark, row in zip(distinct.to_pylist(), positions(distinct, marks), strict=True):
+        if not mark:  # A row that the user added.
+            continue
+        if (version := re.match(r"v([0-9]{1,9})\b", mark.lower())) and int(version[1]) > FORMAT_VERSION:
+            raise table.error(row, f"is in the newer format version {version[1]}. Upgrade robustgraph.")
+        if not (found := re.fullmatch(r"v1:([0-9a-f]{10}):([0-9a-f]{10})", mark.lower())):
+            raise table.error(row, f"has a damaged made_for, {quoted(mark)}. Is the file cut short?")
+        if found[1] != graph:
+            raise table.error(row, f"was made for another graph than {dataset.name}. Attack this one itself.")
+        if found[2] != split and len(dataset.split.train):
+            raise table.error(
+                row,
+                "was made for another split: the training nodes differ. Use the split column or --split_seed "
+                "of the attack.",
+            )
+
+
+def _nodes(table: Table, column: int, ids: Cells, ours: bool) -> np.ndarray:
+    """Looks up a column of ids. In a file of ours they are escaped; in the user's they may be."""
+    typed = table.filled_text(column, table.names[column] or "node")
+    unescaped = pa.array(map(unescape, as_text(table.columns[column]).to_pylist()), TEXT)
+    preferred, other = (positions(text, ids) for text in ((unescaped, typed) if ours else (typed, unescaped)))
+    nodes = np.where(preferred >= 0, preferred, other)
+    if (row := first(nodes < 0)) is not None:
+        raise table.error(row, f"names node {quoted(typed[row].as_py())}, which the graph lacks.")
+    return nodes
+
+
+def _additions(table: Table) -> np.ndarray:
+    changes = table.text(table.require("change"))
+    kinds = positions(compute.utf8_lower(changes), pa.array(["remove", "add"], TEXT))
+    if (row := first(kinds < 0)) is not None:
+        raise table.error(row, f"has the change {quoted(changes[row].as_py())}. Write add or remove.")
+    return kinds == 1
+
+
+def _check_flips(
+    table: Table, dataset: Dataset, pairs: np.ndarray, added: np.ndarray, targets: np.ndarray | None
+) -> None:
+    def named(row: int) -> str:
+        return " – ".join(map(quoted, dataset.ids[pairs[row]]))
+
+    if (row := first(pairs[:, 0] == pairs[:, 1])) is not None:
+        raise table.error(row, f"is a self-loop, {named(row)}. A flip joins two different nodes.")
+    keys = np.column_stack([pair_sets.encode(pairs), *([] if targets is None else [targets])])
+    _, starts, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    earliest = starts[groups.ravel()]
+    if (row := first(earliest != np.arange(len(pairs)))) is not None:
+        verb = "repeats" if added[row] == added[earliest[row]] else "contradicts"
+        raise table.error(row, f"{verb} row {table.rows[earliest[row]]}: both flip {named(row)}. Keep one.")
+    if (row := first(added == pair_sets.contains(dataset.pairs, pairs))) is not None:
+        problem = (
+            "adds the edge {}, which exists" if added[row] else "removes the edge {}, which does not exist"
+        )
+        raise table.error(row, f"{problem.format(named(row))} in {dataset.name}.")
+
+
+def read_flips(path: PathLike, dataset: Dataset, *, encoding: str = "utf-8") -> Perturbation:
+    """Reads a table with the columns `source`, `target` and `change`, ours or the user's own.
+
+    Raises:
+      InputError: if a flip does not fit `dataset`, or the file says that it is for another graph or split.
+    """
+    ids = pa.array(dataset.ids, TEXT)
+    table, source, target = find_edges(read_table(path, EDGE_HEADERS, encoding), ids, ("change",))
+    made_for, attacked = table.find("made_for"), table.find("attacked_node")
+    ours = made_for is not None
+    if made_for is not None:
+        _check_made_for(table, made_for, dataset)
+    added = _additions(table)
+    pairs = np.column_stack([_nodes(table, column, ids, ours) for column in (source, target)])
+    targets = None if attacked is None else _nodes(table, attacked, ids, ours)
+    _check_flips(table, dataset, pairs, added, targets)
+    return dataset.perturbation(pairs, targets)

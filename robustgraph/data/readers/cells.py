@@ -1,0 +1,64 @@
+"""Columns of cells as Arrow arrays, which hold millions of ids without a Python object for each."""
+
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+
+# Arrow generates its compute functions at import, out of a type checker's sight.
+compute: Any = pyarrow.compute
+Cells = Any
+"""A one-dimensional Arrow array."""
+
+TEXT = pa.large_string()
+
+
+def name_key(name: str) -> str:
+    """Returns what the spellings of one column name share: `Node ID`, `node_id` and `# node-id` are equal."""
+    return re.sub(r"^#|[\s_-]", "", unicodedata.normalize("NFKC", name).strip()).casefold()
+
+
+def as_text(cells: Cells) -> Cells:
+    """Returns text, empty where a value is missing. Whole numbers get no point: 7.0 is the id `7`."""
+    if pa.types.is_floating(cells.type):
+        values = to_numpy(cells).astype(np.float64)
+        whole = (values == np.round(values)) & (np.abs(values) < 2**63)
+        integers = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(TEXT)
+        cells = compute.if_else(whole, integers, pa.array(values, from_pandas=True).cast(TEXT))
+    return cells.cast(TEXT).fill_null("")
+
+
+def to_numpy(cells: Cells) -> np.ndarray:
+    return cells.to_numpy(zero_copy_only=False)
+
+
+def is_filled(text: Cells) -> np.ndarray:
+    return to_numpy(compute.binary_length(text)) > 0
+
+
+def matches(text: Cells, pattern: str) -> np.ndarray:
+    """Says for each cell whether all of it matches `pattern`, in any case."""
+    return to_numpy(compute.match_substring_regex(text, f"(?i)^(?:{pattern})$"))
+
+
+def positions(text: Cells, among: Cells) -> np.ndarray:
+    """Returns the first place of each cell in `among`, or -1."""
+    return to_numpy(compute.index_in(text, value_set=among).fill_null(-1))
+
+
+def distinct(text: Cells) -> Cells:
+    """Returns the values that occur, sorted, without the empty one."""
+    values = compute.unique(text)
+    return values.filter(is_filled(values)).sort()
+
+
+def sorted_order(text: Cells) -> np.ndarray:
+    return to_numpy(compute.sort_indices(text)).astype(np.int64)
+
+
+def first(mask: np.ndarray) -> int | None:
+    """Returns the index of the first True, if there is one."""
+    return int(mask.argmax()) if mask.any() else None

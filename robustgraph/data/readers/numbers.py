@@ -1,0 +1,77 @@
+"""Tells a column of numbers from one of words, and reads numbers as people write them."""
+
+import contextlib
+
+import numpy as np
+import pyarrow as pa
+
+from robustgraph.data.readers.cells import Cells, compute, first, is_filled, matches, to_numpy
+from robustgraph.data.readers.table import Table
+from robustgraph.data.readers.wording import quoted
+
+LARGEST = float(np.finfo(np.float32).max)
+_MISSING = r"|na|n/a|#n/a|nan|null|none|-|\?"
+_UNIT = r"(?:[$€£¥%]|\s\pL{1,4})"
+# Meant as a number, whether or not it can be read as one.
+_NUMERIC = rf"[(+−-]?[$€£¥]?\s?[+−-]?[.,]?\pN[\pN.,'’\pZ]*(?:e[+-]?\d+)?[)-]?{_UNIT}?|[+-]?inf(?:inity)?"
+
+
+def _pattern(point: str, group: str) -> str:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}'’\pZ]\d{{3}})+)"
+    return rf"[+−-]?(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:e[+-]?\d+)?"
+
+
+def _parse(text: Cells, point: str) -> np.ndarray:
+    text = compute.replace_substring(text, "−", "-")
+    text = compute.replace_substring_regex(text, rf"[^\deE+{point}-]", "")
+    return to_numpy(compute.replace_substring(text, point, ".").cast(pa.float64()))
+
+
+def _written_numbers(table: Table, name: str, text: Cells) -> np.ndarray:
+    """Reads a column with one decimal mark throughout, and stops where 1,234 could mean either number."""
+    with_point, with_comma = matches(text, _pattern(".", ",")), matches(text, _pattern(",", "."))
+    if not with_point.all() and not with_comma.all():
+        row = first(~(with_point | with_comma))
+        row = int(max(with_point, with_comma, key=np.sum).argmin()) if row is None else row
+        cell = text[row].as_py()
+        found = f"{quoted(cell)} in" if cell else "no value in"
+        raise table.error(row, f"has {found} the numeric column {name}. Write a plain, finite number there.")
+    if not (with_point.all() and with_comma.all()):
+        return _parse(text, "." if with_point.all() else ",")
+    english, continental = _parse(text, "."), _parse(text, ",")
+    if (row := first(english != continental)) is None:
+        return english
+    cell = text[row].as_py()
+    if "," in cell and table.separator == ";":
+        return continental
+    if "," not in cell and not table.has_decimal_commas:
+        return english
+    raise table.error(
+        row,
+        f"has {quoted(cell)} in {name}, which could be {english[row]:g} or {continental[row]:g}. "
+        "Save numbers without thousands separators, and with one decimal mark.",
+    )
+
+
+def read_numbers(table: Table, column: int, required: bool) -> np.ndarray | None:
+    """Returns a column's finite numbers. Unless they are `required`, returns None if it is mostly words."""
+    name, cells = quoted(table.names[column]), table.columns[column]
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+        values = to_numpy(cells).astype(np.float64)
+        if (np.abs(values) <= LARGEST).all():
+            return values
+    text = table.text(column)
+    if not table.has_decimal_commas:
+        with contextlib.suppress(pa.ArrowInvalid):
+            values = to_numpy(text.cast(pa.float64()))
+            if (np.abs(values) <= LARGEST).all():
+                return values
+    truths = matches(text, "true|false")
+    if truths.any() and (truths | ~is_filled(text)).all():
+        return matches(text, "true").astype(np.float64)
+    if not required and 2 * matches(text, _NUMERIC).sum() <= (~matches(text, _MISSING)).sum():
+        return None
+    values = _written_numbers(table, name, text)
+    if (row := first(np.abs(values) > LARGEST)) is not None:
+        raise table.error(row, f"has {quoted(text[row].as_py())} in {name}, which is too large for float32.")
+    return values
