@@ -2,6 +2,14 @@ from .adapters import check_edge_weights as check_edge_weights
 from .adapters import from_flax as from_flax
 from .adapters import from_functions as from_functions
 from .data.catalog import load_dataset as load_dataset
+from .data.convert import from_jraph as from_jraph
+from .data.convert import from_networkx as from_networkx
+from .data.convert import from_pyg as from_pyg
+from .data.convert import from_scipy as from_scipy
+from .data.convert import to_jraph as to_jraph
+from .data.convert import to_networkx as to_networkx
+from .data.convert import to_pyg as to_pyg
+from .data.convert import to_scipy as to_scipy
 from .data.dataset import Dataset as Dataset
 from .data.dataset import Split as Split
 from .errors import InputError as InputError

@@ -1,0 +1,337 @@
+"""One call each way between a `Dataset` and the graphs of SciPy, jraph, PyTorch Geometric and networkx.
+
+Coming in, a graph becomes undirected and unweighted, and its `notes` say what that changed. Going out as
+arrays, every edge appears in both directions, and a class is an index into `class_names`, or -1 if unknown.
+"""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jraph
+import numpy as np
+import scipy.sparse
+
+from robustgraph import pairs as pair_sets
+from robustgraph.data.dataset import UNLABELLED, Column, Dataset, Split
+from robustgraph.data.readers import read_networkx
+from robustgraph.data.splits import stratified_split
+from robustgraph.errors import InputError
+
+_MASKS = tuple(f"{part}_mask" for part in Split._fields)
+
+
+class ScipyGraph(NamedTuple):
+    """The arguments of `from_scipy`, in order."""
+
+    adjacency: scipy.sparse.csr_array
+    features: Any
+    classes: np.ndarray
+    split: Split
+
+
+def from_scipy(
+    adjacency: Any,
+    features: Any = None,
+    classes: Any = None,
+    split: Any = None,
+    *,
+    name: str = "graph",
+    split_seed: int = 0,
+) -> Dataset:
+    """Reads a square matrix, sparse or dense, whose non-zero entries are the edges.
+
+    Args:
+      features: a (nodes, features) matrix, sparse or dense. By default each node is its own one-hot feature.
+      classes: each node's label as text, a whole number or a one-hot row. None, NaN, "" and negative numbers
+        mean unknown.
+      split: (train, val, test), each as indices or a mask. By default a stratified 10/10/80 split is drawn.
+    """
+    matrix = _matrix(adjacency, "The adjacency")
+    if matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"The adjacency must be square; got the shape {matrix.shape}.")
+    entries: Any = scipy.sparse.coo_array(matrix)
+    present = entries.data != 0
+    arcs = np.column_stack([entries.row, entries.col])[present]
+    return _dataset(name, matrix.shape[0], arcs, entries.data[present], features, classes, split, split_seed)
+
+
+def to_scipy(dataset: Dataset) -> ScipyGraph:
+    """Returns the symmetric adjacency, the features (None if there are none), the classes and the split."""
+    senders, receivers = _arcs(dataset)
+    shape = (dataset.num_nodes, dataset.num_nodes)
+    adjacency = scipy.sparse.csr_array((np.ones(len(senders), np.float32), (senders, receivers)), shape)
+    features = dataset.features.copy() if dataset.has_features else None
+    return ScipyGraph(adjacency, features, dataset.classes.copy(), Split(*map(np.copy, dataset.split)))
+
+
+def from_jraph(
+    graph: jraph.GraphsTuple,
+    classes: Any = None,
+    split: Any = None,
+    *,
+    name: str = "graph",
+    split_seed: int = 0,
+) -> Dataset:
+    """Reads one unpadded graph, whose `nodes` are None, the features, or a dictionary as `to_jraph` makes.
+
+    `classes` and `split` are as in `from_scipy`, and take the place of any in the dictionary.
+    """
+    if not isinstance(graph, jraph.GraphsTuple):
+        raise InputError(f"from_jraph takes a jraph.GraphsTuple; got a {type(graph).__name__}.")
+    sizes = np.ravel(np.asarray(graph.n_node))
+    if len(sizes) != 1:
+        # Padding is only a batch's last graphs, so the two cannot be told apart.
+        raise InputError(
+            f"This GraphsTuple holds {len(sizes)} graphs, so it is padded or batched. "
+            "Pass jraph.unpad_with_graphs(graph), or one graph of jraph.unbatch(graph)."
+        )
+    nodes: Any = graph.nodes if isinstance(graph.nodes, Mapping) else {"features": graph.nodes}
+    if unknown := [key for key in nodes if key not in ("features", "classes", *_MASKS)]:
+        raise InputError(
+            f"The GraphsTuple's nodes hold {unknown[0]!r}. Make them one array of features, or a dictionary "
+            f"with any of: features, classes, {', '.join(_MASKS)}."
+        )
+    senders, receivers = (np.asarray(() if e is None else e) for e in (graph.senders, graph.receivers))
+    if senders.ndim != 1 or senders.shape != receivers.shape:
+        raise InputError(f"Senders and receivers must pair up; got {senders.shape} and {receivers.shape}.")
+    classes = nodes.get("classes") if classes is None else classes
+    split = _given_split([nodes.get(mask) for mask in _MASKS]) if split is None else split
+    arcs = np.column_stack([senders, receivers])
+    return _dataset(name, int(sizes[0]), arcs, graph.edges, nodes.get("features"), classes, split, split_seed)
+
+
+def to_jraph(dataset: Dataset) -> jraph.GraphsTuple:
+    """Returns one graph whose `nodes` hold dense "features", "classes", and "train_mask" and its siblings."""
+    senders, receivers = _arcs(dataset)
+    nodes: Any = {"classes": dataset.classes.astype(np.int32)} | _masks(dataset)
+    if dataset.has_features:
+        nodes["features"] = _dense_features(dataset)
+    sizes: Any = np.array([[dataset.num_nodes], [len(senders)]], np.int32)
+    return jraph.GraphsTuple(nodes, None, receivers, senders, None, n_node=sizes[0], n_edge=sizes[1])
+
+
+def from_pyg(data: Any, *, name: str = "graph", split_seed: int = 0) -> Dataset:
+    """Reads PyTorch Geometric's `Data`, or anything with its `edge_index`, `x`, `y` and masks."""
+
+    def field(name: str) -> Any:
+        return _from_torch(getattr(data, name, None))
+
+    arcs, features, classes = field("edge_index"), field("x"), field("y")
+    if arcs is None or arcs.ndim != 2 or arcs.shape[0] != 2:
+        found = "none" if arcs is None else f"one of shape {arcs.shape}"
+        raise InputError(
+            f"from_pyg needs one graph with an edge_index of shape (2, edges); this {type(data).__name__} "
+            f"has {found}. Pass dataset[0] for a data set, and data.to_homogeneous() for HeteroData."
+        )
+    num_nodes = getattr(data, "num_nodes", None)
+    if num_nodes is None:
+        rows = [array.shape[0] for array in (features, classes) if array is not None and array.ndim]
+        num_nodes = rows[0] if rows else arcs.max(initial=-1) + 1
+    weights = field("edge_attr") if field("edge_weight") is None else field("edge_weight")
+    split = _given_split([field(mask) for mask in _MASKS])
+    return _dataset(name, int(num_nodes), arcs.T, weights, features, classes, split, split_seed)
+
+
+def to_pyg(dataset: Dataset) -> Any:
+    """Returns PyTorch Geometric's `Data`, with dense `x`, `edge_index`, `y` and the three masks."""
+    try:
+        torch, geometric = map(importlib.import_module, ("torch", "torch_geometric.data"))
+    except ImportError as error:
+        raise InputError("to_pyg needs PyTorch Geometric. Run: pip install torch torch-geometric") from error
+    arrays = {"edge_index": _arcs(dataset).astype(np.int64), "y": dataset.classes.astype(np.int64)}
+    arrays |= _masks(dataset) | ({"x": _dense_features(dataset)} if dataset.has_features else {})
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return geometric.Data(**tensors, num_nodes=dataset.num_nodes)
+
+
+def from_networkx(graph: Any, *, name: str = "graph", split_seed: int = 0) -> Dataset:
+    """Reads any networkx graph, whose node attributes are treated as the columns of a node table.
+
+    `label` is the class and `split` is "train", "val" or "test". Every other attribute is a feature: a
+    number, a category or a vector. Numbers outside [-1, 1] are rescaled.
+    """
+    import networkx  # slow to import, and of no use to the other conversions
+
+    if not isinstance(graph, networkx.Graph):
+        raise InputError(f"from_networkx takes a networkx graph; got a {type(graph).__name__}.")
+    return read_networkx(graph, name=name, split_seed=split_seed)
+
+
+def to_networkx(dataset: Dataset) -> Any:
+    """Returns a `networkx.Graph` whose nodes have `label`, `split` and a vector `features`, where known."""
+    import networkx
+
+    nodes = list(range(dataset.num_nodes)) if dataset.node_ids is None else dataset.ids.tolist()
+    attributes: list[dict[str, Any]] = [
+        {} if index == UNLABELLED else {"label": dataset.class_names[index]} for index in dataset.classes
+    ]
+    for part, members in zip(Split._fields, dataset.split, strict=True):
+        for node in members:
+            attributes[node]["split"] = part
+    for node, row in enumerate(_dense_features(dataset) if dataset.has_features else ()):
+        attributes[node]["features"] = row
+    graph = networkx.Graph(name=dataset.name)
+    graph.add_nodes_from(zip(nodes, attributes, strict=True))
+    graph.add_edges_from((nodes[u], nodes[v]) for u, v in dataset.pairs.tolist())
+    return graph
+
+
+def _arcs(dataset: Dataset) -> Any:
+    """Returns senders and receivers as two rows, sorted by sender as PyTorch Geometric prefers."""
+    arcs = np.concatenate([dataset.pairs, dataset.pairs[:, ::-1]])
+    return np.ascontiguousarray(arcs[np.lexsort(arcs.T[::-1])].T)
+
+
+def _masks(dataset: Dataset) -> dict[str, np.ndarray]:
+    nodes = np.arange(dataset.num_nodes)
+    return {mask: np.isin(nodes, part) for mask, part in zip(_MASKS, dataset.split, strict=True)}
+
+
+def _dense_features(dataset: Dataset) -> np.ndarray:
+    features = dataset.features.astype(np.float32)
+    return features.toarray() if scipy.sparse.issparse(features) else features
+
+
+def _from_torch(tensor: Any) -> Any:
+    if not hasattr(tensor, "detach"):
+        return tensor if tensor is None or scipy.sparse.issparse(tensor) else np.asarray(tensor)
+    tensor = tensor.detach().cpu()
+    tensor = tensor.float() if tensor.is_floating_point() else tensor  # NumPy has no bfloat16
+    if "sparse" not in str(tensor.layout):
+        return tensor.numpy()
+    tensor = tensor.to_sparse_coo().coalesce()
+    return scipy.sparse.csr_array((tensor.values().numpy(), tensor.indices().numpy()), tuple(tensor.shape))
+
+
+def _given_split(masks: list[Any]) -> list[Any] | None:
+    return None if all(mask is None for mask in masks) else masks
+
+
+def _dataset(
+    name: str, num_nodes: int, arcs: Any, weights: Any, features: Any, labels: Any, split: Any, seed: int
+) -> Dataset:
+    """Checks and assembles what every source comes down to."""
+    if not num_nodes:
+        raise InputError(f"{name} has no nodes.")
+    arcs = pair_sets.checked(arcs, num_nodes)
+    notes = _edge_notes(arcs, weights)
+    has_features, columns = features is not None, ()
+    if has_features:
+        features = _features(features, num_nodes)
+    else:
+        features = scipy.sparse.eye_array(num_nodes, format="csr").astype(np.float32)
+        # As the table reader names them, so that a saved model also fits this graph written as tables.
+        columns = (Column("id", num_nodes, tuple(map(str, range(num_nodes)))),)
+        notes.append("There are no node features, so each node is its own one-hot feature.")
+    classes, class_names = _classes([None] * num_nodes if labels is None else labels, num_nodes)
+    if unlabelled := np.count_nonzero(classes == UNLABELLED):
+        notes.append(f"Nodes in no split, since their class is missing or negative: {unlabelled:,}.")
+    if split is None:
+        split = stratified_split(classes, seed)
+        notes.append(f"No split was given, so a stratified 10/10/80 split was drawn with seed {seed}.")
+    else:
+        split = _split(split, classes, notes)
+    return Dataset(
+        name, features, arcs, classes, split, class_names, None, columns, has_features, tuple(notes)
+    )
+
+
+def _edge_notes(arcs: np.ndarray, weights: Any) -> list[str]:
+    """These libraries store an undirected edge in both directions, so that alone is worth no note."""
+    proper = arcs[arcs[:, 0] != arcs[:, 1]]
+    distinct = len(np.unique(proper[:, 0] << 32 | proper[:, 1]))
+    counts = {
+        "Self-loops dropped": len(arcs) - len(proper),
+        "Repeated edges merged": len(proper) - distinct,
+        "One-way edges made undirected": 2 * len(np.unique(pair_sets.encode(proper))) - distinct,
+    }
+    notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
+    if weights is not None and np.any(np.asarray(weights) != 1):
+        notes.append("Edge weights and attributes were ignored: every edge counts as 1.")
+    return notes
+
+
+def _matrix(value: Any, what: str) -> Any:
+    try:
+        matrix = value if scipy.sparse.issparse(value) else np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{what} must be a matrix, but its rows differ in length.") from error
+    if matrix.ndim != 2 or not np.can_cast(matrix.dtype, np.float64, "same_kind"):
+        raise InputError(f"{what} must be a matrix of numbers; got {matrix.dtype} of shape {matrix.shape}.")
+    return matrix
+
+
+def _features(value: Any, num_nodes: int) -> Any:
+    matrix: Any = _matrix(value, "The features")
+    if matrix.shape[0] != num_nodes or not matrix.shape[1]:
+        raise InputError(f"The features must have the shape ({num_nodes}, features); got {matrix.shape}.")
+    with np.errstate(over="ignore"):
+        matrix = matrix.astype(np.float32)
+    is_sparse = scipy.sparse.issparse(matrix)
+    matrix = scipy.sparse.csr_array(matrix) if is_sparse else matrix
+    values: Any = matrix.data if is_sparse else matrix
+    if not np.isfinite(values).all():
+        raise InputError("Some features are NaN, infinite or too large for float32. Fill them in or rescale.")
+    return matrix
+
+
+def _classes(value: Any, num_nodes: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Numbers the distinct labels in sorted order, and returns each node's number and each number's name."""
+    # In a list of text, NumPy would turn NaN into the class "nan".
+    labels = np.asarray(value, object if isinstance(value, list | tuple) else None)
+    if labels.ndim not in (1, 2) or len(labels) != num_nodes:
+        raise InputError(
+            f"The classes must be one label for each of {num_nodes:,} nodes; got {labels.shape}."
+        )
+    if labels.ndim == 2 and labels.shape[1] != 1:
+        hot = labels == 1
+        if not (hot | (labels == 0)).all() or (hot.sum(axis=1) > 1).any():
+            raise InputError(
+                "The classes have several columns but are not one-hot. Give each node one class."
+            )
+        labels = np.where(hot.any(axis=1), hot.argmax(axis=1), UNLABELLED)
+    values = labels.ravel().tolist()
+    names = {value: name for value in set(values) if (name := _class_name(value)) is not None}
+    ordered = sorted(set(names.values()), key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
+    numbers = {name: number for number, name in enumerate(ordered)}
+    return np.array([numbers[names[v]] if v in names else UNLABELLED for v in values]), tuple(ordered)
+
+
+def _class_name(label: Any) -> str | None:
+    label = label.item() if hasattr(label, "item") else label
+    if isinstance(label, float) and not np.isnan(label) and not label.is_integer():
+        raise InputError(f"A node has the class {label}. Classes must be text or whole numbers.")
+    if isinstance(label, int | float) and not isinstance(label, bool):
+        return str(int(label)) if label >= 0 else None
+    label = label.decode(errors="replace") if isinstance(label, bytes) else label
+    return None if label is None or type(label).__name__ == "NAType" else str(label) or None
+
+
+def _split(parts: Any, classes: np.ndarray, notes: list[str]) -> Split:
+    """Keeps the labelled nodes of each part. Without a test part, all other labelled nodes are tested."""
+    if not isinstance(parts, list | tuple) or len(parts) != 3 or parts[0] is None:
+        raise InputError("A split must be (train, val, test), as indices or masks, and train cannot be None.")
+    arrays = [np.asarray(() if part is None else part) for part in parts]
+    if any(array.ndim == 2 and array.shape[1] > 1 for array in arrays):
+        notes.append("The masks hold several splits, and the first was taken.")
+    train, val, test = (_nodes(array, len(classes)) for array in arrays)
+    if parts[2] is None:
+        test = np.setdiff1d(np.arange(len(classes)), np.concatenate([train, val]))
+        notes.append("No test nodes were given, so all other labelled nodes are tested.")
+    return Split(*(nodes[classes[nodes] != UNLABELLED] for nodes in (train, val, test)))
+
+
+def _nodes(part: np.ndarray, num_nodes: int) -> np.ndarray:
+    if not part.size:
+        return np.zeros(0, np.int64)
+    # Indices never repeat, so a 0 or 1 for each of more than two nodes is a mask, whatever its dtype.
+    is_mask = part.dtype == bool or (part.shape[:1] == (num_nodes,) > (2,) and np.isin(part, (0, 1)).all())
+    if is_mask and part.shape[:1] == (num_nodes,):
+        return np.flatnonzero(part.reshape(num_nodes, -1)[:, 0])
+    if part.ndim != 1 or part.dtype.kind not in "iu" or part.min() < 0 or part.max() >= num_nodes:
+        raise InputError(
+            f"Each part of a split must be a mask over {num_nodes:,} nodes, or indices from 0 to "
+            f"{num_nodes - 1}; got {np.array2string(part, threshold=6)} of shape {part.shape}."
+        )
+    return np.unique(part).astype(np.int64)
