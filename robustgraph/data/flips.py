@@ -10,7 +10,16 @@ import pyarrow as pa
 from robustgraph import pairs as pair_sets
 from robustgraph.data.csv_files import unescape, write_csv
 from robustgraph.data.dataset import Dataset
-from robustgraph.data.readers.cells import TEXT, Cells, as_text, compute, first, positions, sorted_order
+from robustgraph.data.readers.cells import (
+    TEXT,
+    Cells,
+    as_text,
+    compute,
+    first,
+    look_up,
+    positions,
+    sorted_order,
+)
 from robustgraph.data.readers.edge_tables import EDGE_HEADERS, find_edges
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.table_files import read_table
@@ -77,7 +86,7 @@ def _nodes(table: Table, column: int, ids: Cells, ours: bool) -> np.ndarray:
     """Looks up a column of ids. In a file of ours they are escaped; in the user's they may be."""
     typed = table.filled_text(column, table.names[column] or "node")
     unescaped = pa.array(map(unescape, as_text(table.columns[column]).to_pylist()), TEXT)
-    preferred, other = (positions(text, ids) for text in ((unescaped, typed) if ours else (typed, unescaped)))
+    preferred, other = (look_up(text, ids) for text in ((unescaped, typed) if ours else (typed, unescaped)))
     nodes = np.where(preferred >= 0, preferred, other)
     if (row := first(nodes < 0)) is not None:
         raise table.error(row, f"names node {quoted(typed[row].as_py())}, which the graph lacks.")

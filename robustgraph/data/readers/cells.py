@@ -49,10 +49,31 @@ def positions(text: Cells, among: Cells) -> np.ndarray:
     return to_numpy(compute.index_in(text, value_set=among).fill_null(-1))
 
 
+def composed(text: str) -> str:
+    """Returns one spelling for accents, which macOS often stores as a letter and a separate mark."""
+    return unicodedata.normalize("NFC", text)
+
+
+def look_up(text: Cells, among: Cells) -> np.ndarray:
+    """Like `positions`, but a cell with no exact match may match one whose accents are stored differently."""
+    found = positions(text, among)
+    if (missing := found < 0).any() and is_filled(rest := text.filter(missing)).any():
+        names = compute.unique(rest)
+        wanted, known = (pa.array(map(composed, cells.to_pylist()), TEXT) for cells in (names, among))
+        found = found.copy()
+        found[missing] = positions(wanted, known)[positions(rest, names)]
+    return found
+
+
 def distinct(text: Cells) -> Cells:
     """Returns the values that occur, sorted, without the empty one."""
     values = compute.unique(text)
     return values.filter(is_filled(values)).sort()
+
+
+def categories(text: Cells) -> Cells:
+    """Like `distinct`, with one spelling for values that differ only in how their accents are stored."""
+    return pa.array(sorted({composed(name): name for name in distinct(text).to_pylist()}.values()), TEXT)
 
 
 def sorted_order(text: Cells) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from robustgraph.data.readers.cells import TEXT, Cells, compute, first, positions
+from robustgraph.data.readers.cells import TEXT, Cells, compute, first, look_up
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import counted, listed, quoted
 from robustgraph.errors import InputError
@@ -36,7 +36,7 @@ class EdgeList(NamedTuple):
     def pairs(self, ids: Cells, holder: str) -> np.ndarray:
         """Returns the ends as indices into `ids`, which are the nodes of `holder`."""
         ends = self.ends()
-        pairs = np.column_stack([positions(end, ids) for end in ends])
+        pairs = np.column_stack([look_up(end, ids) for end in ends])
         if (place := first(pairs.ravel() < 0)) is not None:
             row, side = divmod(place, 2)
             node = quoted(ends[side][row].as_py())
@@ -105,7 +105,7 @@ def find_edges(table: Table, ids: Cells | None, further: tuple[str, ...] = ()) -
     start = int(not table.names[0] and len(table.names) > 2)
     if table.guessed_header is not None and not start and _starts_with_an_edge(table, ids):
         return EdgeList(table.with_header_as_data(("source", "target", *further)), 0, 1)
-    if {"source", "target"} & set(table.keys):
+    if table.find("source") not in (None, start) or table.find("target") not in (None, start + 1):
         return EdgeList(table, table.require("source"), table.require("target"))
     note = f"Took the columns {listed(table.names[start : start + 2])} of {table.origin} as the edges' ends."
     return EdgeList(dataclasses.replace(table, notes=(*table.notes, note)), start, start + 1)

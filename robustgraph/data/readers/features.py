@@ -10,7 +10,16 @@ import pyarrow as pa
 import scipy.sparse
 
 from robustgraph.data.dataset import Column
-from robustgraph.data.readers.cells import TEXT, Cells, distinct, first, is_filled, name_key, positions
+from robustgraph.data.readers.cells import (
+    TEXT,
+    Cells,
+    categories,
+    distinct,
+    first,
+    is_filled,
+    look_up,
+    name_key,
+)
 from robustgraph.data.readers.numbers import LARGEST, read_numbers
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import counted, listed, quoted
@@ -62,7 +71,7 @@ def _scaled_block(block: Any, column: Column) -> Any:
 
 
 def _one_hot(text: Cells, column: Column, notes: list[str]) -> Any:
-    codes, filled = positions(text, pa.array(column.categories, TEXT)), is_filled(text)
+    codes, filled = look_up(text, pa.array(column.categories, TEXT)), is_filled(text)
     if (unseen := filled & (codes < 0)).any():
         values = listed(distinct(text.filter(unseen)).to_pylist(), 3)
         notes.append(
@@ -122,11 +131,11 @@ def fit_features(table: Table, candidates: Sequence[int], ids: Cells) -> Feature
             part = _numeric(values, column)
         else:
             text = table.text(index)
-            categories, filled = distinct(text), is_filled(text).sum()
-            if not filled or len(categories) > (0.5 if len(categories) > 20 else 0.9) * len(text):
+            kinds, filled = categories(text), is_filled(text).sum()
+            if not filled or len(kinds) > (0.5 if len(kinds) > 20 else 0.9) * len(text):
                 told["Ignored as free text" if filled else "Ignored for being empty"].append(name)
                 continue
-            column = Column(name, len(categories), tuple(categories.to_pylist()))
+            column = Column(name, len(kinds), tuple(kinds.to_pylist()))
             part = _one_hot(text, column, notes)
             told["One-hot encoded as categories"].append(name)
         if (column.offset, column.scale) != (0, 1):

@@ -8,7 +8,7 @@ import pyarrow as pa
 from robustgraph.data.dataset import Column, Dataset
 from robustgraph.data.readers import guards, networkx_graphs
 from robustgraph.data.readers.assembly import NODE_HEADERS, assemble, node_ids
-from robustgraph.data.readers.cells import Cells, distinct, first, positions
+from robustgraph.data.readers.cells import Cells, distinct, first, look_up
 from robustgraph.data.readers.edge_tables import EDGE_HEADERS, find_edges
 from robustgraph.data.readers.graphml import read_graphml
 from robustgraph.data.readers.npz import read_npz
@@ -49,7 +49,7 @@ def _from_graph_file(path: Path, nodes: Table | None, is_npz: bool) -> _Parts:
     if nodes is None:
         return own, own_ids, pairs, notes
     ids = node_ids(nodes)
-    places = positions(own_ids, ids)
+    places = look_up(own_ids, ids)
     if (node := first(places < 0)) is not None:
         raise InputError(f"{path} has node {quoted(own_ids[node].as_py())}, which {nodes.origin} lacks.")
     return nodes, ids, places[pairs], (*notes, f"Labels, split and features come from {nodes.origin} alone.")

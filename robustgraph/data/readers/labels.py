@@ -9,10 +9,11 @@ from robustgraph.data.dataset import UNLABELLED, Split
 from robustgraph.data.readers.cells import (
     TEXT,
     Cells,
+    categories,
     compute,
-    distinct,
     first,
     is_filled,
+    look_up,
     name_key,
     positions,
     sorted_order,
@@ -41,7 +42,7 @@ def _class_notes(classes: np.ndarray, names: tuple[str, ...]) -> list[str]:
         notes.append(f"Rare classes, with fewer than {_RARE_BELOW} nodes: {listed(rare)}.")
     spellings: dict[str, str] = {}
     for name in names:
-        if (other := spellings.setdefault(name_key(name.replace("-", "−")), name)) != name:
+        if (other := spellings.setdefault(name_key(name.replace("-", "−").rstrip(".")), name)) != name:
             return [*notes, f"{quoted(other)} and {quoted(name)} are spelt alike, but count as two classes."]
     return notes
 
@@ -90,8 +91,8 @@ def read_labels(table: Table, ids: Cells, split_seed: int, training: bool) -> La
         pa.repeat(pa.scalar("", TEXT), len(table)) if column is None else table.text(column)
         for column in (table.find("label"), table.find("split"))
     )
-    known = distinct(labels)
-    names, classes = tuple(known.to_pylist()), positions(labels, known).astype(np.int64)
+    known = categories(labels)
+    names, classes = tuple(known.to_pylist()), look_up(labels, known).astype(np.int64)
     if training:
         _check_trainable(table, names, int((classes != UNLABELLED).sum()))
     if not names:

@@ -15,6 +15,9 @@ _UNIT = r"(?:[$€£¥%]|\s\pL{1,4})"
 # Meant as a number, whether or not it can be read as one.
 _NUMERIC = rf"[(+−-]?[$€£¥]?\s?[+−-]?[.,]?\pN[\pN.,'’\pZ]*(?:e[+-]?\d+)?[)-]?{_UNIT}?|[+-]?inf(?:inity)?"
 
+# Dates, versions and network addresses.
+_DOTTED = r"\d+(?:\.\d+){2,}"
+
 
 def _pattern(point: str, group: str) -> str:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}'’\pZ]\d{{3}})+)"
@@ -35,7 +38,7 @@ def _written_numbers(table: Table, name: str, text: Cells) -> np.ndarray:
         row = int(max(with_point, with_comma, key=np.sum).argmin()) if row is None else row
         cell = text[row].as_py()
         found = f"{quoted(cell)} in" if cell else "no value in"
-        raise table.error(row, f"has {found} the numeric column {name}. Write a plain, finite number there.")
+        raise table.error(row, f"has {found} the numeric column {name}. Write a plain, finite number.")
     if not (with_point.all() and with_comma.all()):
         return _parse(text, "." if with_point.all() else ",")
     english, continental = _parse(text, "."), _parse(text, ",")
@@ -61,15 +64,16 @@ def read_numbers(table: Table, column: int, required: bool) -> np.ndarray | None
         if (np.abs(values) <= LARGEST).all():
             return values
     text = table.text(column)
-    if not table.has_decimal_commas:
-        with contextlib.suppress(pa.ArrowInvalid):
-            values = to_numpy(text.cast(pa.float64()))
-            if (np.abs(values) <= LARGEST).all():
-                return values
+    with contextlib.suppress(pa.ArrowInvalid):
+        values = to_numpy(text.cast(pa.float64()))
+        has_points = compute.match_substring(text, ".").true_count
+        if (np.abs(values) <= LARGEST).all() and not (has_points and table.has_decimal_commas):
+            return values
     truths = matches(text, "true|false")
     if truths.any() and (truths | ~is_filled(text)).all():
         return matches(text, "true").astype(np.float64)
-    if not required and 2 * matches(text, _NUMERIC).sum() <= (~matches(text, _MISSING)).sum():
+    numeric = matches(text, _NUMERIC) & ~(matches(text, _DOTTED) & ~matches(text, _pattern(",", ".")))
+    if not required and 2 * numeric.sum() <= (~matches(text, _MISSING)).sum():
         return None
     values = _written_numbers(table, name, text)
     if (row := first(np.abs(values) > LARGEST)) is not None:

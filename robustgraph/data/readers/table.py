@@ -82,8 +82,10 @@ class Table:
 
     @functools.cached_property
     def has_decimal_commas(self) -> bool:
-        columns = self.columns if self.separator == ";" else ()
-        return any(matches(cells, r"\s*[+-]?[\d.]+,\d+\s*").any() for cells in columns)
+        """Whether some cell is a number such as 0,5, so that 1.234 elsewhere may be in the thousands."""
+        decimals = r"\d+" if self.separator == ";" else r"(?:\d\d?|\d{4,})"
+        columns = (cells for cells in self.columns if isinstance(cells, pa.LargeStringArray))
+        return any(matches(cells, rf"\s*[+-]?[\d.]+,{decimals}\s*").any() for cells in columns)
 
     def with_header_as_data(self, names: Sequence[str]) -> Self:
         """Returns the table with its guessed header put back as the first row, under other `names`."""

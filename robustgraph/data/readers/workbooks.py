@@ -18,6 +18,8 @@ from robustgraph.data.readers.xml_checks import check_prolog
 from robustgraph.errors import InputError
 
 _SHEET_ROWS = 1 << 20
+# One cell far to the right costs a whole row of empty ones, whatever the size of the file.
+_SHEET_CELLS = 50_000_000
 
 
 def _text(cell: Any) -> str:
@@ -33,7 +35,10 @@ def _text(cell: Any) -> str:
 def _rows(path: Path, sheet: Any) -> Iterator[Row]:
     # Some programs record a wrong size, which would cut the table short.
     sheet.reset_dimensions()
+    cells = 0
     for number, row in enumerate(sheet.iter_rows(), 1):
+        cells += len(row)
+        guards.check_limit(path, cells, _SHEET_CELLS, "cells in a sheet")
         guards.check_limit(path, number, _SHEET_ROWS, "rows in a sheet")
         yield [_text(cell) for cell in row]
 
