@@ -64,6 +64,10 @@ def frame(text):
     return table.astype({"age": int, "score": float}) if "age" in table else table
 
 
+def ids_as_index(table):
+    return table.set_index("id").rename_axis(None) if "id" in table else table
+
+
 def with_header(change):
     return lambda text: change(text.partition("\n")[0]) + "\n" + text.partition("\n")[2]
 
@@ -125,6 +129,7 @@ WRITERS = {
     "TSV.GZ": lambda text, path: path.write_bytes(gzip.compress(text.replace(",", "\t").encode())),
     "parquet": lambda text, path: frame(text).to_parquet(path),
     "pq": lambda text, path: frame(text).astype("category").to_parquet(path),
+    "PARQUET": lambda text, path: ids_as_index(frame(text)).to_parquet(path),
     "xlsx": lambda text, path: frame(text).to_excel(path, index=False, startrow=2, startcol=1),
 }
 

@@ -1,5 +1,8 @@
 """What the reader does with edges, labels and features, and what it tells the user."""
 
+import re
+from pathlib import Path
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -183,7 +186,7 @@ def test_bad_nodes(read, nodes, message):
         ('source,target\na,b\n"b,c\nc,d\n', "row 3 has an unclosed or stray quote"),
         ("a b\nb c d\n", "row 2 has 3 cells"),
         ("source,target\n", "has a header but no edges"),
-        ("a\nb\n", "has one column"),
+        ("a\nb\n", "needs two columns"),
     ],
     ids=lambda value: value[:30],
 )
@@ -200,3 +203,12 @@ def test_edges_alone(read):
     assert read(None, "citing cited\n1 2\n", columns=columns).num_edges == 1
     with pytest.raises(InputError, match=r"row 1 .* could be a header or an edge"):
         read(None, "ann,bo\ncy,di\n", columns=columns)
+
+
+def test_the_manuals_example(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[1] / "docs" / "your-graph.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    printed = capsys.readouterr().out.splitlines()
+    assert printed[0] == "edges: 4 nodes, 3 edges, 3 features, 2 classes, split 2 / 0 / 2"
+    assert printed[-1] == "4"

@@ -21,9 +21,12 @@ NODE_HEADERS = (
 
 
 def _id_column(nodes: Table) -> int:
-    # pandas writes an index of ids under an empty name.
-    if nodes.find(*_ID_NAMES) is None and nodes.names[:1] == ("",):
-        return 0
+    # pandas writes a nameless index of ids first in a CSV file, and last in a Parquet file.
+    if nodes.find(*_ID_NAMES) is None:
+        if nodes.names[:1] == ("",):
+            return 0
+        if nodes.names[-1:] == ("__index_level_0__",):
+            return len(nodes.names) - 1
     return nodes.require(*_ID_NAMES)
 
 

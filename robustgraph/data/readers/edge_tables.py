@@ -99,7 +99,7 @@ def find_edges(table: Table, ids: Cells | None, further: tuple[str, ...] = ()) -
             return EdgeList(table, ends[0], ends[1])
     if len(table.names) < 2:
         raise InputError(
-            f"{table.origin} has one column, {listed(table.names)}, but an edge needs a source and a target."
+            f"{table.origin} needs two columns, source and target, but has {listed(table.names) or 'none'}."
         )
     # pandas writes its row numbers first, under an empty name.
     start = int(not table.names[0] and len(table.names) > 2)
