@@ -21,6 +21,8 @@ from .graph import Labels as Labels
 from .layers import graph_convolution as graph_convolution
 from .method import Method as Method
 from .method import Traits as Traits
+from .objectives import evasion as evasion
+from .objectives import poisoning as poisoning
 from .perturbation import Perturbation as Perturbation
 from .propagation import normalize as normalize
 from .propagation import propagate as propagate

@@ -35,22 +35,47 @@ class _Layout(NamedTuple):
     row_starts: Int[Array, "nodes+1"]
 
 
+class _DenseLayout(NamedTuple):
+    """A + I as a full matrix, whose entry (i, j) is at `source[i, j]` in weights ++ (diagonal, 0)."""
+
+    source: Int[Array, "nodes nodes"]
+
+
+def _dense_layout(pairs: np.ndarray, num_nodes: int) -> _DenseLayout:
+    source = np.full((num_nodes, num_nodes), len(pairs) + 1, np.int32)
+    source[pairs[:, 0], pairs[:, 1]] = source[pairs[:, 1], pairs[:, 0]] = np.arange(len(pairs))
+    np.fill_diagonal(source, len(pairs))
+    return _DenseLayout(as_indices(source))
+
+
 def _entries(pairs: Any, num_nodes: int, xp: Any) -> tuple[Any, Any]:
     """Lists the rows and columns of A + I: every pair, every pair reversed, then the diagonal."""
     nodes = xp.arange(num_nodes, dtype=pairs.dtype)
     return xp.concat([pairs[:, 0], pairs[:, 1], nodes]), xp.concat([pairs[:, 1], pairs[:, 0], nodes])
 
 
+def _sorting(rows: Any) -> tuple[Any, Any]:
+    """Returns the stable order that sorts `rows`, and its inverse."""
+    if not isinstance(rows, np.ndarray):
+        order = jnp.argsort(rows, stable=True)
+        return order, jnp.zeros_like(order).at[order].set(jnp.arange(len(rows), dtype=order.dtype))
+    # Sorting values that carry their own position is several times faster than NumPy's stable argsort.
+    places = np.arange(len(rows), dtype=np.int32)
+    order, inverse = np.sort(rows.astype(np.int64) << 32 | places).astype(np.int32), np.empty_like(places)
+    inverse[order] = places
+    return order, inverse
+
+
 def _sorted_layout(pairs: Any, num_nodes: int) -> _Layout:
     xp: Any = np if isinstance(pairs, np.ndarray) else jnp
     count = len(pairs)
     rows, columns = _entries(pairs, num_nodes, xp)
-    order = xp.argsort(rows, stable=True)
-    mirror = xp.where(order < 2 * count, xp.where(order < count, order + count, order - count), order)
+    order, inverse = _sorting(rows)
+    mirror = xp.concat([inverse[count : 2 * count], inverse[:count], inverse[2 * count :]])[order]
     source = xp.where(order < count, order, order - count)
-    row_starts = xp.searchsorted(rows[order], xp.arange(num_nodes + 1))
-    layout = rows[order], columns[order], source, xp.argsort(order)[mirror], row_starts
-    return _Layout(*map(as_indices, layout))
+    rows, columns = rows[order], columns[order]
+    row_starts = xp.searchsorted(rows, xp.arange(num_nodes + 1, dtype=rows.dtype))
+    return _Layout(*map(as_indices, (rows, columns, source, mirror, row_starts)))
 
 
 class Edges(struct.PyTreeNode):
@@ -64,7 +89,7 @@ class Edges(struct.PyTreeNode):
     pairs: Int[Array, "edges 2"]
     weights: Float[Array, "edges"]
     num_nodes: int = struct.field(pytree_node=False)
-    layout: _Layout | None = None
+    layout: _Layout | _DenseLayout | None = None
 
     @classmethod
     def from_pairs(cls, pairs: Any, num_nodes: int, capacity: int | None = None) -> Self:
@@ -77,8 +102,16 @@ class Edges(struct.PyTreeNode):
         if capacity < len(merged):
             raise InputError(f"A capacity of {capacity} cannot hold {len(merged)} edges.")
         padded = np.pad(merged, ((0, capacity - len(merged)), (0, 0)))
-        weights = (np.arange(capacity) < len(merged)).astype(np.float32)
-        return cls(as_indices(padded), jax.device_put(weights), num_nodes, _sorted_layout(padded, num_nodes))
+        return cls.from_host(padded, np.arange(capacity) < len(merged), num_nodes)
+
+    @classmethod
+    def from_host(cls, pairs: np.ndarray, weights: np.ndarray, num_nodes: int, dense: bool = False) -> Self:
+        """Indexes distinct, valid pairs on the host, where sorting is fast, and keeps them in their order.
+
+        With `dense` they propagate as a full matrix, which is faster when most pairs are listed.
+        """
+        layout = (_dense_layout if dense else _sorted_layout)(pairs.astype(np.int32, copy=False), num_nodes)
+        return cls(as_indices(pairs), jax.device_put(weights.astype(np.float32)), num_nodes, layout)
 
     def present_pairs(self) -> np.ndarray:
         """Returns the pairs of non-zero weight in canonical order, on the host. Not for use in `jit`."""
@@ -101,6 +134,10 @@ class Edges(struct.PyTreeNode):
 
     def matrix(self, self_weight: float = 0.0) -> Matrix:
         """Returns A + self_weight · I."""
+        if isinstance(self.layout, _DenseLayout):
+            return jnp.append(self.weights, jnp.array([self_weight, 0], self.weights.dtype))[
+                self.layout.source
+            ]
         shape = (self.num_nodes, self.num_nodes)
         diagonal = jnp.full(self.num_nodes, self_weight, self.weights.dtype)
         if self.layout is None:

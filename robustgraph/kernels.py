@@ -69,6 +69,29 @@ def _csr(values: Array, x: Array, rows: Array, columns: Array, *index: Array, tr
     return jnp.asarray(sparse.bcsr_dot_general(matrix, x, dimension_numbers=(((1,), (0,)), ((), ()))))
 
 
+def _dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
+    """Returns (left · rightᵀ) at each entry: the product's gradient in the matrix's values."""
+    return jnp.sum(left[rows] * right[columns], axis=1)
+
+
+def _unrolled_dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
+    """Equals `_dots`. For a sum over an axis, XLA's CPU backend first stores both gathers. Written as explicit
+    additions they fuse into one loop, which is over ten times faster."""
+
+    def column(x: Array, k: int, indices: Array) -> Array:
+        return x[:, k].at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+    def add_group(total: Array, group: tuple[Array, Array]) -> tuple[Array, None]:
+        terms = (column(group[0], k, rows) * column(group[1], k, columns) for k in range(size))
+        return sum(terms, total), None
+
+    def grouped(x: Array) -> Array:
+        return jnp.pad(x, ((0, 0), (0, -x.shape[1] % size))).reshape(len(x), -1, size).swapaxes(0, 1)
+
+    size = min(left.shape[1], 16)
+    return jax.lax.scan(add_group, jnp.zeros(len(rows), left.dtype), (grouped(left), grouped(right)))[0]
+
+
 def _shape(values: Any, x: Any, rows: Any, columns: Any, *index: Any, transpose: bool) -> Any:
     starts = index[1] if transpose else index[0]
     return x.update(shape=(starts.shape[0] - 1, x.shape[1]), weak_type=False)
@@ -88,7 +111,8 @@ def _transpose(cotangent: Any, values: Any, x: Any, *pattern: Array, transpose: 
     if ad.is_undefined_primal(x):
         return [None, _product.bind(values, cotangent, *pattern, transpose=not transpose), *untouched]
     rows, columns = (pattern[1], pattern[0]) if transpose else pattern[:2]
-    return [jnp.sum(cotangent[rows] * x[columns], axis=1), None, *untouched]
+    products = jax.lax.platform_dependent(cotangent, x, rows, columns, cpu=_unrolled_dots, default=_dots)
+    return [products, None, *untouched]
 
 
 def _batch(operands: list[Array], axes: list[int | None], *, transpose: bool) -> tuple[Array, int]:

@@ -2,9 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from robustgraph.layers import unit_rows
+
+MIN_TEMPERATURE = 0.025
+"""Below this, exp(-2 / temperature) underflows in float32 and `info_nce` could be infinite."""
 
 
 def cross_entropy(logits: Float[Array, "nodes classes"], classes: Int[Array, "nodes"]) -> Float[Array, ""]:
@@ -44,5 +47,6 @@ def info_nce(
     return jnp.mean((jnp.log(totals[0]) + jnp.log(totals[1])) / 2 - positive)
 
 
-MIN_TEMPERATURE = 0.025
-"""Below this, exp(-2 / temperature) underflows in float32 and `info_nce` could be infinite."""
+def node_batch(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "size"] | slice:
+    """Picks `size` of `count` items without replacement, or all of them if there are no more than that."""
+    return slice(None) if count <= size else jax.lax.top_k(jax.random.uniform(key, (count,)), size)[1]

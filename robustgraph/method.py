@@ -34,6 +34,8 @@ class Traits(NamedTuple):
     uses_edges: bool = True
     needs_features: bool = False
     """It loses its point on a graph without node features."""
+    random: bool = False
+    """Its predictions depend on the key given to `apply`."""
     slow: bool = False
     """A fit takes much longer than compiling it, even on a small graph."""
 

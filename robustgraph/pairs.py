@@ -41,10 +41,17 @@ def canonical(pairs: Any, num_nodes: int) -> np.ndarray:
     return decode(codes[np.diff(codes, prepend=-1) != 0])
 
 
+def positions(pairs: Any, queries: Any) -> np.ndarray:
+    """Returns the row of `pairs` that holds each of `queries`, or -1."""
+    codes, wanted = encode(pairs), encode(queries)
+    order = np.argsort(codes, kind="stable")
+    found = np.searchsorted(codes[order], wanted)
+    return np.where(np.append(codes[order], -1)[found] == wanted, np.append(order, -1)[found], -1)
+
+
 def contains(pairs: Any, queries: Any) -> np.ndarray:
     """Says for each of `queries` whether it is one of `pairs`."""
-    codes, wanted = np.append(np.sort(encode(pairs)), -1), encode(queries)
-    return codes[np.searchsorted(codes[:-1], wanted)] == wanted
+    return positions(pairs, queries) >= 0
 
 
 def toggled(pairs: Any, flips: Any) -> np.ndarray:

@@ -49,7 +49,7 @@ class Perturbation:
         return dataclasses.replace(self, pairs=self.pairs[own], added=self.added[own], attacked_nodes=None)
 
     def check(self, edges: Any, num_nodes: int, train: Any = None) -> None:
-        """Raises unless these are the edges, and the training nodes if given, that the flips were made for."""
+        """Raises unless the flips were made for these edges and, if given, these training nodes."""
         if _graph_digest(edges, num_nodes) != self.graph_digest:
             raise InputError("These flips were made for another graph. Attack this graph itself.")
         if train is not None and _split_digest(train) != self.split_digest:

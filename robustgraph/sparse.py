@@ -81,3 +81,9 @@ def row_norms(matrix: Matrix) -> Float[Array, "rows"]:
     absolute = matrix.replace(values=abs(matrix.values)) if isinstance(matrix, Sparse) else abs(matrix)
     norms = row_sums(absolute)
     return jnp.where(norms > 0, norms, 1)
+
+
+def transposed_product(matrix: Matrix, x: Float[Array, "rows width"]) -> Float[Array, "columns width"]:
+    """Returns matrixᵀ x."""
+    operand = jax.ShapeDtypeStruct((matrix.shape[1], x.shape[1]), x.dtype)
+    return jax.linear_transpose(lambda y: matrix @ y, operand)(x)[0]

@@ -5,9 +5,9 @@ import dataclasses
 from typing import Any
 
 import jax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
-from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.graph import Edges, Graph, Labelled, Labels
 from robustgraph.layers import Params
 from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Method, compiled
@@ -42,6 +42,17 @@ class Supervised(Method):
     ) -> Logits:
         """Returns logits. `dropout_key` is None outside training."""
 
+    def network_at(
+        self,
+        nodes: Int[Array, "chosen"],
+        params: Params,
+        prepared: Any,
+        operator: Any,
+        dropout_key: PRNGKeyArray | None,
+    ) -> Logits:
+        """Returns the logits of `nodes`, which is all that training reads. A subclass may have a shortcut."""
+        return self.network(params, prepared, operator, dropout_key)[nodes]
+
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         return self.network(params, prepared, self.operator(adjacency), None)
 
@@ -50,15 +61,14 @@ class Supervised(Method):
         init_key, train_key = jax.random.split(key)
         operator = self.operator(graph.adjacency.indexed())
 
-        def logits(params: Params, dropout_key: PRNGKeyArray | None) -> Logits:
-            return self.network(params, self.prepare(params, graph.features), operator, dropout_key)
+        def logits(params: Params, part: Labelled, dropout_key: PRNGKeyArray | None) -> Logits:
+            prepared = self.prepare(params, graph.features)
+            return self.network_at(part.nodes, params, prepared, operator, dropout_key)
 
         def loss(params: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
-            return cross_entropy(logits(params, key)[labels.train.nodes], labels.train.classes), state
+            return cross_entropy(logits(params, labels.train, key), labels.train.classes), state
 
-        validation = Validation(
-            lambda params, _: logits(params, None)[labels.val.nodes], labels.val, self.keep
-        )
+        validation = Validation(lambda params, _: logits(params, labels.val, None), labels.val, self.keep)
         params = self.init(init_key, graph, labels.num_classes)
         optimizer = adam(self.learning_rate, self.weight_decay)
         params, _, history = train(train_key, loss, params, optimizer, self.epochs, validation=validation)

@@ -32,7 +32,7 @@ class _AllowListUnpickler(pickle.Unpickler):
 
 
 def read_pickle(path: Path) -> Any:
-    """Reads a Python 2 pickle that may hold arrays, CSR matrices, lists and dictionaries, and nothing else."""
+    """Reads a Python 2 pickle that may hold only arrays, CSR matrices, lists and dictionaries."""
     with path.open("rb") as file:
         return _AllowListUnpickler(file, encoding="latin1").load()
 

@@ -22,7 +22,7 @@ _ATTACKS = {
 
 class Published(NamedTuple):
     dataset: Dataset
-    """The clean graph with the split that the attack was made for. For Nettack the test nodes are its targets."""
+    """The clean graph with the attack's own split. For Nettack the test nodes are its targets."""
     perturbation: Perturbation
 
 
@@ -42,7 +42,7 @@ def published_files(name: str, source: str, attack: str) -> dict[float, str]:
 def load_published(
     dataset: Dataset, source: str, attack: str, rate: float, data_dir: PathLike | None = None
 ) -> Published:
-    """Loads a published attack on a named data set. A rate of 0 gives no flips, on the lowest rate's split."""
+    """Loads a published attack on a named data set. Rate 0 has no flips, and the lowest rate's split."""
     files = published_files(dataset.name, source, attack)
     if rate and rate not in files:
         rates = ", ".join(f"{known:g}" for known in files)

@@ -1,0 +1,29 @@
+"""An approximation of CLGA that finishes in minutes."""
+
+import dataclasses
+
+from jaxtyping import PRNGKeyArray
+
+from attacks.clga import CLGA
+from robustgraph.graph import Graph
+from robustgraph.layers import Params
+from robustgraph.method import compiled
+from robustgraph.settings import option
+
+
+@dataclasses.dataclass(frozen=True)
+class FastCLGA(CLGA):
+    """Spreads the flips over a few rounds, between which the surrogate only trains on for a few epochs."""
+
+    greedy = False
+
+    rounds: int = option(40, at_least=1)
+    warm_epochs: int = option(10, at_least=1)
+
+    def flips_a_round(self, budget: int) -> int:
+        return -(-budget // self.rounds)
+
+    @compiled
+    def retrain(self, key: PRNGKeyArray, graph: Graph, previous: Params) -> Params:
+        epochs = None if previous is None else self.warm_epochs
+        return self.encoder.pretrain(key, graph, start=previous, epochs=epochs)[0]

@@ -1,0 +1,54 @@
+"""GRBCD: greedy flips from the gradient on a random block of pairs."""
+
+import dataclasses
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from attacks.base import Attack, Info, Knowledge
+from attacks.candidates import count_pairs, host_generator, near_targets, sample_insertions, spend_the_rest
+from attacks.ledger import Ledger
+from attacks.relaxation import Block, slope
+from robustgraph import pairs as pair_sets
+from robustgraph import progress
+from robustgraph.graph import Graph
+from robustgraph.settings import option
+
+
+@dataclasses.dataclass(frozen=True)
+class GRBCD(Attack):
+    """Greedy randomized block coordinate descent (Geisler et al., NeurIPS 2021).
+
+    The budget is spread evenly over the steps. Unlike in the authors' code, no step can undo an earlier flip.
+    """
+
+    modes = ("evasion",)
+    knows_test_labels = True
+    victim_loss = "masked-cross-entropy"
+
+    steps: int = option(100, at_least=1)
+    block_size: int = option(250_000, at_least=2)
+    """Candidate insertions in a block. It is raised to four times a step's flips where that is more."""
+
+    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
+        return 800 * (num_edges + min(self.block_size, count_pairs(num_nodes)))
+
+    def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        host_key, steps_key = jax.random.split(key)
+        rng, losses, steps = host_generator(host_key), [], min(self.steps, ledger.budget)
+        size = min(max(self.block_size, 4 * ledger.budget // steps), 2 * count_pairs(graph.num_nodes))
+        anchors = near_targets(knowledge.targets, ledger), None
+        for step in progress.track(range(steps), "GRBCD"):
+            fresh = [sample_insertions(rng, ledger, size // 2, nodes) for nodes in anchors]
+            absent = pair_sets.canonical(np.concatenate(fresh), graph.num_nodes)
+            present = pair_sets.toggled(ledger.clean, ledger.flips)
+            block = Block.sampled(graph, ledger, present, absent, ledger.capacity + size)
+            extent = np.zeros(len(block.allowed), np.float32)
+            loss, gradient = slope(knowledge.objective, jax.random.fold_in(steps_key, step), block, extent)
+            losses.append(float(loss))
+            ledger.take(
+                block.pairs[np.argsort(-np.asarray(gradient))], -(-ledger.remaining // (steps - step))
+            )
+        spend_the_rest(rng, ledger)
+        return {"loss": np.array(losses)}

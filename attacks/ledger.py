@@ -1,0 +1,101 @@
+"""The one place where a flip is allowed or refused, so that every attack keeps the same threat."""
+
+import copy
+from typing import Self
+
+import numpy as np
+
+from attacks.threat import Threat
+from robustgraph import pairs as pair_sets
+from robustgraph.errors import InputError
+from robustgraph.graph import Edges, Graph, padded_size
+
+
+class Ledger:
+    """The flips that one attack has made so far, on the host. A pair is flipped at most once.
+
+    Attributes:
+      clean: the clean graph's pairs.
+      room: how many more flips may touch each node.
+      degrees: each node's degree after the flips so far.
+    """
+
+    def __init__(self, graph: Graph, threat: Threat, keep_connected: bool = False) -> None:
+        """`keep_connected` is the singleton rule: no deletion may take a node's last edge."""
+        self.threat, self.keep_connected, self.num_nodes = threat, keep_connected, graph.num_nodes
+        if threat.protected and threat.protected[-1] >= graph.num_nodes:
+            raise InputError(f"Protected node {threat.protected[-1]} is not in the graph.")
+        self.clean = graph.adjacency.present_pairs()
+        self.degrees = pair_sets.degrees(self.clean, graph.num_nodes)
+        self.budget = min(threat.budget, graph.num_nodes * (graph.num_nodes - 1) // 2)
+        self.room = np.full(
+            graph.num_nodes, self.budget if threat.node_budget is None else threat.node_budget
+        )
+        self.room[list(threat.protected)] = 0
+        self._codes = np.append(pair_sets.encode(self.clean), -1)
+        self._flipped: dict[int, None] = {}  # a set that keeps its order
+        self._graph = graph
+
+    @property
+    def flips(self) -> np.ndarray:
+        return pair_sets.decode(np.fromiter(self._flipped, np.int64, len(self._flipped)))
+
+    @property
+    def remaining(self) -> int:
+        return self.budget - len(self._flipped)
+
+    @property
+    def capacity(self) -> int:
+        """Slots enough for the clean edges and any flips, so that one compiled program serves the attack."""
+        return max(len(self._graph.adjacency.pairs), padded_size(len(self.clean) + self.budget))
+
+    def fork(self) -> Self:
+        """Returns a copy on which flips can be tried."""
+        other = copy.copy(self)
+        other.degrees, other.room, other._flipped = self.degrees.copy(), self.room.copy(), dict(self._flipped)
+        return other
+
+    def graph(self) -> Graph:
+        """Returns the graph after the flips so far."""
+        pairs = pair_sets.toggled(self.clean, self.flips)
+        return self._graph.replace(adjacency=Edges.from_pairs(pairs, self.num_nodes, self.capacity))
+
+    def is_clean_edge(self, pairs: np.ndarray) -> np.ndarray:
+        codes = pair_sets.encode(pairs)
+        return self._codes[np.searchsorted(self._codes[:-1], codes)] == codes
+
+    def allows(self, pairs: np.ndarray) -> np.ndarray:
+        """Says for each pair whether it could be the next flip."""
+        u, v = pairs.T
+        deletes = self.is_clean_edge(pairs)
+        allowed = (u != v) & (self.room[u] > 0) & (self.room[v] > 0)
+        if self._flipped:
+            allowed &= ~pair_sets.contains(self.flips, pairs)
+        if self.threat.changes != "both":
+            allowed &= deletes == (self.threat.changes == "remove")
+        if self.keep_connected:
+            allowed &= ~deletes | (np.minimum(self.degrees[u], self.degrees[v]) > 1)
+        return allowed
+
+    def take(self, pairs: np.ndarray, limit: int | None = None) -> int:
+        """Flips the allowed ones of `pairs`, in order, until `limit` or the budget. Returns how many."""
+        wanted = self.remaining if limit is None else min(limit, self.remaining)
+        taken, start = 0, 0
+        while taken < wanted and start < len(pairs):
+            # Screening a chunk at once is only a shortcut. Each flip changes what the next may do.
+            chunk = pairs[start : 2 * start + 2 * wanted]
+            start += len(chunk)
+            chunk = chunk[self.allows(chunk)]
+            columns = chunk.tolist(), pair_sets.encode(chunk).tolist(), self.is_clean_edge(chunk).tolist()
+            for (u, v), code, deletes in zip(*columns, strict=True):
+                isolates = deletes and self.keep_connected and min(self.degrees[u], self.degrees[v]) <= 1
+                if code in self._flipped or isolates or not (self.room[u] and self.room[v]):
+                    continue
+                self._flipped[code] = None
+                for node in (u, v):
+                    self.room[node] -= 1
+                    self.degrees[node] += -1 if deletes else 1
+                taken += 1
+                if taken == wanted:
+                    break
+        return taken

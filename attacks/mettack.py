@@ -1,0 +1,95 @@
+"""Mettack: poisoning by the meta-gradient of a linear surrogate."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from attacks.base import Attack, Info, Knowledge
+from attacks.greedy import flip_greedily
+from attacks.ledger import Ledger
+from attacks.meta_gradient import Descent, Weights, meta_gradient
+from attacks.pair_gradient import PairGradient
+from attacks.surrogate import pseudo_labels
+from robustgraph.graph import Graph, Labels
+from robustgraph.method import Logits, compiled
+from robustgraph.objectives import LOSSES
+from robustgraph.settings import option
+
+
+class Goal(NamedTuple):
+    """The outer loss: each node's class as the attacker believes it, and its weight in the mean."""
+
+    classes: Int[Array, "nodes"]
+    weights: Float[Array, "nodes"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Mettack(Attack):
+    """Meta-Self of Zügner & Günnemann (ICLR 2019), with the defaults behind the published Pro-GNN graphs.
+
+    For each flip it trains a fresh linear GCN, differentiates the loss on the unlabelled nodes through that
+    training, and flips the allowed pair that raises the loss fastest. It never sees the victim.
+    """
+
+    keeps_connected = True
+    greedy = True
+
+    train_share: float = option(0.0, at_least=0, at_most=1)
+    """λ, the weight of the training nodes' loss: 0 is Meta-Self, 1 is Meta-Train."""
+    loss: str = option("cross-entropy", choices=tuple(LOSSES))
+    hidden: int = option(16, at_least=1)
+    steps: int = option(100, at_least=1)
+    learning_rate: float = option(0.1, above=0)
+    momentum: float = option(0.9, at_least=0, below=1)
+    degree_test: bool = False
+    """Allow only flips that keep the degree distribution plausible."""
+
+    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
+        rank = min(num_train, num_features)
+        return 4 * (num_nodes * (7 * num_train + 6 * rank) + 4 * num_train * (num_features + rank))
+
+    def study(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Int[Array, "nodes"]:
+        return pseudo_labels(key, graph, labels)
+
+    def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        goal, losses = self.goal(knowledge, ledger.threat.targeted), []
+
+        def gradient(round_number: int, graph: Graph) -> PairGradient:
+            loss, found = self.gradient(jax.random.fold_in(key, round_number), graph, knowledge.labels, goal)
+            losses.append(loss)
+            return found
+
+        flip_greedily(ledger, gradient, type(self).__name__, test_degrees=self.degree_test)
+        return {"loss": np.array(losses)}
+
+    def goal(self, knowledge: Knowledge, targeted: bool) -> Goal:
+        """A global attack hurts the validation nodes too, under pseudo-labels, as the paper's does."""
+        labels, targets = knowledge.labels, knowledge.targets
+        classes = np.array(knowledge.surrogate, np.int32)
+        weights = np.zeros(len(classes), np.float32)
+        if not targeted:
+            weights[np.asarray(labels.val.nodes)] = 1
+        for part in (labels.train, targets):
+            classes[np.asarray(part.nodes)] = part.classes
+        weights[np.asarray(targets.nodes)] = 1
+        weights *= (1 - self.train_share) / weights.sum()
+        weights[np.asarray(labels.train.nodes)] += self.train_share / len(labels.train)
+        return Goal(jnp.asarray(classes), jnp.asarray(weights))
+
+    def outer_loss(self, goal: Goal, logits: Logits) -> Float[Array, ""]:
+        return jnp.sum(goal.weights * LOSSES[self.loss](logits, goal.classes))
+
+    @compiled
+    def gradient(
+        self, key: PRNGKeyArray, graph: Graph, labels: Labels, goal: Goal
+    ) -> tuple[Float[Array, ""], PairGradient]:
+        """Returns the outer loss of a freshly trained surrogate, and its meta-gradient."""
+        start = Weights.draw(key, graph.num_features, self.hidden, labels.num_classes)
+        descent = Descent(self.steps, self.learning_rate, self.momentum)
+        return meta_gradient(
+            graph, labels.train, start, descent, lambda logits: self.outer_loss(goal, logits)
+        )

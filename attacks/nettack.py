@@ -1,0 +1,100 @@
+"""Nettack: the exactly best flip at one node, against a linear surrogate."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import scipy.sparse
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from attacks import degree_test
+from attacks.base import Attack, Info, Knowledge
+from attacks.ledger import Ledger
+from attacks.meta_gradient import Weights
+from robustgraph import pairs as pair_sets
+from robustgraph.graph import Graph, Labels
+from robustgraph.losses import cross_entropy
+from robustgraph.method import compiled
+from robustgraph.propagation import normalize
+from robustgraph.settings import option
+from robustgraph.training import State, Validation, adam, train
+
+
+def logits_after_flips(edges: np.ndarray, y: Float[np.ndarray, "nodes classes"], u: int) -> np.ndarray:
+    """Returns in row v the logits (Â² Y)_u once the pair (u, v) is flipped. Row u has no meaning.
+
+    With Ã = A + I, its degrees d, p = Y / √d and q = Ã p, the logits are Σ_k Ã_uk q_k / (d_k √d_u). A flip
+    changes only d_u and d_v, so all rows together cost one pass over the edges.
+    """
+    count = len(y)
+    half = scipy.sparse.csr_array((np.ones(len(edges)), tuple(edges.T)), shape=(count, count))
+    looped = half + half.T + scipy.sparse.eye_array(count)
+    degree = looped @ np.ones((count, 1))
+    linked = looped @ (np.arange(count) == u)[:, None].astype(float)
+    linked[u] = 0
+    change = 1 - 2 * linked
+    p = y / np.sqrt(degree)
+    q = looped @ p
+
+    degree_u, degree_v = degree[u] + change, degree + change
+    p_u, p_v = y[u] / np.sqrt(degree_u), y / np.sqrt(degree_v)
+    shift_u, shift_v = p_u - p[u], p_v - p
+    share = linked / degree
+    from_neighbours = (share * q).sum(axis=0) + share.sum() * shift_u + (looped @ share) * shift_v
+    from_u = (q[u] + shift_u + linked * shift_v + change * p_v) / degree_u
+    from_v = (1 - linked) * (q + shift_v + p_u) / degree_v - share * (q + shift_u + shift_v)
+    return (from_neighbours + from_u + from_v) / np.sqrt(degree_u)
+
+
+@dataclasses.dataclass(frozen=True)
+class Nettack(Attack):
+    """The direct structure attack of Zügner, Akbarnejad & Günnemann (KDD 2018).
+
+    Each flip joins the target to another node, or parts them, whichever leaves the surrogate's margin lowest.
+    """
+
+    scopes = ("targeted",)
+    knows_test_labels = True
+    keeps_connected = True
+    greedy = True
+
+    hidden: int = option(16, at_least=1)
+    epochs: int = option(200, at_least=1)
+    degree_test: bool = True
+    """Allow only flips that keep the degree distribution plausible."""
+
+    @compiled
+    def study(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Float[Array, "nodes classes"]:
+        """Trains Â² X W1 W2 without bias, dropout or decay, and returns Y = X W1 W2."""
+        init_key, train_key = jax.random.split(key)
+        operator = normalize(graph.adjacency.indexed())
+
+        def projected(weights: Weights) -> Array:
+            return graph.features @ (weights.first @ weights.second)
+
+        def logits(weights: Weights, nodes: Array) -> Array:
+            return (operator @ (operator @ projected(weights)))[nodes]
+
+        def loss(weights: Weights, state: State, _: PRNGKeyArray) -> tuple[Array, State]:
+            return cross_entropy(logits(weights, labels.train.nodes), labels.train.classes), state
+
+        start = Weights.draw(init_key, graph.num_features, self.hidden, labels.num_classes)
+        validation = Validation(lambda weights, _: logits(weights, labels.val.nodes), labels.val, "loss")
+        return projected(train(train_key, loss, start, adam(0.01), self.epochs, validation=validation).params)
+
+    def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        target, own = int(knowledge.targets.nodes[0]), int(knowledge.targets.classes[0])
+        y, clean_degrees = np.asarray(knowledge.surrogate, np.float64), ledger.degrees.copy()
+        pairs = np.column_stack([np.full(graph.num_nodes, target), np.arange(graph.num_nodes)])
+        change = np.where(ledger.is_clean_edge(pairs), -1, 1)
+        while ledger.remaining:
+            logits = logits_after_flips(pair_sets.toggled(ledger.clean, ledger.flips), y, target)
+            order = np.argsort(logits[:, own] - np.delete(logits, own, axis=1).max(axis=1), kind="stable")
+            if self.degree_test:
+                degrees = ledger.degrees
+                order = order[
+                    degree_test.passes(clean_degrees, degrees, degrees[target], degrees, change)[order]
+                ]
+            if not ledger.take(pairs[order], 1):
+                break
+        return {}

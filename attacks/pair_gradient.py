@@ -1,0 +1,74 @@
+"""A gradient with respect to every pair of nodes, held as thin factors so that no N × N array is stored."""
+
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int
+
+from robustgraph.graph import Edges
+
+PRECISION = "highest"
+"""A TPU multiplies in bfloat16 by default, and a GPU in TF32. Either would reorder the best pairs."""
+
+
+class PairGradient(struct.PyTreeNode):
+    """g_ij = H_ij + H_ji - offset_i - offset_j, where H = left · rightᵀ plus a few dense rows.
+
+    Row i of H has `extra[extra_row[i]]` added to it. The last row of `extra` is zero, for all other nodes.
+    """
+
+    left: Float[Array, "nodes rank"]
+    right: Float[Array, "nodes rank"]
+    offset: Float[Array, "nodes"]
+    extra: Float[Array, "rows+1 nodes"]
+    extra_row: Int[Array, "nodes"]
+
+    @classmethod
+    def through_normalization(
+        cls,
+        adjacency: Edges,
+        left: Float[Array, "nodes rank"],
+        right: Float[Array, "nodes rank"],
+        row_nodes: Int[Array, "rows"] | None = None,
+        rows: Float[Array, "rows nodes"] | None = None,
+    ) -> Self:
+        """Turns G = ∂L/∂Â, given as left · rightᵀ plus `rows` at `row_nodes`, into ∂L/∂(a pair's weight).
+
+        With s = degree^-1/2, that is s_i s_j (G_ij + G_ji) - c_i - c_j, where the change of degree gives
+        c_i = Σ_k (G_ik + G_ki) Â_ik / (2 d_i).
+        """
+        count = adjacency.num_nodes
+        if row_nodes is None or rows is None:
+            row_nodes, rows = jnp.zeros(0, jnp.int32), jnp.zeros((0, count), left.dtype)
+        degrees = adjacency.degrees() + 1
+        scale = jax.lax.rsqrt(degrees)
+        scaled = cls(
+            left=scale[:, None] * left,
+            right=scale[:, None] * right,
+            offset=jnp.zeros_like(scale),
+            extra=jnp.pad(scale[row_nodes, None] * rows * scale, ((0, 1), (0, 0))),
+            extra_row=jnp.full(count, len(rows)).at[row_nodes].set(jnp.arange(len(rows))),
+        )
+        on_edges = adjacency.replace(weights=adjacency.weights * scaled.at(adjacency.pairs)).degrees()
+        on_loops = scaled.at(jnp.tile(jnp.arange(count)[:, None], 2))
+        return scaled.replace(offset=(on_edges + on_loops) / (2 * degrees))
+
+    def at(self, pairs: Int[Array, "pairs 2"]) -> Float[Array, "pairs"]:
+        def half(i: Array, j: Array) -> Array:
+            return jnp.sum(self.left[i] * self.right[j]) + self.extra[self.extra_row[i], j] - self.offset[i]
+
+        return jax.lax.map(lambda pair: half(*pair) + half(*pair[::-1]), pairs, batch_size=512)
+
+    def tile(self, row: Int[Array, ""], column: Int[Array, ""], size: int) -> Float[Array, "size size"]:
+        """Returns g[row : row + size, column : column + size], which must lie inside the matrix."""
+
+        def half(i: Array, j: Array) -> Array:
+            def cut(x: Array, start: Array, axis: int = 0) -> Array:
+                return jax.lax.dynamic_slice_in_dim(x, start, size, axis)
+
+            product = jnp.matmul(cut(self.left, i), cut(self.right, j).T, precision=PRECISION)
+            return product + cut(self.extra, j, 1)[cut(self.extra_row, i)] - cut(self.offset, i)[:, None]
+
+        return half(row, column) + half(column, row).T

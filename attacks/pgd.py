@@ -1,0 +1,27 @@
+"""PGD: projected gradient ascent on all pairs at once."""
+
+import dataclasses
+
+import numpy as np
+
+from attacks.base import Knowledge
+from attacks.candidates import count_pairs
+from attacks.ledger import Ledger
+from attacks.projected import ProjectedAttack
+from attacks.relaxation import Block, Solution
+from robustgraph.graph import Graph
+
+
+@dataclasses.dataclass(frozen=True)
+class PGD(ProjectedAttack):
+    """The topology attack of Xu et al. (2019). Time and memory are quadratic in the nodes."""
+
+    modes = ("evasion",)
+
+    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
+        return 150 * count_pairs(num_nodes)
+
+    def block(
+        self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
+    ) -> Block:
+        return Block.complete(graph, ledger)

@@ -1,0 +1,58 @@
+"""PRBCD: PGD on a block of pairs that is redrawn as it goes, in time and memory linear in the edges."""
+
+import dataclasses
+
+import numpy as np
+
+from attacks.base import Knowledge
+from attacks.candidates import count_pairs, near_targets, sample_insertions
+from attacks.ledger import Ledger
+from attacks.projected import ProjectedAttack
+from attacks.relaxation import Block, Solution, largest
+from robustgraph import pairs as pair_sets
+from robustgraph.graph import Graph
+from robustgraph.settings import option
+
+
+@dataclasses.dataclass(frozen=True)
+class PRBCD(ProjectedAttack):
+    """Projected randomized block coordinate descent (Geisler et al., NeurIPS 2021).
+
+    Every edge is always a candidate for deletion, where the authors' block holds only the few that it draws.
+    Half of the fresh insertions touch a target. When the block can hold all pairs, this is `PGD`.
+    """
+
+    modes = ("evasion",)
+
+    block_size: int = option(250_000, at_least=2)
+    """Candidate insertions in a block. It is raised to four times the budget where that is more."""
+    resampling_share: float = option(0.75, at_least=0, at_most=1)
+    """The share of the steps that redraw the block. The rest tune the last one, with shrinking steps."""
+
+    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
+        return 800 * (num_edges + min(self.block_size, count_pairs(num_nodes)))
+
+    def anchors(self, knowledge: Knowledge, ledger: Ledger) -> list[np.ndarray | None]:
+        """Returns the sets of nodes that share the fresh insertions. None stands for all nodes."""
+        return [near_targets(knowledge.targets, ledger), None]
+
+    def block(
+        self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
+    ) -> Block:
+        size = max(self.block_size, 4 * ledger.budget)
+        if size >= count_pairs(graph.num_nodes):
+            return Block.complete(graph, ledger)
+        inserts = ~ledger.is_clean_edge(kept.pairs)
+        heaviest = kept.pairs[inserts][largest(kept.extent[inserts], size // 2)]
+        anchors = self.anchors(knowledge, ledger)
+        fresh = [sample_insertions(rng, ledger, (size - len(heaviest)) // len(anchors), a) for a in anchors]
+        absent = pair_sets.canonical(np.concatenate([heaviest, *fresh]), graph.num_nodes)
+        return Block.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + size)
+
+    def resamples(self, step: int, block: Block) -> bool:
+        return not block.is_complete and step < self.resampling_share * self.steps
+
+    def decay(self, step: int, block: Block) -> float:
+        return super().decay(
+            step if block.is_complete else max(step - int(self.resampling_share * self.steps), 0), block
+        )

@@ -1,0 +1,84 @@
+"""Projected gradient ascent on the relaxed flips: the loop under PGD, PRBCD and Meta-PGD."""
+
+import abc
+import dataclasses
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from attacks.base import Attack, Info, Knowledge
+from attacks.candidates import host_generator
+from attacks.ledger import Ledger
+from attacks.relaxation import Block, Solution, best_rounding, largest, slope, within_budgets
+from robustgraph import pairs as pair_sets
+from robustgraph import progress
+from robustgraph.graph import Graph
+from robustgraph.settings import option
+
+
+@dataclasses.dataclass(frozen=True)
+class ProjectedAttack(Attack):
+    """Sees the victim only through `knowledge.objective`. A subclass chooses the pairs to consider.
+
+    Each step is scaled by the steepest gradients, so one `step_size` suits every loss, victim and number of
+    targets. The budget is always spent in full, and the exact victim chooses among the roundings.
+    """
+
+    knows_test_labels = True
+    victim_loss = "tanh-margin"
+
+    steps: int = option(100, at_least=1)
+    step_size: float = option(0.5, above=0)
+    """How far the steepest pairs move in a step, before `decay`."""
+    roundings: int = option(20, at_least=1)
+
+    @abc.abstractmethod
+    def block(
+        self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
+    ) -> Block:
+        """Returns the pairs to consider, among them the most promising of `kept`."""
+
+    def resamples(self, step: int, block: Block) -> bool:
+        """Says whether to draw a new block before this step."""
+        return False
+
+    def decay(self, step: int, block: Block) -> float:
+        return (step + 1) ** -0.5
+
+    def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        assert knowledge.objective is not None
+        host_key, steps_key, score_key = jax.random.split(key, 3)
+        rng, losses, broken_steps = host_generator(host_key), [], 0
+
+        def start_from(kept: Solution) -> tuple[Block, np.ndarray]:
+            block = self.block(rng, graph, knowledge, ledger, kept)
+            return block, kept.extent_at(block.pairs) * np.asarray(block.allowed)
+
+        hint = pair_sets.checked(() if knowledge.hint is None else knowledge.hint, graph.num_nodes)
+        block, extent = start_from(Solution(hint, np.full(len(hint), 0.5, np.float32)))
+        gradient = np.zeros_like(extent)
+        for step in progress.track(range(self.steps), type(self).__name__):
+            if step and self.resamples(step, block):
+                block, extent = start_from(Solution.within(block, extent))
+            loss, gradient = map(
+                np.asarray, slope(knowledge.objective, jax.random.fold_in(steps_key, step), block, extent)
+            )
+            losses.append(float(loss))
+            if not np.isfinite(gradient).all():
+                gradient, broken_steps = np.nan_to_num(gradient, posinf=0, neginf=0), broken_steps + 1
+            movable = np.abs(gradient[(gradient > 0) | (extent > 0)])
+            if movable.any():
+                steepest = np.partition(movable, -min(ledger.budget, len(movable)))[-ledger.budget :]
+                move = gradient / steepest.mean() * (self.step_size * self.decay(step, block))
+                extent = np.asarray(
+                    within_budgets(block, extent + move, ledger.budget, ledger.threat.node_budget)
+                )
+
+        reserve = block.pairs[largest(np.where(block.allowed, gradient, -np.inf), 4 * ledger.budget)]
+        solution = Solution.within(block, extent)
+        damage, flips = best_rounding(
+            score_key, rng, knowledge.objective, ledger, solution, reserve, self.roundings
+        )
+        ledger.take(flips)
+        return {"loss": np.array(losses), "damage": damage, "non_finite_steps": broken_steps}

@@ -1,0 +1,152 @@
+"""The continuous relaxation that the projected attacks share.
+
+Every clean edge and every candidate insertion has a variable p in [0, 1], the extent to which it is flipped.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from attacks.candidates import all_pairs, spend_the_rest
+from attacks.ledger import Ledger
+from robustgraph import pairs as pair_sets
+from robustgraph.graph import Edges, Graph
+from robustgraph.objectives import Objective
+
+_BISECTIONS = 40
+
+
+class Block(struct.PyTreeNode):
+    """A graph that holds the pairs under consideration, the absent ones at weight 0."""
+
+    graph: Graph
+    allowed: Bool[Array, "pairs"]
+    is_complete: bool = struct.field(pytree_node=False, default=False)
+
+    @classmethod
+    def sampled(
+        cls, graph: Graph, ledger: Ledger, present: np.ndarray, absent: np.ndarray, size: int
+    ) -> Self:
+        """Lays out the `present` pairs, then the `absent` ones, then padding up to `size`."""
+        pairs = np.concatenate([present, absent])
+        pairs = np.pad(pairs, ((0, size - len(pairs)), (0, 0)))
+        adjacency = Edges.from_host(pairs, np.arange(size) < len(present), graph.num_nodes)
+        return cls(graph.replace(adjacency=adjacency), jnp.asarray(ledger.allows(pairs)))
+
+    @classmethod
+    def complete(cls, graph: Graph, ledger: Ledger) -> Self:
+        """Holds all pairs, which propagate as a dense matrix."""
+        pairs = all_pairs(graph.num_nodes)
+        adjacency = Edges.from_host(pairs, ledger.is_clean_edge(pairs), graph.num_nodes, dense=True)
+        return cls(graph.replace(adjacency=adjacency), jnp.asarray(ledger.allows(pairs)), is_complete=True)
+
+    @property
+    def pairs(self) -> np.ndarray:
+        return np.asarray(self.graph.adjacency.pairs)
+
+    def flipped(self, extent: Float[Array, "pairs"]) -> Graph:
+        weights = self.graph.adjacency.weights
+        return self.graph.with_weights(weights + (1 - 2 * weights) * extent)
+
+
+@jax.jit
+def slope(
+    objective: Objective, key: PRNGKeyArray, block: Block, extent: Any
+) -> tuple[Float[Array, ""], Float[Array, "pairs"]]:
+    """Returns the objective and its gradient in the extents, which is 0 where no flip is allowed."""
+    value, gradient = jax.value_and_grad(lambda extent: objective(key, block.flipped(extent)))(extent)
+    return value, jnp.where(block.allowed, gradient, 0)
+
+
+def project(x: Float[Array, "pairs"], budget: Any) -> Float[Array, "pairs"]:
+    """Returns the nearest point with entries in [0, 1] that sum to at most `budget` (Xu et al., 2019).
+
+    That is clip(x - μ, 0, 1) for the least μ ≥ 0 that meets the budget, which bisection finds.
+    """
+
+    def total(shift: Array) -> Array:
+        return jnp.clip(x - shift, 0, 1).sum()
+
+    def unfinished(state: tuple[Array, ...]) -> Array:
+        _, _, spent, count = state
+        return (spent < 0.999 * budget) & (count < _BISECTIONS)
+
+    def halve(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        low, high, spent, count = state
+        middle = (low + high) / 2
+        over = (tried := total(middle)) > budget
+        return (
+            jnp.where(over, middle, low),
+            jnp.where(over, high, middle),
+            jnp.where(over, spent, tried),
+            count + 1,
+        )
+
+    zero = jnp.zeros((), x.dtype)
+    fits = total(zero) <= budget
+    start = zero, jnp.where(fits, zero, x.max()), jnp.where(fits, budget, zero), jnp.int32(0)
+    return jnp.clip(x - jax.lax.while_loop(unfinished, halve, start)[1], 0, 1)
+
+
+@jax.jit
+def within_budgets(block: Block, extent: Any, budget: Any, node_budget: Any) -> Float[Array, "pairs"]:
+    """Projects onto the budget. With a `node_budget`, the pairs of an overloaded node then shrink to fit."""
+    extent = project(extent, budget)
+    if node_budget is None:
+        return extent
+    adjacency = block.graph.adjacency
+    share = node_budget / jnp.maximum(adjacency.replace(weights=extent).degrees(), node_budget)
+    return extent * share[adjacency.pairs].min(axis=1)
+
+
+class Solution(NamedTuple):
+    """The pairs with a positive extent, on the host."""
+
+    pairs: np.ndarray
+    extent: np.ndarray
+
+    @classmethod
+    def within(cls, block: Block, extent: np.ndarray) -> "Solution":
+        chosen = np.flatnonzero(extent > 0)
+        return cls(block.pairs[chosen], extent[chosen])
+
+    def extent_at(self, pairs: np.ndarray) -> np.ndarray:
+        """Looks up the extents of `pairs`, which are 0 for any that are not here."""
+        return np.append(self.extent, np.float32(0))[pair_sets.positions(self.pairs, pairs)]
+
+
+_damage = jax.jit(lambda objective, key, graph: objective.damage(key, graph))
+
+
+def best_rounding(
+    key: PRNGKeyArray,
+    rng: np.random.Generator,
+    objective: Objective,
+    ledger: Ledger,
+    solution: Solution,
+    reserve: np.ndarray,
+    tries: int,
+) -> tuple[float, np.ndarray]:
+    """Rounds a solution in several ways, and returns the exact victim's worst score and its flips.
+
+    The first try takes the largest extents. The others rank pairs by extent / uniform noise, which puts a
+    Bernoulli draw first and yet fills the budget exactly. The pairs in `reserve` follow, in their order.
+    """
+    scored = []
+    for attempt in range(tries):
+        noise = 1 - rng.random(len(solution.extent)) if attempt else 1
+        trial = ledger.fork()
+        trial.take(np.concatenate([solution.pairs[np.argsort(-solution.extent / noise)], reserve]))
+        spend_the_rest(rng, trial)
+        scored.append((float(_damage(objective, key, trial.graph())), trial.flips))
+    return max(scored, key=lambda pair: pair[0])
+
+
+def largest(scores: np.ndarray, count: int) -> np.ndarray:
+    """Returns the indices of the `count` largest scores, largest first."""
+    top = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
+    return top[np.argsort(-scores[top], kind="stable")]

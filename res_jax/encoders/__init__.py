@@ -1,0 +1,1 @@
+"""One unsupervised method a file."""

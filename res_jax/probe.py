@@ -1,0 +1,65 @@
+"""The linear probe that turns embeddings into classes."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from robustgraph.layers import Params, linear, unit_rows
+from robustgraph.losses import accuracy, cross_entropy
+from robustgraph.method import Logits
+from robustgraph.training import State, train
+
+PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
+_STEPS = 100
+_WITHOUT_VALIDATION = 2
+
+
+def probe_logits(probe: Params, embeddings: Float[Array, "nodes width"]) -> Logits:
+    return linear(probe, unit_rows(embeddings))
+
+
+def logistic_regression(
+    key: PRNGKeyArray,
+    x: Float[Array, "rows width"],
+    classes: Int[Array, "rows"],
+    num_classes: int,
+    penalty: Any,
+) -> Params:
+    """Minimises the mean cross-entropy plus penalty · ‖W‖² / 2. The bias is free.
+
+    Steps are scaled by Böhning's bound on the Hessian, XᵀX / 2n + penalty, so no learning rate needs tuning
+    and a hundred steps suffice at any penalty.
+    """
+    x = jnp.pad(x, ((0, 0), (0, 1)), constant_values=1)
+    penalties = jnp.full(x.shape[1], penalty, x.dtype).at[-1].set(0)
+    gram = jnp.matmul(x.T, x, precision="highest") / (2 * len(x))
+    inverse = jnp.linalg.inv(gram + jnp.diag(penalties + 1e-6))
+
+    def loss(weight: Array, state: State, _: PRNGKeyArray) -> tuple[Array, State]:
+        return cross_entropy(x @ weight, classes) + jnp.sum(penalties[:, None] * weight**2) / 2, state
+
+    precondition = optax.stateless(lambda gradient, _: jnp.matmul(inverse, gradient, precision="highest"))
+    optimizer = optax.chain(precondition, optax.sgd(1.0, momentum=0.9, nesterov=True))
+    start = jnp.zeros((x.shape[1], num_classes), x.dtype)
+    weight = train(key, loss, start, optimizer, _STEPS, name="linear probe").params
+    return {"weight": weight[:-1], "bias": weight[-1]}
+
+
+def fit_probe(
+    key: PRNGKeyArray,
+    training: tuple[Float[Array, "train width"], Int[Array, "train"]],
+    validation: tuple[Float[Array, "val width"], Int[Array, "val"]],
+    num_classes: int,
+) -> Params:
+    """Fits a probe on (embeddings, classes) at each of `PENALTIES`, and keeps the best on validation."""
+    x, classes = unit_rows(training[0]), training[1]
+    probes = jax.lax.map(
+        lambda penalty: logistic_regression(key, x, classes, num_classes, penalty), jnp.array(PENALTIES)
+    )
+    best = _WITHOUT_VALIDATION
+    if len(validation[1]):
+        best = jnp.argmax(jax.vmap(lambda p: accuracy(probe_logits(p, validation[0]), validation[1]))(probes))
+    return jax.tree.map(lambda stacked: stacked[best], probes)

@@ -1,0 +1,107 @@
+"""What an attacker maximises. An objective maps (key, graph) to a scalar, and hides the victim behind it."""
+
+import abc
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from robustgraph.errors import InputError, unknown_name
+from robustgraph.graph import Graph, Labelled, Labels
+from robustgraph.layers import Params
+from robustgraph.method import Logits, Method
+
+NodeLoss = Callable[[Logits, Int[Array, "nodes"]], Float[Array, "nodes"]]
+
+
+def _own(scores: Logits, classes: Array) -> Array:
+    return jnp.sum(scores * jax.nn.one_hot(classes, scores.shape[-1], dtype=scores.dtype), axis=-1)
+
+
+def margin(scores: Logits, classes: Int[Array, "nodes"]) -> Float[Array, "nodes"]:
+    """Returns each node's score for its class minus its best other score."""
+    others = jnp.where(classes[:, None] == jnp.arange(scores.shape[-1]), -jnp.inf, scores)
+    return _own(scores, classes) - others.max(axis=-1)
+
+
+def _cross_entropy(logits: Logits, classes: Array) -> Array:
+    return -_own(jax.nn.log_softmax(logits), classes)
+
+
+LOSSES: dict[str, NodeLoss] = {
+    "tanh-margin": lambda logits, classes: jnp.tanh(-margin(logits, classes)),
+    "probability-margin": lambda logits, classes: -margin(jax.nn.softmax(logits), classes),
+    "probability": lambda logits, classes: -_own(jax.nn.softmax(logits), classes),
+    "cross-entropy": _cross_entropy,
+    "masked-cross-entropy": lambda logits, classes: (
+        _cross_entropy(logits, classes) * (margin(logits, classes) > 0)
+    ),
+    "carlini-wagner": lambda logits, classes: -jax.nn.relu(margin(logits, classes)),
+    "margin": lambda logits, classes: -margin(logits, classes),
+}
+"""Losses a node, all to be maximised (Geisler et al., 2021). Plain cross-entropy keeps spending the budget on
+nodes that are already wrong, which the saturating ones avoid."""
+
+
+class Objective(struct.PyTreeNode):
+    """The mean loss of a victim on `targets`. Gradients come from its relaxed form, and scores from itself."""
+
+    targets: Labelled
+    method: Method = struct.field(pytree_node=False)
+    loss: str = struct.field(pytree_node=False)
+
+    @abc.abstractmethod
+    def logits(self, method: Method, key: PRNGKeyArray, graph: Graph) -> Logits:
+        """Returns every node's logits under one form of the victim."""
+
+    def __call__(self, key: PRNGKeyArray, graph: Graph) -> Float[Array, ""]:
+        logits = self.logits(self.method.relaxed(), key, graph)[self.targets.nodes]
+        return jnp.mean(LOSSES[self.loss](logits, self.targets.classes))
+
+    def damage(self, key: PRNGKeyArray, graph: Graph) -> Float[Array, ""]:
+        """Returns the exact victim's error rate. The margin only breaks ties."""
+        logits, classes = self.logits(self.method, key, graph)[self.targets.nodes], self.targets.classes
+        closeness = jnp.mean(LOSSES["probability-margin"](logits, classes))
+        return jnp.mean(logits.argmax(axis=1) != classes) + closeness / (2 * len(classes))
+
+
+class Evasion(Objective):
+    params: Params
+
+    def logits(self, method: Method, key: PRNGKeyArray, graph: Graph) -> Logits:
+        return method.apply(self.params, graph, key)
+
+
+class Poisoning(Objective):
+    labels: Labels
+
+    def logits(self, method: Method, key: PRNGKeyArray, graph: Graph) -> Logits:
+        fit_key, apply_key = jax.random.split(key)
+        return method.apply(method.fit(fit_key, graph, self.labels)[0], graph, apply_key)
+
+
+def evasion(method: Method, params: Params, targets: Labelled, loss: str = "tanh-margin") -> Evasion:
+    """Scores a graph by running the trained victim on it. A smoothed victim gives its expectation."""
+    check_attackable(method, loss, evasive=True)
+    return Evasion(targets, method, loss, params)
+
+
+def poisoning(method: Method, labels: Labels, targets: Labelled, loss: str = "tanh-margin") -> Poisoning:
+    """Scores a graph by retraining the victim on it. The score's gradient is the meta-gradient."""
+    check_attackable(method, loss, evasive=False)
+    return Poisoning(targets, method, loss, labels)
+
+
+def check_attackable(method: Method, loss: str, evasive: bool) -> None:
+    """Raises unless gradients of this loss can reach the method's edges."""
+    if loss not in LOSSES:
+        raise unknown_name("loss", loss, LOSSES)
+    name = type(method).__name__
+    if not method.traits.differentiable:
+        raise InputError(
+            f"{name} has no gradient in the edges. Use an attack that needs none, or a transfer."
+        )
+    if evasive and method.traits.stores_graph:
+        raise InputError(f"{name} keeps its training graph, so it only looks immune to evasion. Poison it.")

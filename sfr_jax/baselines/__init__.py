@@ -1,0 +1,1 @@
+"""One supervised defence a file."""

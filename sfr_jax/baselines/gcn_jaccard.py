@@ -1,0 +1,56 @@
+"""GCN-Jaccard: a GCN on the edges whose ends share enough features."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from jaxtyping import Array, PRNGKeyArray
+
+from robustgraph.gcn import GCN
+from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.layers import Params
+from robustgraph.method import Logits, Method, Traits, compiled
+from robustgraph.settings import option
+from robustgraph.sparse import Matrix
+from sfr_jax.similarity import feature_sets, jaccard
+
+
+@dataclasses.dataclass(frozen=True)
+class GCNJaccard(Method):
+    """Drops each edge with a Jaccard similarity below `threshold`, then runs a GCN (Wu et al., 2019).
+
+    The filter runs again on whatever graph the model is given. It compares sets of non-zero features, so it
+    removes nothing when features are dense, and everything when they are one-hot node ids.
+    """
+
+    network: GCN = GCN()
+    threshold: float = option(0.01, at_least=0, at_most=1)
+    softness: float = option(0.0, at_least=0)
+    """Above 0, the step at the threshold becomes a sigmoid of this width. That is the relaxed form."""
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(local=True, needs_features=True)
+
+    def relaxed(self) -> Method:
+        return dataclasses.replace(self, softness=self.softness or self.threshold / 10)
+
+    def filtered(self, sets: Array, adjacency: Edges) -> Edges:
+        similarity = jaccard(sets, adjacency.pairs)
+        if self.softness:
+            kept = jax.nn.sigmoid((similarity - self.threshold) / self.softness)
+        else:
+            kept = similarity >= self.threshold
+        return adjacency.replace(weights=adjacency.weights * kept)
+
+    @compiled
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
+        adjacency = self.filtered(feature_sets(graph.features), graph.adjacency)
+        return self.network.fit(key, graph.replace(adjacency=adjacency), labels)
+
+    def prepare(self, params: Params, features: Matrix) -> Any:
+        return feature_sets(features), self.network.prepare(params, features)
+
+    def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
+        sets, projected = prepared
+        return self.network.forward(params, projected, self.filtered(sets, adjacency), key)

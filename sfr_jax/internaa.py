@@ -1,0 +1,50 @@
+"""InterNAA, SFR-GNN's inter-class node attribute augmentation."""
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from robustgraph.coins import arc_bits
+from robustgraph.graph import Edges, Labels
+from robustgraph.sparse import Sparse
+
+
+class InterClassMean(struct.PyTreeNode):
+    """The linear map R for which R X is the paper's X_inter.
+
+    Since R (X W1) = (R X) W1, it is applied to the narrow product and X_inter is never built.
+    """
+
+    train: Int[Array, "train"]
+    draws: Sparse
+    """Row v holds the share of each training node in v's new row."""
+    own_share: Float[Array, "nodes"]
+
+    def __matmul__(self, x: Float[Array, "nodes width"]) -> Float[Array, "nodes width"]:
+        return self.own_share[:, None] * x + self.draws @ x[self.train]
+
+
+def internaa(key: PRNGKeyArray, adjacency: Edges, labels: Labels) -> InterClassMean:
+    """Replaces each training node's row by the mean of degree(v) training rows of other classes.
+
+    Draws are with replacement. Other rows stay, as does the row of an isolated training node. Every arc makes
+    one draw, which counts by the arc's weight: an edge of weight 0 has no effect, and the map is continuous
+    in an attacker's fractional edges.
+    """
+    order = jnp.argsort(labels.train.classes, stable=True)
+    train, classes = labels.train.nodes[order], labels.train.classes[order]
+    sizes = jnp.bincount(classes, length=labels.num_classes)
+    starts = jnp.cumsum(sizes) - sizes
+    class_of = jnp.full(adjacency.num_nodes, -1).at[train].set(classes)
+
+    senders, receivers, weights = adjacency.arcs()
+    own = class_of[receivers]
+    others = len(train) - sizes[own]
+    rank = (arc_bits(key, senders, receivers) % jnp.maximum(others, 1).astype(jnp.uint32)).astype(jnp.int32)
+    drawn = jnp.where(rank < starts[own], rank, rank + sizes[own]) % len(train)
+
+    draws_rows = (class_of >= 0) & (sizes[class_of] < len(train))
+    degrees = jnp.where(draws_rows, adjacency.degrees(), 0)
+    shares = jnp.where(draws_rows[receivers], weights / jnp.maximum(degrees, 1)[receivers], 0)
+    draws = Sparse(shares, receivers, drawn, (adjacency.num_nodes, len(train)))
+    return InterClassMean(train, draws, 1 - jnp.minimum(degrees, 1))

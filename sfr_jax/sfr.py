@@ -1,0 +1,116 @@
+"""SFR-GNN: attribute pre-training, then a short structure fine-tuning."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+from jaxtyping import Array, PRNGKeyArray
+
+from robustgraph.gcn import GCN
+from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.layers import Params
+from robustgraph.losses import MIN_TEMPERATURE, cross_entropy, info_nce, node_batch
+from robustgraph.method import Logits, Method, Traits, compiled
+from robustgraph.settings import option
+from robustgraph.sparse import Matrix
+from robustgraph.training import History, State, Validation, adam, train
+from sfr_jax.baselines.mlp import MLP
+from sfr_jax.internaa import internaa
+
+
+class Stages(NamedTuple):
+    pretraining: History
+    finetuning: History
+
+
+@dataclasses.dataclass(frozen=True)
+class SFR(Method):
+    """Algorithm 1 of "SFR-GNN: Simple and Fast Robust GNNs against Structural Attacks" (Ai et al., 2024).
+
+    A GCN is first trained as an MLP, which no edge can poison. It is then fine-tuned on the graph for a few
+    epochs, with cross-entropy plus InfoNCE between f(X, A) and f(X_inter, A).
+
+    The paper leaves two things open. Our InfoNCE compares the training nodes' logits by cosine, and we keep
+    the fine-tuning epoch with the best validation accuracy. Most of the robustness comes from the latter.
+    """
+
+    hidden: int = option(16, at_least=1)
+    dropout: float = option(0.5, at_least=0, below=1)
+    learning_rate: float = option(0.01, above=0)
+    weight_decay: float = option(5e-4, at_least=0)
+    pretrain_epochs: int = option(200, at_least=0)
+    finetune_epochs: int = option(20, at_least=0)
+    contrastive_weight: float = option(1.0, at_least=0)
+    temperature: float = option(0.2, at_least=MIN_TEMPERATURE)
+    contrastive_batch: int = option(2048, at_least=2)
+    """InfoNCE is quadratic, so with more training nodes than this each epoch draws a fresh batch of them."""
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(local=True, needs_features=True)
+
+    @property
+    def network(self) -> GCN:
+        return GCN(hidden=self.hidden, dropout=self.dropout)
+
+    def prepare(self, params: Params, features: Matrix) -> Any:
+        return self.network.prepare(params, features)
+
+    def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
+        return self.network.forward(params, prepared, adjacency, key)
+
+    @compiled
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Stages]:
+        first_key, second_key = jax.random.split(key)
+        params, pretraining = self.pretrain(first_key, graph, labels)
+        params, finetuning = self.finetune(second_key, params, graph, labels)
+        return params, Stages(pretraining, finetuning)
+
+    def pretrain(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
+        """Trains the network with the identity for its adjacency, and keeps the last weights."""
+        mlp = MLP(
+            epochs=self.pretrain_epochs,
+            learning_rate=self.learning_rate,
+            weight_decay=self.weight_decay,
+            hidden=self.hidden,
+            dropout=self.dropout,
+            keep="last",
+        )
+        # Without tangents on the edges, a meta-gradient skips this stage instead of unrolling it.
+        return mlp.fit(key, graph.replace(adjacency=jax.lax.stop_gradient(graph.adjacency)), labels)
+
+    def finetune(
+        self, key: PRNGKeyArray, params: Params, graph: Graph, labels: Labels
+    ) -> tuple[Params, History]:
+        """Continues from `params` on the graph, with a fresh optimiser."""
+        augment_key, train_key = jax.random.split(key)
+        gcn, nodes = self.network, labels.train.nodes
+        operator = gcn.operator(graph.adjacency.indexed())
+        inter_class = internaa(augment_key, graph.adjacency, labels)
+
+        def loss(params: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
+            first_key, second_key, batch_key = jax.random.split(key, 3)
+            projected = gcn.prepare(params, graph.features)
+            logits = gcn.network_at(nodes, params, projected, operator, first_key)
+            value = cross_entropy(logits, labels.train.classes)
+            if self.contrastive_weight:
+                augmented = gcn.network_at(nodes, params, inter_class @ projected, operator, second_key)
+                batch = node_batch(batch_key, len(nodes), self.contrastive_batch)
+                value += self.contrastive_weight * info_nce(logits[batch], augmented[batch], self.temperature)
+            return value, state
+
+        def validation_logits(params: Params, _: State) -> Logits:
+            return gcn.network_at(
+                labels.val.nodes, params, gcn.prepare(params, graph.features), operator, None
+            )
+
+        params, _, history = train(
+            train_key,
+            loss,
+            params,
+            adam(self.learning_rate, self.weight_decay),
+            self.finetune_epochs,
+            validation=Validation(validation_logits, labels.val, "accuracy"),
+            name="fine-tuning",
+        )
+        return params, history
