@@ -19,7 +19,7 @@ from robustgraph.settings import option
 
 @dataclasses.dataclass(frozen=True)
 class ApproximateMettack(Mettack):
-    """Adds up the direct gradient of the outer loss along the surrogate's training (Zügner & Günnemann, 2019).
+    """Sums the outer loss's direct gradient along the surrogate's training (Zügner & Günnemann, 2019).
 
     Nothing is differentiated through the training, which uses Adam with `momentum` as its first decay rate.
     """

@@ -31,6 +31,9 @@ class ProjectedAttack(Attack):
     steps: int = option(100, at_least=1)
     step_size: float = option(0.5, above=0)
     """How far the steepest pairs move in a step, before `decay`."""
+    sharpening: float = option(0.5, at_least=0)
+    """Pushes the extents towards 0 or 1, more and more. Degree normalisation makes many faint edges look
+    stronger than a few whole ones, so without this much of the damage is lost in rounding."""
     roundings: int = option(20, at_least=1)
 
     @abc.abstractmethod
@@ -70,10 +73,9 @@ class ProjectedAttack(Attack):
             movable = np.abs(gradient[(gradient > 0) | (extent > 0)])
             if movable.any():
                 steepest = np.partition(movable, -min(ledger.budget, len(movable)))[-ledger.budget :]
-                move = gradient / steepest.mean() * (self.step_size * self.decay(step, block))
-                extent = np.asarray(
-                    within_budgets(block, extent + move, ledger.budget, ledger.threat.node_budget)
-                )
+                direction = gradient / steepest.mean() + self.sharpening * (step / self.steps) * extent
+                moved = extent + self.step_size * self.decay(step, block) * direction
+                extent = np.asarray(within_budgets(block, moved, ledger.budget, ledger.threat.node_budget))
 
         reserve = block.pairs[largest(np.where(block.allowed, gradient, -np.inf), 4 * ledger.budget)]
         solution = Solution.within(block, extent)

@@ -40,11 +40,11 @@ class Certificates(NamedTuple):
         return float(np.mean((self.prediction[nodes] == np.asarray(test.classes)) & (reach >= radius)))
 
 
-def check_certifiable(method: Method, samples: int, alpha: float) -> None:
+def check_certifiable(method: Method | None, samples: int, alpha: float) -> None:
     """Raises if `certify` would refuse, so that a caller can ask before it trains."""
     check_number("samples", samples, whole=True, at_least=1, at_most=MAX_SAMPLES)
     check_number("alpha", alpha, above=0, below=1)
-    if method.traits.stores_graph:
+    if method is not None and method.traits.stores_graph:
         raise InputError(
             f"{type(method).__name__} keeps the training graph in its parameters, outside the noise, so a "
             "certificate for it would say nothing about edits."

@@ -12,6 +12,10 @@ from .data.convert import to_pyg as to_pyg
 from .data.convert import to_scipy as to_scipy
 from .data.dataset import Dataset as Dataset
 from .data.dataset import Split as Split
+from .data.flips import read_flips as read_flips
+from .data.flips import write_flips as write_flips
+from .data.published import load_published as load_published
+from .data.readers import read_dataset as read_dataset
 from .errors import InputError as InputError
 from .gcn import GCN as GCN
 from .graph import Edges as Edges

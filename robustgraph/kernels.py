@@ -75,8 +75,8 @@ def _dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
 
 
 def _unrolled_dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
-    """Equals `_dots`. For a sum over an axis, XLA's CPU backend first stores both gathers. Written as explicit
-    additions they fuse into one loop, which is over ten times faster."""
+    """Equals `_dots`. For a sum over an axis, XLA's CPU backend first stores both gathers. Written as
+    explicit additions they fuse into one loop, which is over ten times faster."""
 
     def column(x: Array, k: int, indices: Array) -> Array:
         return x[:, k].at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)

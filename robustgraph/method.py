@@ -31,6 +31,8 @@ class Traits(NamedTuple):
     """A node's logits depend only on its connected component, and `prepare` returns one row a node."""
     stores_graph: bool = False
     """Its parameters hold the training graph, so it only looks immune to edits at test time."""
+    retrains: bool = True
+    """`fit` learns from the graph. A model that comes already trained cannot be poisoned."""
     uses_edges: bool = True
     needs_features: bool = False
     """It loses its point on a graph without node features."""

@@ -41,8 +41,8 @@ LOSSES: dict[str, NodeLoss] = {
     "carlini-wagner": lambda logits, classes: -jax.nn.relu(margin(logits, classes)),
     "margin": lambda logits, classes: -margin(logits, classes),
 }
-"""Losses a node, all to be maximised (Geisler et al., 2021). Plain cross-entropy keeps spending the budget on
-nodes that are already wrong, which the saturating ones avoid."""
+"""Losses a node, all to be maximised (Geisler et al., 2021). Plain cross-entropy keeps spending the budget
+on nodes that are already wrong, which the saturating ones avoid."""
 
 
 class Objective(struct.PyTreeNode):
@@ -98,10 +98,17 @@ def check_attackable(method: Method, loss: str, evasive: bool) -> None:
     """Raises unless gradients of this loss can reach the method's edges."""
     if loss not in LOSSES:
         raise unknown_name("loss", loss, LOSSES)
-    name = type(method).__name__
+    check_exposed(method, evasive)
     if not method.traits.differentiable:
         raise InputError(
-            f"{name} has no gradient in the edges. Use an attack that needs none, or a transfer."
+            f"{type(method).__name__} has no gradient in the edges. Use an attack that needs none, or a transfer."
         )
+
+
+def check_exposed(method: Method, evasive: bool) -> None:
+    """Raises if the method would only seem to resist this mode of attack."""
+    name = type(method).__name__
+    if not evasive and not method.traits.retrains:
+        raise InputError("A model that is already trained cannot be poisoned. Attack it by evasion.")
     if evasive and method.traits.stores_graph:
         raise InputError(f"{name} keeps its training graph, so it only looks immune to evasion. Poison it.")

@@ -48,6 +48,17 @@ class Perturbation:
         own = self.attacked_nodes == node
         return dataclasses.replace(self, pairs=self.pairs[own], added=self.added[own], attacked_nodes=None)
 
+    def first(self, count: int) -> Self:
+        """Keeps the first `count` flips, for each target if there are targets."""
+        targets = self.attacked_nodes
+        owners = np.zeros(len(self), int) if targets is None else targets
+        order = np.argsort(owners, kind="stable")
+        kept = np.sort(order[np.arange(len(self)) - np.searchsorted(owners[order], owners[order]) < count])
+        targets = None if targets is None else targets[kept]
+        return dataclasses.replace(
+            self, pairs=self.pairs[kept], added=self.added[kept], attacked_nodes=targets
+        )
+
     def check(self, edges: Any, num_nodes: int, train: Any = None) -> None:
         """Raises unless the flips were made for these edges and, if given, these training nodes."""
         if _graph_digest(edges, num_nodes) != self.graph_digest:

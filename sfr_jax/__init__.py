@@ -1,8 +1,5 @@
 """SFR-GNN and the supervised defences that it is compared with."""
 
-from robustgraph.gcn import GCN
-from sfr_jax.baselines.gcn_jaccard import GCNJaccard
-from sfr_jax.baselines.mlp import MLP
-from sfr_jax.sfr import SFR
+import lazy_loader
 
-__all__ = ["GCN", "MLP", "SFR", "GCNJaccard"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

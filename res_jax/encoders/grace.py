@@ -96,7 +96,3 @@ class Grace(Encoder):
 
         views = view(first, self.feature_drop_1, keys[:3]), view(second, self.feature_drop_2, keys[3:])
         return info_nce(*views, self.temperature, same_view_negatives=True)
-
-
-RES_HOST = Grace(epochs=500, learning_rate=1e-3, hidden=128, dropout=0.5, temperature=0.1)
-"""The settings under which the authors of RES train GRACE on Cora."""

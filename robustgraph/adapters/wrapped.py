@@ -15,7 +15,7 @@ from robustgraph.errors import InputError, unknown_name
 from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.losses import cross_entropy
-from robustgraph.method import Logits, compiled
+from robustgraph.method import Logits, Traits, compiled
 from robustgraph.sparse import Matrix, dense
 from robustgraph.supervised import Supervised
 from robustgraph.training import History, State, Validation, adam, train
@@ -100,6 +100,10 @@ class Wrapped(Supervised):
     """If given, `fit` returns these variables whatever the graph, so poisoning cannot reach the model."""
     sparse_features: bool = False
     """Hands over the features as the graph holds them, instead of always dense."""
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(retrains=self.pretrained is None)
 
     def prepare(self, params: Params, features: Matrix) -> Matrix:
         return features if self.sparse_features else dense(features)

@@ -116,11 +116,24 @@ class Dataset:
     def noting(self, *notes: str) -> Self:
         return self.replace(notes=(*self.notes, *notes))
 
+    def without(self, nodes: Any) -> Self:
+        """Removes nodes, with their features and edges. The others keep their ids but get new indices."""
+        kept = np.ones(self.num_nodes, bool)
+        kept[nodes] = False
+        index = np.cumsum(kept) - 1
+        return self.replace(
+            features=self.features[np.flatnonzero(kept)],
+            pairs=index[self.pairs[kept[self.pairs].all(axis=1)]],
+            classes=self.classes[kept],
+            split=Split(*(index[part[kept[part]]] for part in self.split)),
+            node_ids=self.ids[kept],
+        )
+
     def perturbation(self, flips: Any, attacked_nodes: Any = None) -> Perturbation:
         """Returns the perturbation that toggles the pairs `flips` in this graph."""
         return Perturbation.create(flips, self.pairs, self.num_nodes, self.split.train, attacked_nodes)
 
     def perturbed(self, perturbation: Perturbation) -> Self:
         """Applies flips that were made for this graph and split."""
-        perturbation.check(self.pairs, self.num_nodes, self.split.train)
+        perturbation.check(self.pairs, self.num_nodes, self.split.train if len(self.split.train) else None)
         return self.replace(pairs=perturbation.toggle(self.pairs))

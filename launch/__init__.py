@@ -1,0 +1,1 @@
+"""The command line and the one-call functions behind it, which `launch.api` offers to notebooks."""

@@ -1,0 +1,44 @@
+"""Runs one attack, and scores the victim before and after it. Writes flips.csv and the results."""
+
+from typing import Any
+
+from absl import flags
+
+from launch import cli, shared_flags
+from launch.shared_flags import Values
+
+
+def define_flags(values: Values) -> None:
+    flags.DEFINE_string("attack", "mettack", "The attack.", values)
+    flags.DEFINE_string("victim", "gcn", "The method to attack.", values)
+    flags.DEFINE_float(
+        "rate", None, "The budget as a share of the edges. By default 0.05.", flag_values=values
+    )
+    flags.DEFINE_integer(
+        "budget", None, "The budget as a number of flips, instead of --rate.", flag_values=values
+    )
+    flags.DEFINE_integer(
+        "seeds", 1, "How many times to retrain the victim after poisoning.", flag_values=values
+    )
+    shared_flags.define_graph_and_output(values)
+    shared_flags.define_training(values)
+    shared_flags.define_threat(values)
+
+
+def run(values: Values, command_line: str) -> Any:
+    from launch.jobs.attack import attack
+
+    return attack(
+        attack=values.attack,
+        victim=values.victim,
+        rate=values.rate,
+        budget=values.budget,
+        seeds=values.seeds,
+        scenario=shared_flags.scenario(values),
+        **shared_flags.training(values),
+        **shared_flags.graph_and_output(values, command_line),
+    )
+
+
+if __name__ == "__main__":
+    cli.main_of("attack")

@@ -1,0 +1,54 @@
+"""Attacks a graph at several budgets, scores each method on the result, and certifies the smoothed ones.
+
+Writes report.html, results.json, results.csv, the flips and the plots. A killed audit resumes.
+"""
+
+from typing import Any
+
+from absl import flags
+
+from launch import cli, registry, shared_flags
+from launch.shared_flags import Values
+
+
+def define_flags(values: Values) -> None:
+    flags.DEFINE_list(
+        "methods", ",".join(registry.AUDITED), "The methods. smoothed-NAME smooths any.", values
+    )
+    flags.DEFINE_string("attack", "mettack", "An attack, or adaptive for the worst case over many.", values)
+    flags.DEFINE_list("rates", None, "Budgets as shares of the edges. By default 0,0.05,0.1,0.2.", values)
+    flags.DEFINE_list("budgets", None, "Budgets as numbers of flips, instead of --rates.", values)
+    flags.DEFINE_integer("seeds", 3, "How many times to train each method.", flag_values=values)
+    flags.DEFINE_string("published", None, "Use the attacked graphs of pro-gnn or sfr-gnn.", values)
+    flags.DEFINE_float(
+        "floor", None, "The accuracy above which RAUC counts. By default an MLP's.", flag_values=values
+    )
+    shared_flags.define_graph_and_output(values)
+    shared_flags.define_training(values)
+    shared_flags.define_threat(values)
+    shared_flags.define_certification(values)
+
+
+def run(values: Values, command_line: str) -> Any:
+    from launch.jobs.audit import audit
+
+    return audit(
+        methods=values.methods,
+        attack=values.attack,
+        rates=shared_flags.numbers("rates", values.rates, float),
+        budgets=shared_flags.numbers("budgets", values.budgets, int),
+        seeds=values.seeds,
+        published=values.published,
+        data_dir=values.data_dir,
+        floor=values.floor,
+        scenario=shared_flags.scenario(values),
+        beta=values.beta,
+        samples=values.samples,
+        alpha=values.alpha,
+        **shared_flags.training(values),
+        **shared_flags.graph_and_output(values, command_line),
+    )
+
+
+if __name__ == "__main__":
+    cli.main_of("audit")

@@ -1,0 +1,97 @@
+"""The `robustgraph` command: finds the subcommand, and turns the user's mistakes into short messages."""
+
+import importlib
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from absl import flags
+
+from robustgraph.errors import InputError, unknown_name
+
+COMMANDS = {
+    "audit": "attack a graph, train defences on it, certify them, and write a report",
+    "train": "train one method, and save the model and its predictions",
+    "predict": "classify a graph's nodes with a saved model",
+    "attack": "run one attack, and save its flips",
+    "certify": "certify a smoothed model's predictions against edited edges",
+    "list": "show the methods, attacks and data sets",
+}
+_HELP = {"-h", "--help", "--helpfull", "--helpshort"}
+
+
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    sys.exit(run(sys.argv[1:] if argv is None else argv))
+
+
+def main_of(command: str) -> NoReturn:
+    """Runs `python -m launch.<command>`."""
+    main([command, *sys.argv[1:]])
+
+
+def run(argv: Sequence[str]) -> int:
+    """Runs a command line, and returns its exit status."""
+    try:
+        _dispatch(argv)
+    except (InputError, flags.Error, OSError, MemoryError) as error:
+        print(f"robustgraph: {error or 'out of memory'}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("robustgraph: interrupted. An audit resumes when you repeat its command.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(argv: Sequence[str]) -> None:
+    if not argv or argv[0] in (*_HELP, "help"):
+        listed = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+        print(
+            f"Usage: robustgraph COMMAND [--flag=value ...]\n\n{listed}\n\nrobustgraph COMMAND --help lists its flags."
+        )
+        return
+    name, *arguments = argv
+    if name not in COMMANDS:
+        raise unknown_name("command", name, COMMANDS)
+    command, values = importlib.import_module(f"launch.{name}"), flags.FlagValues()
+    command.define_flags(values)
+    if _HELP.intersection(arguments):
+        print(_help(name, command.__doc__ or "", values))
+        return
+    _, *extra = values([name, *arguments])
+    if extra:
+        raise InputError(
+            f"Unexpected argument {extra[0]!r}. Write flags as --name=value, and lists with commas."
+        )
+    if name != "list":
+        _cache_compilations()
+    typed = [part for part in values.read_flags_from_files(arguments) if part != "--overwrite"]
+    if (results := command.run(values, shlex.join(["robustgraph", name, *typed]))) is not None:
+        from launch import tables
+
+        print(tables.as_text(results.content, shutil.get_terminal_size((160, 24)).columns))
+        report = results.folder / "report.html"
+        print(f"\nWrote {results.folder}" + (f". Open {report}" if name == "audit" else ""))
+
+
+def _help(name: str, summary: str, values: flags.FlagValues) -> str:
+    lines = [f"Usage: robustgraph {name} [--flag=value ...]", "", summary.strip(), ""]
+    for flag in (values[flag_name] for flag_name in values):
+        default = (
+            f" (default: {flag.default_unparsed})" if flag.default_unparsed not in (None, False, []) else ""
+        )
+        lines.append(flags.text_wrap(flag.help + default, 110, " " * 24, f"  --{flag.name:20}"))
+    return "\n".join([*lines, f"  --{'flagfile':20}Read more flags from this file, one a line."])
+
+
+def _cache_compilations() -> None:
+    """Turns on JAX's persistent cache, since compiling a small fit takes longer than running it."""
+    import jax
+
+    from robustgraph.data.download import cache_folder
+
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or str(cache_folder() / "compiled")
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)

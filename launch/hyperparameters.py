@@ -1,0 +1,87 @@
+"""Reads and sets the hyperparameters of methods and attacks, which may nest inside one another."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from robustgraph.errors import InputError, unknown_name
+from robustgraph.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+_PLAIN = (bool, int, float, str)
+_OUR_PACKAGES = ("robustgraph", "sfr_jax", "res_jax", "attacks")
+
+
+def as_dict(settings: Settings) -> dict[str, Any]:
+    """Returns every plain hyperparameter, in dictionaries that nest as the settings do."""
+    values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    return {
+        name: as_dict(value) if isinstance(value, Settings) else value
+        for name, value in values.items()
+        if isinstance(value, (Settings, *_PLAIN))
+    }
+
+
+def is_built_in(settings: Any) -> bool:
+    """Says whether the settings hold no code of the user's, so that `as_dict` describes them in full."""
+    if not isinstance(settings, Settings):
+        return isinstance(settings, _PLAIN)
+    values = (getattr(settings, field.name) for field in dataclasses.fields(settings))
+    return type(settings).__module__.split(".")[0] in _OUR_PACKAGES and all(map(is_built_in, values))
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Flattens nested dictionaries into dotted paths, the outermost first."""
+    flat = {prefix + name: value for name, value in values.items() if not isinstance(value, Mapping)}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= flattened(value, f"{prefix}{name}.")
+    return flat
+
+
+def _converted(path: str, value: Any, current: Any) -> Any:
+    """Gives text from the command line the type of the value that it replaces."""
+    if not isinstance(value, str) or isinstance(current, str):
+        return value
+    try:
+        if isinstance(current, bool):
+            return {"true": True, "1": True, "false": False, "0": False}[value.lower()]
+        return type(current)(value)
+    except (KeyError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number"}.get(type(current), "a number")
+        raise InputError(f"{path} must be {wanted}; got {value!r}.") from None
+
+
+def _replaced(settings: Any, path: str, value: Any) -> Any:
+    name, _, rest = path.partition(".")
+    return dataclasses.replace(
+        settings, **{name: _replaced(getattr(settings, name), rest, value) if rest else value}
+    )
+
+
+def updated(settings: S, changes: Mapping[str, Any]) -> S:
+    """Sets hyperparameters. A bare name such as `epochs` reaches into whatever the settings wrap."""
+    current = flattened(as_dict(settings))
+    for name, value in flattened(changes).items():
+        path = next((path for path in current if f".{path}".endswith(f".{name}")), None)
+        if path is None:
+            raise unknown_name("hyperparameter", name, dict.fromkeys(p.split(".")[-1] for p in current))
+        settings = _replaced(settings, path, _converted(name, value, current[path]))
+    return settings
+
+
+def configure(named: Mapping[str, Any], changes: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Applies changes such as {"sfr.finetune_epochs": 10} to the named methods and attacks of one run."""
+    configured = dict(named)
+    for setting, value in (changes or {}).items():
+        owner, _, name = setting.partition(".")
+        if owner not in configured or not name:
+            raise InputError(
+                f"Cannot set {setting!r}. Write NAME.HYPERPARAMETER, with a name that this run uses: "
+                f"{', '.join(configured)}."
+            )
+        try:
+            configured[owner] = updated(configured[owner], {name: value})
+        except InputError as error:
+            raise InputError(f"{owner}: {error}") from None
+    return configured

@@ -1,0 +1,135 @@
+"""The test bench: one clean graph on which attacks are run and methods are scored.
+
+It is the only place where attacks and methods meet, and it has no code for any particular pair of them.
+"""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from attacks import Attack, Knowledge, ShortBudgetWarning, Threat, guess_classes
+from launch.jobs import models
+from robustgraph import Dataset, Graph, Labelled, Labels, Method, Perturbation, evasion, poisoning, progress
+from robustgraph.graph import padded_size
+from robustgraph.layers import Params
+
+Flips = list[Perturbation]
+"""One perturbation for all seeds, or one for each where the attack was aimed at each seed's own model."""
+
+
+class Run(NamedTuple):
+    """A trained model facing a graph, and the scored nodes that it answers for."""
+
+    seed_index: int
+    params: Params
+    graph: Graph
+    scored: np.ndarray
+
+
+@dataclasses.dataclass(eq=False)
+class Bench:
+    """Attributes:
+    nodes: the nodes that attacks aim at and methods are scored on.
+    most_flips: the largest budget, so that all attacked graphs share one shape and one compiled program.
+    """
+
+    dataset: Dataset
+    nodes: np.ndarray
+    seeds: list[int]
+    most_flips: int
+    inductive: bool = False
+    _fitted: dict[Method, list[Params]] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        room = min(self.dataset.num_edges + self.most_flips, self.dataset.num_nodes**2 // 2)
+        return self.dataset.graph(padded_size(room))
+
+    @functools.cached_property
+    def labels(self) -> Labels:
+        return self.dataset.labels()
+
+    @functools.cached_property
+    def truth(self) -> Labelled:
+        return Labelled.select(self.dataset.classes, self.nodes)
+
+    def clean_params(self, method: Method) -> list[Params]:
+        """Returns each seed's parameters from training before any attack."""
+        if method not in self._fitted:
+            seen = self.dataset.without(self.dataset.split.test) if self.inductive else None
+            graph, labels = (self.graph, self.labels) if seen is None else (seen.graph(), seen.labels())
+            self._fitted[method] = models.fit(method, self.seeds, graph, labels)
+        return self._fitted[method]
+
+    def attack(
+        self,
+        attack: Attack,
+        threat: Threat,
+        victim: Method | None = None,
+        seed_index: int = 0,
+        loss: str | None = None,
+        hint: np.ndarray | None = None,
+    ) -> Perturbation:
+        """Runs an attack. Only one that aims at a victim is shown `victim`, as trained from one seed."""
+        if not threat.budget:
+            return self.dataset.perturbation((), () if threat.targeted else None)
+        seed = self.seeds[seed_index]
+        guess_key, key = jax.random.split(models.attack_key(seed))
+        victim = victim if attack.victim_loss else None
+        if threat.knows_test_labels:
+            targets = self.truth
+        elif victim is None:
+            targets = guess_classes(guess_key, self.graph, self.labels, self.truth.nodes)
+        else:
+            predicted = models.classes(victim, self.clean_params(victim)[seed_index], self.graph, seed)
+            targets = Labelled.select(predicted, self.nodes)
+
+        objective = None
+        if victim is not None:
+            # A saturating loss has no gradient left at one confident node.
+            loss = loss or ("margin" if threat.targeted else attack.victim_loss)
+            assert loss is not None
+            if threat.mode == "evasion":
+                objective = evasion(victim, self.clean_params(victim)[seed_index], targets, loss)
+            else:
+                objective = poisoning(victim, self.labels, targets, loss)
+        with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):  # the job's notes say it
+            return attack(key, self.graph, Knowledge(self.labels, targets, objective, hint), threat)[0]
+
+    def runs(self, method: Method, flips: Flips, mode: str) -> Iterator[Run]:
+        """Yields every model and graph behind one cell. Each target of a targeted attack has its own graph."""
+        everyone = list(range(len(self.seeds)))
+        for number, perturbation in enumerate(flips):
+            indices = everyone if len(flips) == 1 else [number]
+            for part, scored in self._parts(perturbation):
+                graph = part.apply(self.graph, self.labels) if len(part) else self.graph
+                if mode == "poisoning" and len(part) and method.traits.uses_edges:
+                    fitted = models.fit(method, [self.seeds[index] for index in indices], graph, self.labels)
+                else:
+                    fitted = [self.clean_params(method)[index] for index in indices]
+                yield from (
+                    Run(index, params, graph, scored) for index, params in zip(indices, fitted, strict=True)
+                )
+
+    def _parts(self, perturbation: Perturbation) -> Iterator[tuple[Perturbation, np.ndarray]]:
+        places = np.arange(len(self.nodes))
+        if perturbation.attacked_nodes is None or not len(perturbation):
+            yield perturbation, places
+            return
+        for place in progress.track(places.tolist(), "scoring targets"):
+            yield perturbation.for_target(self.nodes[place]), places[place : place + 1]
+
+    def score(self, method: Method, runs: Iterator[Run] | list[Run]) -> dict[str, Any]:
+        """Returns each seed's accuracy, and for each scored node how many seeds are right."""
+        correct = np.zeros((len(self.seeds), len(self.nodes)), bool)
+        for index, params, graph, scored in runs:
+            nodes = self.nodes[scored]
+            correct[index, scored] = (
+                models.classes(method, params, graph, self.seeds[index])[nodes] == self.dataset.classes[nodes]
+            )
+        return {"accuracies": correct.mean(axis=1).tolist(), "right": correct.sum(axis=0).tolist()}

@@ -1,0 +1,66 @@
+"""Turns certificates into the curves, columns and file that `certify` and `audit` share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from launch import tables
+from res_jax import Certificates
+from robustgraph import Dataset, Labelled
+from robustgraph.data.csv_files import write_csv
+from robustgraph.files import PathLike
+
+_MOST_RADII = 1000
+
+
+def summary(runs: Sequence[Certificates], test: Labelled) -> dict[str, Any]:
+    """Returns the mean over runs of the certified accuracy at radius 0, 1, ..., and of the no-edge control."""
+
+    def curve(deletions: bool) -> list[float]:
+        top = max((run.deletion_radius if deletions else run.insertion_radius).max() for run in runs)
+        radii = range(min(top + 2, _MOST_RADII))
+        return [float(np.mean([run.accuracy(test, radius, deletions) for run in runs])) for radius in radii]
+
+    nodes, classes, first = np.asarray(test.nodes), np.asarray(test.classes), runs[0]
+    return {
+        "beta": first.beta,
+        "samples": first.samples,
+        "alpha": first.alpha,
+        "insertions": curve(deletions=False),
+        "deletions": curve(deletions=True),
+        "abstained": float(np.mean([run.insertion_radius[nodes] < 0 for run in runs])),
+        "no_edge_accuracy": float(np.mean([run.no_edge_prediction[nodes] == classes for run in runs])),
+    }
+
+
+def columns(summary: dict[str, Any]) -> dict[str, float]:
+    """Returns what a certified method adds to its row."""
+    certified = {f"certified_at_{radius}": tables.certified_at(summary, radius) for radius in tables.RADII}
+    return certified | {"no_edge_accuracy": summary["no_edge_accuracy"]}
+
+
+def notes(name: str, summary: dict[str, Any]) -> list[str]:
+    if summary["beta"] <= 0.5:
+        return [f"At β = {summary['beta']:g} no insertion can be certified. That takes β above 0.5."]
+    if summary["no_edge_accuracy"] >= tables.certified_at(summary, 1):
+        return [
+            f"{name} with no edges at all is immune to every edit, and at least as accurate as its certificates "
+            "at radius 1. On this graph the smoothing does not beat ignoring the edges."
+        ]
+    return []
+
+
+def write(path: PathLike, dataset: Dataset, class_names: Sequence[str], certificates: Certificates) -> None:
+    write_csv(
+        path,
+        {
+            "node": dataset.ids,
+            "prediction": np.array(class_names, object)[certificates.prediction],
+            "samples": np.full(dataset.num_nodes, certificates.samples),
+            "votes_top": certificates.votes_top,
+            "votes_runner_up": certificates.votes_runner_up,
+            "insertion_radius": certificates.insertion_radius,
+            "deletion_radius": certificates.deletion_radius,
+        },
+    )

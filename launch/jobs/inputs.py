@@ -1,0 +1,119 @@
+"""Turns a job's arguments, which may be names or objects, into checked objects."""
+
+import dataclasses
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import robustgraph
+from attacks import Attack, budget_for
+from launch import hyperparameters, registry
+from res_jax import Smoothed
+from robustgraph import Dataset, InputError, Method, Perturbation
+from robustgraph.files import PathLike
+from robustgraph.settings import Settings, check_number
+
+Flips = Perturbation | PathLike | None
+Methods = str | Sequence[str | Method] | Mapping[str, str | Method]
+MAX_SEEDS = 1000
+
+
+class Level(NamedTuple):
+    """One budget. In a targeted attack it is the flips a target."""
+
+    rate: float
+    budget: int
+
+
+def dataset(
+    graph: Dataset | str | None, flips: Flips, data_dir: PathLike | None = None
+) -> tuple[Dataset, int]:
+    """Returns the graph after any `flips`, and how many there were."""
+    if not isinstance(graph, Dataset):
+        graph = robustgraph.load_dataset(graph or "synthetic", data_dir)
+    if flips is None:
+        return graph, 0
+    flips = flips if isinstance(flips, Perturbation) else robustgraph.read_flips(flips, graph)
+    return graph.perturbed(flips).noting(f"{len(flips):,} flips were applied to the graph first."), len(flips)
+
+
+def _named(part: Any, entries: Mapping[str, registry.Entry], build: Any) -> tuple[str, Any]:
+    if isinstance(part, str):
+        return (name := part.strip().lower()), build(name)
+    if not isinstance(part, Settings):
+        raise InputError(
+            f"Expected a name, a Method or an Attack; got a {type(part).__name__}. See from_flax."
+        )
+    same = (name for name, entry in entries.items() if _classes(entry.build()) == _classes(part))
+    return next(same, type(part).__name__.lower()), part
+
+
+def _classes(settings: Settings) -> list[Any]:
+    values = (getattr(settings, field.name) for field in dataclasses.fields(settings))
+    return [type(settings), *(_classes(value) for value in values if isinstance(value, Settings))]
+
+
+def method(chosen: str | Method) -> tuple[str, Method]:
+    if type(chosen) is Smoothed:
+        return registry.SMOOTHED + method(chosen.base)[0], chosen
+    return _named(chosen, registry.METHODS, registry.method)
+
+
+def attack(chosen: str | Attack) -> tuple[str, Attack]:
+    return _named(chosen, registry.ATTACKS, registry.attack)
+
+
+def methods(chosen: Methods) -> dict[str, Method]:
+    if isinstance(chosen, Mapping):
+        pairs = [(name, method(part)[1]) for name, part in chosen.items()]
+    else:
+        pairs = [method(part) for part in (chosen.split(",") if isinstance(chosen, str) else chosen)]
+    if not pairs:
+        raise InputError(f"Name at least one method: {', '.join(registry.METHODS)}.")
+    if len(dict(pairs)) < len(set(pairs)):
+        raise InputError("Two of the methods have one name. Pass a dictionary that names each.")
+    return dict(pairs)
+
+
+def with_beta(chosen: Method, beta: float | None) -> Method:
+    """Sets the noise of a smoothed method. Any other is returned as it is."""
+    if beta is not None:
+        check_number("beta", beta, at_least=0, at_most=1)
+    return (
+        dataclasses.replace(chosen, beta=beta)
+        if beta is not None and isinstance(chosen, Smoothed)
+        else chosen
+    )
+
+
+def seeds(first: int, count: int = 1) -> list[int]:
+    check_number("seeds", count, whole=True, at_least=1, at_most=MAX_SEEDS)
+    check_number("seed", first, whole=True, at_least=0, at_most=2**31 - 1 - MAX_SEEDS)
+    return list(range(first, first + count))
+
+
+def levels(
+    rates: Sequence[float] | None, budgets: Sequence[int] | None, num_edges: int, num_targets: int | None
+) -> list[Level]:
+    """Returns the distinct budgets, rising. Targets share the flips of a rate, with at least one each."""
+    if rates is not None and budgets is not None:
+        raise InputError("Give the budget either as a rate or as a number of flips, not both.")
+    found = [Level(float(rate), budget_for(rate, num_edges)) for rate in rates or ()]
+    if num_targets:
+        found = [Level(rate, max(budget // num_targets, int(rate > 0))) for rate, budget in found]
+    for budget in budgets or ():
+        check_number("budget", budget, whole=True, at_least=0)
+        found.append(Level(budget * (num_targets or 1) / max(num_edges, 1), int(budget)))
+    if not found:
+        raise InputError("Give at least one rate, such as 0.05.")
+    return sorted({level.budget: level for level in sorted(found, reverse=True)}.values())
+
+
+def identity(parts: Mapping[str, Settings]) -> dict[str, Any]:
+    """Describes methods or attacks for a run's settings. The user's code may have changed since any earlier
+    run, so one that holds such code never counts as the same."""
+    return {
+        name: hyperparameters.as_dict(part)
+        | ({} if hyperparameters.is_built_in(part) else {"instance": uuid.uuid4().hex})
+        for name, part in parts.items()
+    }

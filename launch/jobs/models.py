@@ -1,0 +1,150 @@
+"""Fits, runs, saves and restores one model, for the jobs that deal with a single one."""
+
+import contextlib
+from typing import Any
+
+import jax
+import numpy as np
+
+import robustgraph
+from launch import hyperparameters, registry
+from launch.output import array_digest
+from robustgraph import Dataset, Graph, InputError, Labels, Method, SavedModel, progress
+from robustgraph.data.csv_files import write_csv
+from robustgraph.evaluation.seeds import fit_seeds
+from robustgraph.files import PathLike
+from robustgraph.layers import Params
+
+_LARGE = 100_000
+"""From this many edges on, any fit is long enough to report its epochs."""
+_PREDICTION, _ATTACK, _CERTIFICATE = 1, 2, 3
+
+
+def attack_key(seed: int) -> jax.Array:
+    """Training, prediction, attacks and certificates have separate streams. So an attacker never knows the
+    noise on which a smoothed victim is scored, nor the seed from which a poisoned one is retrained."""
+    return _stream(seed, _ATTACK)
+
+
+def certificate_key(seed: int) -> jax.Array:
+    return _stream(seed, _CERTIFICATE)
+
+
+def _stream(seed: int, stream: int) -> jax.Array:
+    # Far from the small numbers that `jax.random.split` folds into a training key.
+    return jax.random.fold_in(jax.random.key(seed), 2**30 + stream)
+
+
+def fit(method: Method, seeds: list[int], graph: Graph, labels: Labels, alone: bool = False) -> list[Params]:
+    """Trains from each seed. A long fit that is `alone`, with no outer loop to show, reports its epochs."""
+    long = len(graph.adjacency.pairs) > _LARGE or (alone and method.traits.slow)
+    with progress.reporting_epochs() if long else contextlib.nullcontext():
+        fitted = fit_seeds(method, seeds, graph, labels)
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(fitted)):
+        raise InputError("Training diverged. Lower the learning rate, or scale the features down.")
+    if not hyperparameters.is_built_in(method):
+        robustgraph.check_edge_weights(method, fitted[0], graph)
+    return fitted
+
+
+def classes(method: Method, params: Params, graph: Graph, seed: int) -> np.ndarray:
+    return np.asarray(method.apply(params, graph, _stream(seed, _PREDICTION))).argmax(axis=1)
+
+
+def feature_notes(dataset: Dataset, methods: dict[str, Method]) -> list[str]:
+    names = [name for name, method in methods.items() if method.traits.needs_features]
+    if dataset.has_features or not names:
+        return []
+    return [f"Warning: the nodes have no features, so these methods lose their point: {', '.join(names)}."]
+
+
+def _training_digest(dataset: Dataset) -> str:
+    seen = np.sort(dataset.ids[np.concatenate([dataset.split.train, dataset.split.val])])
+    return array_digest([np.frombuffer("\0".join(seen).encode(), np.uint8)])
+
+
+def saved(name: str, method: Method, params: Params, dataset: Dataset, seed: int) -> SavedModel:
+    provenance = {"dataset": dataset.name, "seed": seed, "labelled_nodes": _training_digest(dataset)}
+    return SavedModel(
+        name, hyperparameters.as_dict(method), params, dataset.class_names, dataset.columns, provenance
+    )
+
+
+def opened(model: SavedModel | PathLike) -> SavedModel:
+    return model if isinstance(model, SavedModel) else robustgraph.load_model(model)
+
+
+def restored(model: SavedModel, dataset: Dataset, graph: Graph, method: Method | None) -> Method:
+    """Returns the method that runs `model`, once sure that it suits this graph. `method` is a user's own."""
+    if model.columns != dataset.columns:
+        widths = sum(column.width for column in model.columns), graph.num_features
+        names = [
+            ", ".join(column.name for column in columns[:3]) for columns in (model.columns, dataset.columns)
+        ]
+        raise InputError(
+            f"The model was trained on other features: {widths[0]:,} ({names[0]}), where {dataset.name} has "
+            f"{widths[1]:,} ({names[1]}). In Python, read the graph with columns=model.columns."
+        )
+    if method is None:
+        if model.method.removeprefix(registry.SMOOTHED) not in registry.METHODS:
+            raise InputError(
+                f"The model is a {model.method!r}, whose code is not in the file. In Python, pass it as method=."
+            )
+        method = hyperparameters.updated(registry.method(model.method), model.settings)
+    try:
+        logits = jax.eval_shape(method.apply, model.params, graph)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The model's parameters do not fit a {model.method} with its settings.") from error
+    if logits.shape != (graph.num_nodes, len(model.class_names)):
+        raise InputError("The model's parameters do not fit its classes.")
+    if not hyperparameters.is_built_in(method):
+        robustgraph.check_edge_weights(method, model.params, graph)
+    return method
+
+
+def identity(model: SavedModel) -> dict[str, Any]:
+    return {
+        "method": model.method,
+        "settings": model.settings,
+        "params": array_digest(jax.tree.leaves(model.params)),
+    }
+
+
+def split_notes(model: SavedModel, dataset: Dataset) -> list[str]:
+    if not len(dataset.split.test) or model.trained_on.get("labelled_nodes") == _training_digest(dataset):
+        return []
+    return ["Warning: the model was trained on another split, so it may have seen these test nodes' labels."]
+
+
+def true_classes(model: SavedModel, dataset: Dataset) -> np.ndarray:
+    """Returns the test nodes' classes in the model's numbering, with -1 for a class that it lacks."""
+    index = {name: number for number, name in enumerate(model.class_names)}
+    return np.array([index.get(name, -1) for name in dataset.class_names], int)[
+        dataset.classes[dataset.split.test]
+    ]
+
+
+def plain_row(model: SavedModel, dataset: Dataset, predicted: np.ndarray, flips: int) -> dict[str, Any]:
+    """Returns the row of a model that no attack of this run has touched."""
+    correct = predicted[dataset.split.test] == true_classes(model, dataset)
+    return {
+        "dataset": dataset.name,
+        "method": model.method,
+        "attack": "given flips" if flips else "none",
+        "rate": 0.0,
+        "flips": flips,
+        "seeds": 1,
+        "accuracy_mean": float(correct.mean()) if len(correct) else None,
+        "accuracy_std": 0.0 if len(correct) else None,
+        "threat": "none",
+        "targeted": False,
+        "budget": 0,
+    }
+
+
+def class_names(model: SavedModel, predicted: np.ndarray) -> np.ndarray:
+    return np.array(model.class_names, object)[predicted]
+
+
+def write_predictions(path: PathLike, dataset: Dataset, names: np.ndarray) -> None:
+    write_csv(path, {"node": dataset.ids, "prediction": names})

@@ -1,0 +1,34 @@
+"""The `predict` job."""
+
+from launch import terminal
+from launch.jobs import inputs, models
+from launch.output import Out, Output
+from launch.results import Results
+from robustgraph import Dataset, Method, SavedModel
+from robustgraph.files import PathLike
+
+
+@terminal.showing_progress()
+def predict(
+    dataset: Dataset | str | None = None,
+    *,
+    model: SavedModel | PathLike,
+    method: Method | None = None,
+    flips: inputs.Flips = None,
+    out: Out = None,
+    overwrite: bool = False,
+) -> Results:
+    """Classifies every node with a saved model. A model of the user's own also needs its `method`."""
+    model = models.opened(model)
+    dataset, num_flips = inputs.dataset(dataset, flips)
+    graph = dataset.graph()
+    method = models.restored(model, dataset, graph, method)
+    output = Output(
+        out, overwrite, "predict", dataset, {"model": models.identity(model)}, ["predictions.csv"]
+    )
+
+    predicted = models.classes(method, model.params, graph, model.trained_on.get("seed", 0))
+    names = models.class_names(model, predicted)
+    output.write("predictions.csv", lambda path: models.write_predictions(path, dataset, names))
+    row = models.plain_row(model, dataset, predicted, num_flips)
+    return output.finish([row], models.split_notes(model, dataset), predictions=names)

@@ -1,0 +1,89 @@
+"""The threat that a job studies, in the user's terms."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from attacks import Attack, Threat
+from robustgraph import Dataset, InputError
+from robustgraph.settings import check_number
+
+_USUAL_TARGETS = 40
+
+
+@dataclasses.dataclass(frozen=True)
+class Scenario:
+    """What the attacker may do and knows. None leaves a choice to the attack, which follows its paper.
+
+    Attributes:
+      mode: "evasion" or "poisoning".
+      targets: ids of test nodes to attack one at a time. A budget is then the flips a target.
+      num_targets: the same for this many test nodes drawn at random.
+      node_budget: the most flips that may touch one node.
+      changes: "both", "add" or "remove".
+      protected: ids of nodes that no flip may touch.
+      inductive: train on the graph without its test nodes, and attack the whole graph by evasion.
+      loss: what an attack aimed at a victim maximises: a key of `robustgraph.objectives.LOSSES`.
+    """
+
+    mode: str | None = None
+    targets: Sequence[str | int] | None = None
+    num_targets: int | None = None
+    node_budget: int | None = None
+    changes: str = "both"
+    protected: Sequence[str | int] = ()
+    knows_test_labels: bool | None = None
+    inductive: bool = False
+    loss: str | None = None
+
+    def threat(self, attack: Attack, dataset: Dataset) -> Threat:
+        """Returns the checked threat for `attack`, with a budget of 0."""
+        if self.inductive and self.mode == "poisoning":
+            raise InputError(
+                "An inductive split is attacked by evasion: its test nodes are absent in training."
+            )
+        chosen = {
+            "mode": "evasion" if self.inductive else self.mode,
+            "targeted": None if self.targets is None and self.num_targets is None else True,
+            "knows_test_labels": self.knows_test_labels,
+        }
+        threat = attack.threat(
+            0,
+            node_budget=self.node_budget,
+            changes=self.changes,
+            protected=tuple(_indices(dataset, self.protected, "protected node")),
+            **{name: value for name, value in chosen.items() if value is not None},
+        )
+        attack.check(threat)
+        return threat
+
+    def scored_nodes(self, threat: Threat, dataset: Dataset, seed: int) -> np.ndarray:
+        """Returns the nodes that the attack aims at and is scored on: the targets, or else all test nodes."""
+        test = dataset.split.test
+        if not len(test):
+            raise InputError(f"{dataset.name} has no test nodes to score. Mark some labelled nodes as test.")
+        if not threat.targeted:
+            return test
+        if self.targets is None:
+            count = min(_USUAL_TARGETS, len(test)) if self.num_targets is None else self.num_targets
+            check_number("num_targets", count, whole=True, at_least=1, at_most=len(test))
+            return np.sort(np.random.default_rng(seed).choice(test, count, replace=False))
+        if self.num_targets is not None or not self.targets:
+            raise InputError("Give either a list of targets or their number.")
+        nodes = _indices(dataset, self.targets, "target")
+        if len(outside := np.setdiff1d(nodes, test)):
+            raise InputError(
+                f"Target {dataset.ids[outside[0]]!r} is not a test node, so it cannot be scored."
+            )
+        return nodes
+
+    def describe(self, threat: Threat) -> str:
+        return threat.describe() + (", inductive" if self.inductive else "")
+
+
+def _indices(dataset: Dataset, ids: Sequence[str | int], kind: str) -> np.ndarray:
+    index = {name: node for node, name in enumerate(dataset.ids)} if len(ids) else {}
+    if missing := [name for name in map(str, ids) if name not in index]:
+        raise InputError(f"The {kind} {missing[0]!r} is not a node of {dataset.name}.")
+    return np.unique(np.array([index[str(name)] for name in ids], np.int64))

@@ -1,0 +1,67 @@
+"""Refuses work that cannot fit in memory, before it starts."""
+
+import os
+from collections.abc import Mapping
+
+import jax
+import psutil
+
+from attacks import Attack
+from launch import hyperparameters, registry
+from robustgraph import Dataset, InputError, Method
+
+_GIB = 2**30
+
+
+def available_memory() -> float:
+    """Returns the bytes of the device, or what ROBUSTGRAPH_MEMORY_GB says."""
+    if stated := os.environ.get("ROBUSTGRAPH_MEMORY_GB"):
+        try:
+            return float(stated) * _GIB
+        except ValueError:
+            raise InputError(f"ROBUSTGRAPH_MEMORY_GB must be a number; got {stated!r}.") from None
+    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit") or psutil.virtual_memory().total
+
+
+def method_memory(method: Method, dataset: Dataset) -> int:
+    """Estimates a fit's bytes: about 16 activations a node, 8 copies of the weights, the indexed graph."""
+    settings = hyperparameters.flattened(hyperparameters.as_dict(method))
+    widths = [value for path, value in settings.items() if path.split(".")[-1] in ("hidden", "width")]
+    width, num_features = max(16, dataset.num_classes, *widths), dataset.features.shape[1]
+    # `size` counts only the stored entries of a sparse matrix. A user's model gets dense features.
+    sparse = hyperparameters.is_built_in(method) or settings.get("sparse_features")
+    stored = min(24 * dataset.features.size, 4 * dataset.num_nodes * num_features)
+    features = stored if sparse else 4 * dataset.num_nodes * num_features
+    return 4 * width * (16 * dataset.num_nodes + 8 * num_features) + 120 * dataset.num_edges + features
+
+
+def attack_memory(attack: Attack, dataset: Dataset) -> int:
+    return attack.memory(
+        dataset.num_nodes, dataset.num_edges, dataset.features.shape[1], len(dataset.split.train)
+    )
+
+
+def fits(attack: Attack, dataset: Dataset) -> bool:
+    return attack_memory(attack, dataset) <= available_memory()
+
+
+def check_memory(dataset: Dataset, work: Mapping[str, Method | Attack]) -> None:
+    """Raises with the estimate, and with the methods or attacks that would fit."""
+    available = available_memory()
+
+    def needs(part: Method | Attack) -> int:
+        return attack_memory(part, dataset) if isinstance(part, Attack) else method_memory(part, dataset)
+
+    for name, part in work.items():
+        if needs(part) > available:
+            entries = registry.ATTACKS if isinstance(part, Attack) else registry.METHODS
+            fitting = [other for other, entry in entries.items() if needs(entry.build()) <= available]
+            advice = (
+                f"With their defaults these would fit: {', '.join(fitting)}."
+                if fitting
+                else "Use a smaller graph."
+            )
+            raise InputError(
+                f"{name} needs about {needs(part) / _GIB:,.1f} GiB on {dataset.num_nodes:,} nodes and "
+                f"{dataset.num_edges:,} edges, but there are {available / _GIB:,.1f} GiB. {advice}"
+            )

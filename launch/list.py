@@ -1,0 +1,35 @@
+"""Shows the names that the other commands accept."""
+
+import json
+
+from absl import flags
+
+from launch import cli, registry
+from launch.shared_flags import Values
+from robustgraph.data.catalog import DATASETS
+
+
+def define_flags(values: Values) -> None:
+    flags.DEFINE_bool("json", False, "Print the names as JSON.", values)
+
+
+def run(values: Values, command_line: str) -> None:
+    kinds = {
+        "methods": {name: entry.summary for name, entry in registry.METHODS.items()},
+        "attacks": {name: entry.summary for name, entry in registry.ATTACKS.items()},
+        "datasets": DATASETS,
+        "tables": {},
+    }
+    if values.json:
+        print(json.dumps({kind: list(names) for kind, names in kinds.items()}))
+        return
+    for kind, names in kinds.items():
+        if names:
+            print(f"{kind}:", *(f"  {name:20}{summary}" for name, summary in names.items()), "", sep="\n")
+    print(
+        f"{registry.SMOOTHED}NAME smooths any method. audit --attack=adaptive finds the worst case over the attacks."
+    )
+
+
+if __name__ == "__main__":
+    cli.main_of("list")

@@ -1,0 +1,166 @@
+"""A run's output folder. It resumes the same run, and refuses to mix with any other."""
+
+import hashlib
+import json
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import scipy.sparse
+
+from launch import results
+from robustgraph import Dataset, InputError, Perturbation, read_flips, write_flips
+from robustgraph.data.csv_files import write_csv
+from robustgraph.files import PathLike, write_text
+
+
+class Invocation(NamedTuple):
+    """A job's `out` when a command runs it. Without a folder, one under `results/` is named after the run."""
+
+    folder: str | None
+    command_line: str
+
+
+Out = PathLike | Invocation | None
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def array_digest(arrays: Sequence[Any]) -> str:
+    hasher = hashlib.sha256()
+    for array in arrays:
+        hasher.update(np.ascontiguousarray(array).tobytes())
+    return hasher.hexdigest()[:12]
+
+
+def dataset_digest(dataset: Dataset) -> str:
+    features = dataset.features
+    stored = (
+        (features.data, features.indices, features.indptr) if scipy.sparse.issparse(features) else [features]
+    )
+    ids = None if dataset.node_ids is None else dataset.ids.tolist()
+    return digest(
+        [array_digest([*stored, dataset.pairs, dataset.classes, *dataset.split]), ids, dataset.class_names]
+    )
+
+
+def file_name(text: str) -> str:
+    """Makes text safe as a file's name, and keeps different texts apart."""
+    safe = re.sub(r"[^A-Za-z0-9_.-]", "_", text)[:80]
+    return safe if safe == text else f"{safe}-{digest(text)[:6]}"
+
+
+class Output:
+    """Where a job's files go. Without a folder nothing is written, and nothing resumes."""
+
+    def __init__(
+        self,
+        out: Out,
+        overwrite: bool,
+        command: str,
+        dataset: Dataset,
+        settings: dict[str, Any],
+        files: Sequence[str],
+    ) -> None:
+        """Claims the folder. `files` are glob patterns for what the job writes beside its results."""
+        self.command, self.dataset = command, dataset
+        self.settings = json.loads(json.dumps(settings, default=lambda value: np.asarray(value).tolist()))
+        self.command_line = out.command_line if isinstance(out, Invocation) else None
+        self.resumed = 0
+        run = {
+            "command": command,
+            "graph": dataset_digest(dataset),
+            "version": results.versions()["robustgraph"],
+        }
+        run |= self.settings
+        if isinstance(out, Invocation):
+            out = out.folder or Path("results", f"{command}-{file_name(dataset.name)}-{digest(run)[:6]}")
+        self.folder = None if out is None else Path(out)
+        if self.folder is not None:
+            try:
+                _claim(self.folder, run, ["results.json", "results.csv", *files], overwrite)
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write to {self.folder}: {error.strerror}. Choose another --out."
+                ) from error
+
+    def write(self, name: str, writer: Callable[[Path], None]) -> None:
+        if self.folder is not None:
+            writer(self.folder / name)
+
+    def cell(self, name: Sequence[Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """Returns a finished cell of this run, or computes and stores it."""
+        if self.folder is None:
+            return compute()
+        path = self.folder / "cells" / f"{digest(name)}.json"
+        if (stored := _read_json(path)) is not None:
+            self.resumed += 1
+            return stored
+        write_text(path, json.dumps(cell := compute()))
+        return cell
+
+    def flips(self, name: str, dataset: Dataset, compute: Callable[[], Perturbation]) -> Perturbation:
+        """Returns a finished attack of this run, or runs and stores it."""
+        if self.folder is None:
+            return compute()
+        path = self.folder / "flips" / f"{file_name(name)}.csv"
+        if path.exists():
+            return read_flips(path, dataset)
+        write_flips(path, dataset, perturbation := compute())
+        return perturbation
+
+    def finish(
+        self,
+        rows: list[dict[str, Any]],
+        notes: Sequence[str] = (),
+        sections: dict[str, Any] | None = None,
+        **objects: Any,
+    ) -> results.Results:
+        """Writes `results.json` and `results.csv`. `objects` go into the `Results` alone."""
+        content = {
+            "format_version": results.FORMAT_VERSION,
+            "command": self.command,
+            "command_line": self.command_line,
+            "rows": rows,
+            "notes": list(dict.fromkeys([*self.dataset.notes, *notes])),
+            "dataset": results.describe_dataset(self.dataset),
+            **(sections or {}),
+            "settings": self.settings,
+            "versions": results.versions(),
+            "device": f"{jax.default_backend()}: {jax.devices()[0].device_kind}",
+        }
+        columns = {name: [row.get(name) for row in rows] for row in rows for name in row}
+        self.write("results.csv", lambda path: write_csv(path, columns))
+        self.write("results.json", lambda path: write_text(path, json.dumps(content, indent=1) + "\n"))
+        return results.Results(content, self.folder, **objects)
+
+
+def _read_json(path: Path) -> Any:
+    """Returns None for a file that is missing or damaged."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _claim(folder: Path, run: dict[str, Any], files: Sequence[str], overwrite: bool) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
+    earlier = _read_json(folder / "run.json")
+    if earlier == run and not overwrite:
+        return
+    found = [path for pattern in files for path in folder.glob(pattern)]
+    if not overwrite and (found or (earlier and earlier.get("command") != run["command"])):
+        differing = [name for name in run if earlier and earlier.get(name) != run[name]]
+        differing = ["command"] if "command" in differing else differing
+        whose = f"a run that differs in {', '.join(differing)}" if differing else "another run"
+        raise InputError(f"{folder} holds the results of {whose}. Choose another --out, or pass --overwrite.")
+    for path in found:
+        path.unlink()
+    write_text(folder / "run.json", json.dumps(run, indent=1) + "\n")

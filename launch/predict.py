@@ -1,0 +1,28 @@
+"""Classifies the nodes of a graph with a saved model that has the same features. Writes predictions.csv."""
+
+from typing import Any
+
+from absl import flags
+
+import robustgraph
+from launch import cli, shared_flags
+from launch.shared_flags import Values
+from robustgraph.errors import InputError
+
+
+def define_flags(values: Values) -> None:
+    flags.DEFINE_string("model", None, "The model.safetensors that train wrote.", values)
+    shared_flags.define_graph_and_output(values)
+
+
+def run(values: Values, command_line: str) -> Any:
+    if values.model is None:
+        raise InputError("predict needs --model, the model.safetensors that train wrote.")
+    from launch.jobs.predict import predict
+
+    model = robustgraph.load_model(values.model)
+    return predict(model=model, **shared_flags.graph_and_output(values, command_line, model.columns))
+
+
+if __name__ == "__main__":
+    cli.main_of("predict")

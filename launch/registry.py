@@ -1,0 +1,68 @@
+"""The names of the methods and attacks. Listing them imports nothing heavy, since the packages load lazily."""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+import attacks
+import res_jax
+import robustgraph
+import sfr_jax
+from robustgraph.errors import unknown_name
+
+T = TypeVar("T")
+SMOOTHED = "smoothed-"
+"""In front of any method's name, this smooths it at test time."""
+AUDITED = ("gcn", "mlp", "sfr", "res-grace")
+"""The methods of an audit that names none."""
+
+
+class Entry(NamedTuple, Generic[T]):
+    summary: str
+    build: Callable[[], T]
+
+
+METHODS: dict[str, Entry["robustgraph.Method"]] = {
+    "gcn": Entry("the undefended two-layer GCN", lambda: robustgraph.GCN()),
+    "mlp": Entry("ignores the edges: the floor for any defence", lambda: sfr_jax.MLP()),
+    "sfr": Entry("SFR-GNN: pre-trains on features, fine-tunes briefly on the graph", lambda: sfr_jax.SFR()),
+    "gcn-jaccard": Entry("a GCN on the edges whose ends share features", lambda: sfr_jax.GCNJaccard()),
+    "grace": Entry("contrastive embeddings with a linear probe", lambda: res_jax.Grace()),
+    "res-grace": Entry(
+        "GRACE with randomized edge-drop smoothing, which certifies",
+        lambda: res_jax.RES(res_jax.Grace(epochs=500, learning_rate=1e-3, hidden=128)),
+    ),
+}
+
+ATTACKS: dict[str, Entry["attacks.Attack"]] = {
+    "mettack": Entry("poisoning by the exact meta-gradient of a linear GCN", lambda: attacks.Mettack()),
+    "meta-train": Entry("Mettack on the training nodes' loss", lambda: attacks.Mettack(train_share=1.0)),
+    "mettack-approx": Entry(
+        "A-Meta, the weaker approximation of Mettack", lambda: attacks.ApproximateMettack()
+    ),
+    "grad": Entry("Mettack with GraD's loss", lambda: attacks.GraD()),
+    "meta-pgd": Entry("poisoning through the victim's own training", lambda: attacks.MetaPGD()),
+    "pgd": Entry("evasion by projected gradient ascent on all pairs", lambda: attacks.PGD()),
+    "prbcd": Entry("PGD on a sampled block of pairs, for large graphs", lambda: attacks.PRBCD()),
+    "grbcd": Entry("greedy evasion on sampled blocks of pairs", lambda: attacks.GRBCD()),
+    "nettack": Entry("the best flips at one target node at a time", lambda: attacks.Nettack()),
+    "clga": Entry("poisoning without labels; retrains for each flip", lambda: attacks.CLGA(res_jax.Grace())),
+    "clga-fast": Entry(
+        "CLGA with warm starts and several flips a round", lambda: attacks.FastCLGA(res_jax.Grace())
+    ),
+    "dice": Entry("random deletions within classes and insertions between them", lambda: attacks.Dice()),
+    "random": Entry("uniformly random flips", lambda: attacks.Random()),
+}
+
+
+def method(name: str) -> "robustgraph.Method":
+    plain = name.removeprefix(SMOOTHED)
+    if plain not in METHODS:
+        raise unknown_name("method", name, METHODS)
+    built = METHODS[plain].build()
+    return built if plain == name or isinstance(built, res_jax.Smoothed) else res_jax.Smoothed(built)
+
+
+def attack(name: str) -> "attacks.Attack":
+    if name not in ATTACKS:
+        raise unknown_name("attack", name, ATTACKS)
+    return ATTACKS[name].build()

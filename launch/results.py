@@ -1,0 +1,83 @@
+"""What a job returns, and the `results.json` that holds it."""
+
+import dataclasses
+import json
+import platform
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from launch import tables
+from robustgraph.errors import InputError
+from robustgraph.files import PathLike
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from res_jax import Certificates
+    from robustgraph import Dataset, Perturbation, SavedModel
+
+FORMAT_VERSION = 1
+
+
+def versions() -> dict[str, str]:
+    packages = ("robustgraph", "jax", "jaxlib", "optax", "numpy")
+    return {name: metadata.version(name) for name in packages} | {"python": platform.python_version()}
+
+
+def describe_dataset(dataset: "Dataset") -> dict[str, Any]:
+    return {
+        "name": dataset.name,
+        "nodes": dataset.num_nodes,
+        "edges": dataset.num_edges,
+        "features": dataset.features.shape[1] if dataset.has_features else 0,
+        "classes": dataset.num_classes,
+    } | {name: len(part) for name, part in dataset.split._asdict().items()}
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """The outcome of one job. It prints as a table, and shows as a page in a notebook.
+
+    Attributes:
+      content: everything in `results.json`.
+      folder: where the files were written, if anywhere.
+      model: from `train`.
+      predictions: each node's class name, from `train`, `predict` and `certify`.
+      perturbation: from `attack`.
+      certificates: from `certify`.
+    """
+
+    content: dict[str, Any]
+    folder: Path | None = None
+    model: "SavedModel | None" = None
+    predictions: "np.ndarray | None" = None
+    perturbation: "Perturbation | None" = None
+    certificates: "Certificates | None" = None
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return self.content["rows"]
+
+    def __repr__(self) -> str:
+        return tables.as_text(self.content)
+
+    def _repr_html_(self) -> str:
+        from launch import report
+
+        return report.for_notebook(self.content)
+
+
+def load_results(path: PathLike) -> Results:
+    """Opens a `results.json`, or the one in a folder."""
+    file = Path(path) / "results.json" if Path(path).is_dir() else Path(path)
+    try:
+        content = json.loads(file.read_bytes())
+        version, _ = int(content["format_version"]), content["rows"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is missing, damaged or not a file of results.") from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{file} has format version {version}, which is newer than this robustgraph. Upgrade."
+        )
+    return Results(content, file.parent)

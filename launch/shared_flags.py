@@ -1,0 +1,124 @@
+"""The flags that several commands share, and the job arguments that they become."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from absl import flags
+
+import robustgraph
+from robustgraph.errors import InputError
+
+T = TypeVar("T")
+Values = flags.FlagValues
+
+
+def define_graph_and_output(values: Values) -> None:
+    flags.DEFINE_string(
+        "dataset", None, "A named data set. Without a graph, a generated one is used.", values
+    )
+    flags.DEFINE_string(
+        "edges", None, "Your edges: CSV, TSV, an edge list, Parquet, xlsx, GraphML or npz.", values
+    )
+    flags.DEFINE_string(
+        "nodes", None, "Your nodes: a table of id, label, optionally split, and features.", values
+    )
+    flags.DEFINE_string("flips", None, "A flips.csv to apply before anything else.", values)
+    flags.DEFINE_string("encoding", "utf-8", "The encoding of your text files.", values)
+    flags.DEFINE_integer(
+        "split_seed", 0, "The seed of the split, if your nodes have none.", 0, flag_values=values
+    )
+    flags.DEFINE_string(
+        "data_dir", None, "A folder to look in before downloading; also ROBUSTGRAPH_DATA.", values
+    )
+    flags.DEFINE_string("out", None, "The output folder. By default a new one under results/.", values)
+    flags.DEFINE_bool("overwrite", False, "Replace an earlier run's results in --out.", values)
+
+
+def define_training(values: Values) -> None:
+    flags.DEFINE_integer("seed", 0, "The first seed.", flag_values=values)
+    flags.DEFINE_multi_string(
+        "set", [], "A hyperparameter, such as sfr.finetune_epochs=10. May repeat.", values
+    )
+
+
+def define_threat(values: Values) -> None:
+    flags.DEFINE_enum("mode", None, ["evasion", "poisoning"], "By default the attack's usual one.", values)
+    flags.DEFINE_list(
+        "targets", None, "Attack these test nodes one at a time. Budgets are then a target.", values
+    )
+    flags.DEFINE_integer(
+        "num_targets", None, "Attack this many random test nodes one at a time.", flag_values=values
+    )
+    flags.DEFINE_integer("node_budget", None, "The most flips that may touch one node.", flag_values=values)
+    flags.DEFINE_enum("changes", "both", ["both", "add", "remove"], "The kinds of flip allowed.", values)
+    flags.DEFINE_list("protected", [], "Nodes that no flip may touch.", values)
+    flags.DEFINE_bool(
+        "knows_test_labels", None, "Whether the attacker does. By default as in its paper.", values
+    )
+    flags.DEFINE_bool("inductive", False, "Train without the test nodes, and attack by evasion.", values)
+    flags.DEFINE_string("loss", None, "The loss of an attack aimed at a victim, such as tanh-margin.", values)
+
+
+def define_certification(values: Values) -> None:
+    flags.DEFINE_float(
+        "beta", None, "The chance of dropping an edge. By default 0.9, or the model's.", flag_values=values
+    )
+    flags.DEFINE_integer("samples", 200, "Noisy graphs behind each certificate.", flag_values=values)
+    flags.DEFINE_float("alpha", 0.001, "The chance that a certificate is wrong.", flag_values=values)
+
+
+def numbers(name: str, texts: Sequence[str] | None, kind: Callable[[str], T]) -> list[T] | None:
+    try:
+        return None if texts is None else [kind(text) for text in texts]
+    except ValueError:
+        example = "0,5,10" if kind is int else "0,0.05,0.1"
+        raise InputError(
+            f"--{name} takes numbers such as {example}; got {','.join(texts or ())!r}."
+        ) from None
+
+
+def graph_and_output(values: Values, command_line: str, columns: Any = None) -> dict[str, Any]:
+    """Returns a job's `dataset`, `flips`, `out` and `overwrite`. `columns` are those of a saved model."""
+    from launch.output import Invocation
+
+    if values.dataset is not None and values.edges is not None:
+        raise InputError("Give either --dataset or --edges, not both.")
+    if values.nodes is not None and values.edges is None:
+        raise InputError("--nodes needs --edges.")
+    if values.edges is not None:
+        dataset = robustgraph.read_dataset(
+            values.edges,
+            values.nodes,
+            encoding=values.encoding,
+            split_seed=values.split_seed,
+            columns=columns,
+        )
+    else:
+        dataset = robustgraph.load_dataset(
+            "synthetic" if values.dataset is None else values.dataset.lower(), values.data_dir
+        )
+    flips = (
+        None
+        if values.flips is None
+        else robustgraph.read_flips(values.flips, dataset, encoding=values.encoding)
+    )
+    return {
+        "dataset": dataset,
+        "flips": flips,
+        "out": Invocation(values.out, command_line),
+        "overwrite": values.overwrite,
+    }
+
+
+def training(values: Values) -> dict[str, Any]:
+    """Returns a job's `seed` and `settings`."""
+    assignments = [part.partition("=") for text in values.set for part in text.split(",")]
+    if bad := [name for name, equals, _ in assignments if not equals]:
+        raise InputError(f"--set takes NAME.HYPERPARAMETER=VALUE, such as gcn.hidden=32; got {bad[0]!r}.")
+    return {"seed": values.seed, "settings": {name.strip(): value.strip() for name, _, value in assignments}}
+
+
+def scenario(values: Values) -> Any:
+    from launch.jobs.scenario import Scenario
+
+    return Scenario(**{name: values[name].value for name in Scenario.__dataclass_fields__})

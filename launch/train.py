@@ -1,0 +1,28 @@
+"""Trains one method. Writes model.safetensors, predictions.csv and the results."""
+
+from typing import Any
+
+from absl import flags
+
+from launch import cli, shared_flags
+from launch.shared_flags import Values
+
+
+def define_flags(values: Values) -> None:
+    flags.DEFINE_string("method", "sfr", "The method to train.", values)
+    shared_flags.define_graph_and_output(values)
+    shared_flags.define_training(values)
+
+
+def run(values: Values, command_line: str) -> Any:
+    from launch.jobs.train import train
+
+    return train(
+        method=values.method,
+        **shared_flags.training(values),
+        **shared_flags.graph_and_output(values, command_line),
+    )
+
+
+if __name__ == "__main__":
+    cli.main_of("train")
