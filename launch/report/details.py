@@ -1,0 +1,143 @@
+"""The report's own tables: every attack that was tried, what the attacker did, and whom it hurt first."""
+
+from typing import NamedTuple
+
+from launch import tables
+from launch.report import wording
+from launch.report.curves import Curves, Row
+from launch.report.verdict import hardest_hit
+from launch.tables import Content, Table
+
+
+class Panel(NamedTuple):
+    """Tables that fold away under a title."""
+
+    title: str
+    tables: list[Table]
+    unfolded: bool
+
+
+class Anatomy(NamedTuple):
+    """What the attacker did under one threat."""
+
+    summary: str
+    overview: Table
+    panels: list[Panel]
+
+
+def by_method(table: Table) -> Table:
+    """Turns an accuracy table to have a row a method, so that many methods still fit on a page."""
+    (_, *budgets), *rows = map(list, zip(table.header, *table.rows, strict=True))
+    return Table(table.title, ["method", *budgets], rows)
+
+
+def trials(content: Content, curves: Curves) -> Table | None:
+    rows = [
+        [
+            trial["method"],
+            trial["attack"],
+            "yes" if trial["direct"] else "no",
+            tables.level(trial | {"targeted": False}),
+            tables.percent(trial["accuracy_mean"]),
+        ]
+        for trial in content.get("trials", [])
+        if trial["mode"] == curves.first["mode"]
+    ]
+    header = ["method", "attack", "aimed at it", "budget (flips)", "accuracy (%)"]
+    return Table("", header, rows) if rows else None
+
+
+def anatomy(content: Content, curves: Curves) -> Anatomy | None:
+    """Returns None if nothing was flipped."""
+    entries = [e for e in content.get("attacks", []) if e["threat"] == curves.threat and e["flips"]]
+    if not entries:
+        return None
+    largest = {entry["victim"]: entry for entry in sorted(entries, key=lambda entry: entry["budget"])}
+    featured = largest.get(hardest_hit(curves)) or next(iter(largest.values()))
+    aimed = None not in largest
+    edges = content["dataset"]["edges"]
+    header = ["budget (flips)", "inserted", "deleted", "insertions between classes (%)"]
+    header += ["deletions within a class (%)", "flips at training nodes (%)", "clean edges at them (%)"]
+    rows = [
+        ([entry["victim"] + (f"\n{entry['attack']}" if curves.adaptive else "")] if aimed else [])
+        + [
+            tables.level(entry),
+            f"{entry['insertions']:,}",
+            f"{entry['deletions']:,}",
+            _percent(entry["insertions_between_classes"], entry["insertions"]),
+            _percent(entry["deletions_within_a_class"], entry["deletions"]),
+            _percent(entry["touching_train"], entry["flips"]),
+            _percent(entry["clean_edges_touching_train"], edges),
+        ]
+        for entry in entries
+    ]
+    overview = Table("The flips at each budget", ["victim", *header] if aimed else header, rows)
+    panels = [
+        Panel(
+            f"Classes and nodes{_against(entry)}, with {wording.budget(entry)}",
+            [table for table in (_class_pairs(entry), _busiest(entry)) if table.rows],
+            entry is featured,
+        )
+        for entry in sorted(largest.values(), key=lambda entry: entry is not featured)
+    ]
+    return Anatomy(_summary(featured, edges), overview, panels)
+
+
+def exposed(content: Content, curves: Curves) -> list[Panel]:
+    """Returns a panel for each method that lost a node, the hardest hit first."""
+    worst = hardest_hit(curves)
+    entries = [e for e in content.get("exposed", []) if e["threat"] == curves.threat and e["nodes"]]
+    panels = []
+    for entry in sorted(entries, key=lambda entry: entry["method"] != worst):
+        levels = {row["rate"]: tables.level(row) for row in curves.by_method[entry["method"]]}
+        rows = [
+            [
+                node["node"],
+                _label(node),
+                f"{node['degree']:,}",
+                f"{node['flips']:,}",
+                levels[node["lost_at_rate"]],
+            ]
+            for node in entry["nodes"]
+        ]
+        table = Table("", ["node", "class", "degree", "flips at it", "lost at"], rows)
+        panels.append(Panel(f"The nodes that {entry['method']} loses first", [table], not panels))
+    return panels
+
+
+def _percent(part: int, whole: int) -> str:
+    return tables.percent(part / whole if whole else None)
+
+
+def _against(entry: Row) -> str:
+    return "" if entry["victim"] is None else f" against {entry['victim']}"
+
+
+def _label(node: Row) -> str:
+    return "(unlabelled)" if node["label"] is None else node["label"]
+
+
+def _summary(entry: Row, edges: int) -> str:
+    clean = f", against {_percent(entry['clean_edges_touching_train'], edges)}% of the clean edges"
+    return (
+        f"With {wording.budget(entry)}{_against(entry)}, the attacker inserted "
+        f"{wording.counted(entry['insertions'], 'edge')} and deleted {entry['deletions']:,}. "
+        f"Of these flips, {_percent(entry['touching_train'], entry['flips'])}% touch a training node"
+        f"{clean if edges else ''}."
+    )
+
+
+def _class_pairs(entry: Row) -> Table:
+    rows = [
+        [*pair["classes"], "inserted" if pair["change"] == "add" else "deleted", f"{pair['flips']:,}"]
+        for pair in entry["class_pairs"]
+    ]
+    return Table("The classes flipped most", ["class", "other class", "change", "flips"], rows)
+
+
+def _busiest(entry: Row) -> Table:
+    rows = [
+        [node["node"], _label(node), node["split"] or "none", f"{node['degree']:,}", f"{node['flips']:,}"]
+        for node in entry["busiest_nodes"]
+    ]
+    return Table("The nodes flipped most", ["node", "class", "split", "degree", "flips"], rows)

@@ -1,0 +1,106 @@
+"""Fills the templates, and writes the report's files."""
+
+import base64
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from launch import tables
+from launch.report import curves, details, plots, repeat, verdict, wording
+from launch.tables import Content, Table
+from robustgraph.files import replacing, write_text
+
+_NAME_COLUMNS = {"method", "victim", "node", "class", "other class"}
+_FIGURE = re.compile(r"\d.*|clean|n/a|")
+
+
+def write(content: Content, folder: Path) -> None:
+    """Writes `report.html` and the files under `plots/`, from what an audit's `results.json` holds."""
+    context = _audit(content)
+    for plot in [*(threat["plot"] for threat in context["threats"]), *context["certificate_plots"]]:
+        for suffix in ("png", "svg"):
+            with replacing(folder / "plots" / f"{plot.name}.{suffix}") as temporary:
+                temporary.write_bytes(plot.encoded(suffix))
+    write_text(folder / "report.html", _render("report.html", context))
+
+
+def for_notebook(content: Content) -> str:
+    """Returns any command's results as HTML whose styles reach nothing outside it."""
+    if content["command"] == "audit":
+        return _render("notebook.html", _audit(content))
+    return _render("notebook.html", _shared(content) | {"tables": tables.all_tables(content)})
+
+
+def _shared(content: Content) -> dict[str, Any]:
+    return {
+        "content": content,
+        "dataset_line": tables.dataset_line(content),
+        "warnings": [note for note in content["notes"] if note.startswith("Warning")],
+        "notes": [note for note in content["notes"] if not note.startswith("Warning")],
+        "certificate_plots": plots.certificate_plots(content),
+    }
+
+
+def _audit(content: Content) -> dict[str, Any]:
+    threats = [
+        {
+            "curves": found,
+            "explained": wording.threat(found),
+            "plot": plot,
+            "table": details.by_method(table),
+            "trials": details.trials(content, found),
+            "anatomy": details.anatomy(content, found),
+            "exposed": details.exposed(content, found),
+        }
+        for found, plot, table in zip(
+            curves.by_threat(content),
+            plots.accuracy_plots(content),
+            tables.accuracy_tables(content),
+            strict=True,
+        )
+    ]
+    shared = _shared(content)
+    return shared | {
+        "verdict": verdict.verdict(content),
+        "notes": [note for note in shared["notes"] if not verdict.is_synthetic_note(note)],
+        "threats": threats,
+        "certificate_tables": tables.certificate_tables(content),
+        "command": content["command_line"] or repeat.python_call(content),
+    }
+
+
+def _data_url(plot: plots.Plot) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(plot.encoded("svg")).decode()
+
+
+def _column_kinds(table: Table) -> list[str]:
+    """Returns each column's CSS class. An id is a name even if it looks like a figure."""
+
+    def kind(index: int, title: str) -> str:
+        if title in _NAME_COLUMNS:
+            return "rg-name"
+        figures = index and all(_FIGURE.fullmatch(row[index].partition("\n")[0]) for row in table.rows)
+        return "rg-figure" if figures else "rg-word"
+
+    return [kind(index, title) for index, title in enumerate(table.header)]
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("launch.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(data_url=_data_url, column_kinds=_column_kinds)
+    return environment
+
+
+def _render(template: str, context: dict[str, Any]) -> str:
+    # A file name that is not UTF-8 arrives with lone surrogates, which could not be written.
+    return _environment().get_template(template).render(context).encode(errors="replace").decode()

@@ -1,0 +1,248 @@
+"""An audit's findings in plain words. Each sentence claims no more than the numbers behind it show."""
+
+import math
+from typing import NamedTuple
+
+from launch import tables
+from launch.report import wording
+from launch.report.curves import MLP, Curves, Row, by_threat, first_certificates
+from launch.report.wording import gap, listed, share
+from launch.tables import Content
+
+_UNDEFENDED = "gcn"
+_SIGNIFICANCE = 0.05
+_FEW_NODES = 100
+
+
+class Finding(NamedTuple):
+    topic: str
+    statements: list[str]
+
+
+class Verdict(NamedTuple):
+    headline: str
+    findings: list[Finding]
+    limits: list[str]
+    """What the findings do not show."""
+
+
+class _Loss(NamedTuple):
+    """A method on the clean graph, and at the budget that hurt it most."""
+
+    clean: Row
+    lowest: Row
+
+    @property
+    def points(self) -> float:
+        return gap(self.clean["accuracy_mean"], self.lowest["accuracy_mean"])
+
+
+def verdict(content: Content) -> Verdict:
+    threats = by_threat(content)
+    findings = [
+        Finding(_topic(curves), [*_damage(curves), *_ranking(curves), *_against_floor(curves)])
+        for curves in threats
+    ]
+    if certified := [_certified(entry) for entry in first_certificates(content)]:
+        findings.append(Finding("What is certified", certified))
+    return Verdict(_headline(threats), findings, _limits(content, threats))
+
+
+def beyond_seed_noise(first: Row, second: Row) -> bool:
+    """Tests two accuracies for a difference, by Welch's two-sided t-test over the seeds.
+
+    Error bands that merely fail to overlap are too weak a sign with the two or three seeds of most audits.
+    """
+    from scipy import special
+
+    if min(first["seeds"], second["seeds"]) < 2:
+        return False
+    difference = abs(first["accuracy_mean"] - second["accuracy_mean"])
+    # A row's deviation divides by n, so the variance of its mean is the square over n - 1.
+    parts = [(row["accuracy_std"] ** 2 / (row["seeds"] - 1), row["seeds"] - 1) for row in (first, second)]
+    if not (variance := sum(part for part, _ in parts)):
+        return difference > 0
+    freedom = 1 / sum((part / variance) ** 2 / count for part, count in parts)
+    return bool(2 * special.stdtr(freedom, -difference / math.sqrt(variance)) < _SIGNIFICANCE)
+
+
+def hardest_hit(curves: Curves) -> str:
+    """Returns the method that loses most, or without a clean run the one that ends lowest."""
+    if losses := _losses(curves):
+        return max(losses, key=lambda name: losses[name].points)
+    methods = curves.graph_methods or curves.by_method
+    return min(methods, key=lambda name: methods[name][-1]["accuracy_mean"])
+
+
+def _topic(curves: Curves) -> str:
+    if not curves.attacked:
+        return "On the clean graph"
+    poisoning = curves.first["mode"] == "poisoning"
+    return "Edits before training (poisoning)" if poisoning else "Edits after training (evasion)"
+
+
+def _losses(curves: Curves) -> dict[str, _Loss]:
+    return {
+        name: _Loss(clean, min(reversed(attacked), key=lambda row: row["accuracy_mean"]))
+        for name, (clean, *attacked) in (curves.graph_methods or curves.by_method).items()
+        if attacked and not clean["budget"]
+    }
+
+
+def _headline(threats: list[Curves]) -> str:
+    if not any(curves.attacked for curves in threats):
+        return "No attack was run, so these accuracies say nothing about robustness."
+    if not (losses := [loss for curves in threats for loss in _losses(curves).values()]):
+        ends = (curves.by_method[hardest_hit(curves)][-1] for curves in threats)
+        row = min(ends, key=lambda row: row["accuracy_mean"])
+        return f"With {wording.budget(row)}, {row['method']} is {share(row['accuracy_mean'])} accurate."
+    loss = max(losses, key=lambda loss: loss.points)
+    if loss.points <= 0:
+        return "This attack did no harm. That does not show that the methods are robust."
+    clean, lowest = loss
+    scored = " on the targets" if lowest["targeted"] else ""
+    when = "before" if lowest["mode"] == "poisoning" else "after"
+    doubt = ", which may be seed noise" if lowest["seeds"] > 1 and not beyond_seed_noise(*loss) else ""
+    return (
+        f"With {wording.budget(lowest)}, an attack {when} training lowers the accuracy of "
+        f"{lowest['method']}{scored} "
+        f"from {share(clean['accuracy_mean'])} to {share(lowest['accuracy_mean'])}{doubt}."
+    )
+
+
+def _damage(curves: Curves) -> list[str]:
+    if not curves.attacked:
+        return []
+    worst = hardest_hit(curves)
+    if not (losses := _losses(curves)):
+        row = curves.by_method[worst][-1]
+        return [
+            f"With {wording.budget(row)}, {worst} is {share(row['accuracy_mean'])} accurate. "
+            "The clean graph was not scored, so what the attack costs is unknown. Add a rate of 0."
+        ]
+    statements = [_cost("the undefended gcn", losses[_UNDEFENDED])] if _UNDEFENDED in losses else []
+    if worst != _UNDEFENDED:
+        hardest = len(losses) > 1 and losses[worst].points > 0
+        statements.append(_cost(f"{worst}, which it hurts most," if hardest else worst, losses[worst]))
+    return statements
+
+
+def _cost(name: str, loss: _Loss) -> str:
+    before, after = (share(row["accuracy_mean"]) for row in loss)
+    where = wording.budget(loss.lowest)
+    if loss.points == 0:
+        return f"The attack does no harm to {name}: it is still {after} accurate with {where}."
+    change = f"from {before} to {after} with {where}."
+    if loss.lowest["seeds"] > 1 and not beyond_seed_noise(*loss):
+        change += " That change is within the seed noise."
+    if loss.points < 0:
+        return f"The attack does no harm to {name}: its accuracy even rises, {change}"
+    return f"The attack costs {name} {loss.points:.1f} points: {change}"
+
+
+def _ranking(curves: Curves) -> list[str]:
+    ends = sorted((rows[-1] for rows in curves.graph_methods.values()), key=lambda row: -row["accuracy_mean"])
+    if len(ends) < 2:
+        only = ends[0] if ends else curves.first
+        return [] if curves.attacked else [f"{only['method']} is {share(only['accuracy_mean'])} accurate."]
+    best, second = ends[:2]
+    where = f"With {wording.budget(best)}" if curves.attacked else "Without an attack"
+    if tied := [row["method"] for row in ends[1:] if not gap(best["accuracy_mean"], row["accuracy_mean"])]:
+        return [f"{where}, {listed([best['method'], *tied])} tie at {share(best['accuracy_mean'])}."]
+    lead = f"lead of {gap(best['accuracy_mean'], second['accuracy_mean']):.1f} points over {second['method']}"
+    if best["seeds"] < 2:
+        noise = f"One seed cannot show whether its {lead} is more than chance."
+    elif beyond_seed_noise(best, second):
+        noise = f"Its {lead} exceeds the seed noise."
+    else:
+        noise = f"Its {lead} is within the seed noise: {best['seeds']} seeds do not settle the order."
+    among = " of the methods that use the edges" if MLP in curves.by_method else ""
+    does = "holds best" if curves.attacked else "does best"
+    return [f"{where}, {best['method']} {does}{among}, at {share(best['accuracy_mean'])}. {noise}"]
+
+
+def _against_floor(curves: Curves) -> list[str]:
+    if not curves.graph_methods:
+        return ["Only the MLP was run. It ignores the edges, so no edit can reach it."]
+    if mlp := curves.by_method.get(MLP):
+        name, floors = "the MLP", {row["budget"]: row for row in mlp}
+    elif curves.floor:
+        name = curves.floor.name
+        fixed = {"accuracy_mean": curves.floor.accuracy, "accuracy_std": 0.0}
+        floors = {row["budget"]: row | fixed for rows in curves.by_method.values() for row in rows}
+    else:
+        return [
+            "No MLP was run, so it is unknown whether any method beats ignoring the edges. "
+            "Add mlp to the methods."
+        ]
+
+    fallen: dict[str, list[str]] = {}
+    close = []
+    for method, rows in curves.graph_methods.items():
+        pairs = [(row, floors[row["budget"]]) for row in rows]
+        if low := [row for row, floor in pairs if gap(row["accuracy_mean"], floor["accuracy_mean"]) <= 0]:
+            fallen.setdefault(wording.graph(low[0]), []).append(method)
+        elif any(row["seeds"] > 1 and not beyond_seed_noise(row, floor) for row, floor in pairs):
+            close.append(method)
+
+    low, high = (share(pick(row["accuracy_mean"] for row in floors.values())) for pick in (min, max))
+    floor = f"{name} ({low if low == high else f'{low} to {high}'})"
+    floor += ", which ignores the edges" if name.endswith("MLP") else ""
+    statements = []
+    for where, names in fallen.items():
+        does, than = "does" if len(names) == 1 else "do", name if statements else floor
+        statements.append(f"{where.capitalize()}, {listed(names)} {does} no better than {than}.")
+    if not fallen:
+        first, *others = curves.graph_methods
+        statements.append(f"{'Every method that uses the edges' if others else first} stays above {floor}.")
+    if close:
+        statements.append(f"For {listed(close)} the margin above it can be within the seed noise.")
+    return [" ".join(statements)]
+
+
+def _certified(entry: Row) -> str:
+    one, control = tables.certified_at(entry, 1), entry["no_edge_accuracy"]
+    nodes = "targets" if entry["targeted"] else "test nodes"
+    if one:
+        claim = f"{share(one)} of the {nodes} are correct and certified against any one edit after training"
+        if five := tables.certified_at(entry, 5):
+            claim += f", and {share(five)} against any five"
+    else:
+        claim = f"none of the {nodes} is correct and certified against even one inserted edge"
+    outcome = (
+        f"the certificates add {gap(one, control):.1f} points at one edit"
+        if gap(one, control) > 0
+        else "the certificates do not beat ignoring the edges"
+    )
+    return (
+        f"For {entry['method']} {wording.graph(entry)}, {claim}. With no edges at all, the same model is "
+        f"{share(control)} accurate and immune to every edit, so {outcome}."
+    )
+
+
+def is_synthetic_note(note: str) -> bool:
+    """A user's own file may be named "synthetic", so the generator's note is the sign and not the name."""
+    return note.startswith("This graph is synthetic")
+
+
+def _limits(content: Content, threats: list[Curves]) -> list[str]:
+    limits = [note for note in content["notes"] if is_synthetic_note(note)]
+    row = threats[0].first
+    if any(curves.attacked for curves in threats):
+        if threats[0].adaptive:
+            reason = "They are the worst of many attacks, but one that was not tried may do more harm."
+        elif any(entry["victim"] is not None for entry in content.get("attacks", [])):
+            reason = f"Only {row['attack']} was tried. An adaptive audit tries many, and may do more harm."
+        else:
+            reason = (
+                f"{row['attack']} was not adapted to the defences, and an adaptive attack may do more harm."
+            )
+        limits.append(f"The accuracies under attack are only an upper bound on robustness. {reason}")
+    if row["seeds"] < 2:
+        limits.append("Each method was trained with one seed, so the noise in these figures is unknown.")
+    if (nodes := row["scored_nodes"]) < _FEW_NODES:
+        scored = wording.counted(nodes, "target" if row["targeted"] else "test node")
+        limits.append(f"Accuracy is over only {scored}, so one node moves it by {100 / nodes:.1f} points.")
+    if not content.get("certificates"):
+        limits.append("Nothing was certified. That takes a smoothed method, such as smoothed-gcn.")
+    return limits

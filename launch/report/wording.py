@@ -1,0 +1,45 @@
+"""Phrases that several parts of the report share."""
+
+from collections.abc import Sequence
+
+from launch import tables
+from launch.report.curves import Curves, Row
+
+
+def share(fraction: float) -> str:
+    return f"{tables.percent(fraction)}%"
+
+
+def gap(higher: float, lower: float) -> float:
+    """Returns the points between two accuracies as they are printed, so that a reader's sums agree."""
+    return round(float(tables.percent(higher)) - float(tables.percent(lower)), 1)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(items: Sequence[str]) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
+
+
+def budget(row: Row) -> str:
+    if row["targeted"]:
+        return f"{counted(row['budget'], 'flip')} a target"
+    return f"{counted(row['budget'], 'flip')} ({100 * row['rate']:.3g}% of the edges)"
+
+
+def graph(row: Row) -> str:
+    return f"after {budget(row)}" if row["budget"] else "on the clean graph"
+
+
+def threat(curves: Curves) -> str:
+    """Says what the attacker may do, for a reader who does not know the field's terms."""
+    row = curves.first
+    when = "before the model is trained" if row["mode"] == "poisoning" else "after the model is trained"
+    aim = (
+        f"each of {counted(row['scored_nodes'], 'target node')} in turn, and accuracy is over those targets"
+        if row["targeted"]
+        else "all the test nodes at once"
+    )
+    return f"The attacker edits edges {when}. It aims at {aim}."
