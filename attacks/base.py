@@ -85,7 +85,7 @@ class Attack(Settings, abc.ABC):
 
     def threat(self, budget: int, **changes: Any) -> Threat:
         """Returns the threat under which this attack is usually run, with `changes` to it."""
-        usual = {"mode": self.modes[0], "targeted": self.scopes[0] == "targeted"}
+        usual: dict[str, Any] = {"mode": self.modes[0], "targeted": self.scopes[0] == "targeted"}
         return Threat(budget, **usual | {"knows_test_labels": self.knows_test_labels} | changes)
 
     def check(self, threat: Threat) -> None:

@@ -78,7 +78,7 @@ def insert_at_random(
             return made
         made += offer(sample_insertions(rng, ledger, 2 * (count - made) + 64))
     # Allowed pairs are so rare that sampling misses them, so list them all if that is possible.
-    listed = count_pairs(np.count_nonzero(ledger.room))
+    listed = count_pairs(int(np.count_nonzero(ledger.room)))
     return made + (offer(sample_insertions(rng, ledger, listed)) if listed <= _LISTABLE_PAIRS else 0)
 
 

@@ -38,7 +38,7 @@ def openings(ledger: Ledger, test_degrees: bool) -> Openings:
     if not test_degrees:
         return Openings(as_indices(taken), jnp.asarray(deletable), jnp.asarray(open_nodes))
     passes = partial(degree_test.passes, pair_sets.degrees(ledger.clean, ledger.num_nodes), ledger.degrees)
-    deletable &= passes(*ledger.degrees[taken].T, -1)
+    deletable &= passes(ledger.degrees[taken[:, 0]], ledger.degrees[taken[:, 1]], -1)
     # k distinct degrees add up to at least k (k - 1) / 2, which bounds the table's size.
     values, classes = np.unique(ledger.degrees, return_inverse=True)
     values = np.resize(values, math.isqrt(4 * ledger.capacity) + 2)

@@ -26,12 +26,12 @@ class ProjectedAttack(Attack):
     """
 
     knows_test_labels = True
-    victim_loss = "tanh-margin"
+    victim_loss = "probability-margin"
 
     steps: int = option(100, at_least=1)
-    step_size: float = option(0.5, above=0)
+    step_size: float = option(0.3, above=0)
     """How far the steepest pairs move in a step, before `decay`."""
-    sharpening: float = option(0.5, at_least=0)
+    sharpening: float = option(1.0, at_least=0)
     """Pushes the extents towards 0 or 1, more and more. Degree normalisation makes many faint edges look
     stronger than a few whole ones, so without this much of the damage is lost in rounding."""
     roundings: int = option(20, at_least=1)

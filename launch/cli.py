@@ -49,7 +49,8 @@ def _dispatch(argv: Sequence[str]) -> None:
     if not argv or argv[0] in (*_HELP, "help"):
         listed = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
         print(
-            f"Usage: robustgraph COMMAND [--flag=value ...]\n\n{listed}\n\nrobustgraph COMMAND --help lists its flags."
+            f"Usage: robustgraph COMMAND [--flag=value ...]\n\n{listed}\n\n"
+            "robustgraph COMMAND --help lists its flags."
         )
         return
     name, *arguments = argv

@@ -26,9 +26,7 @@ def run(values: Values, command_line: str) -> None:
     for kind, names in kinds.items():
         if names:
             print(f"{kind}:", *(f"  {name:20}{summary}" for name, summary in names.items()), "", sep="\n")
-    print(
-        f"{registry.SMOOTHED}NAME smooths any method. audit --attack=adaptive finds the worst case over the attacks."
-    )
+    print(f"{registry.SMOOTHED}NAME smooths any method. audit --attack=adaptive finds the worst case.")
 
 
 if __name__ == "__main__":

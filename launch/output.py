@@ -73,6 +73,8 @@ class Output:
         self.settings = json.loads(json.dumps(settings, default=lambda value: np.asarray(value).tolist()))
         self.command_line = out.command_line if isinstance(out, Invocation) else None
         self.resumed = 0
+        self._cells: dict[str, dict[str, Any]] = {}
+        self._flips: dict[str, Perturbation] = {}
         run = {
             "command": command,
             "graph": dataset_digest(dataset),
@@ -96,24 +98,26 @@ class Output:
 
     def cell(self, name: Sequence[Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Returns a finished cell of this run, or computes and stores it."""
-        if self.folder is None:
-            return compute()
-        path = self.folder / "cells" / f"{digest(name)}.json"
-        if (stored := _read_json(path)) is not None:
-            self.resumed += 1
-            return stored
-        write_text(path, json.dumps(cell := compute()))
-        return cell
+        key = digest(name)
+        if key not in self._cells:
+            stored = self.folder and _read_json(self.folder / "cells" / f"{key}.json")
+            self._cells[key] = stored or compute()
+            if stored:
+                self.resumed += 1
+            else:
+                self.write(f"cells/{key}.json", lambda path: write_text(path, json.dumps(self._cells[key])))
+        return self._cells[key]
 
     def flips(self, name: str, dataset: Dataset, compute: Callable[[], Perturbation]) -> Perturbation:
         """Returns a finished attack of this run, or runs and stores it."""
-        if self.folder is None:
-            return compute()
-        path = self.folder / "flips" / f"{file_name(name)}.csv"
-        if path.exists():
-            return read_flips(path, dataset)
-        write_flips(path, dataset, perturbation := compute())
-        return perturbation
+        file = f"flips/{file_name(name)}.csv"
+        if name not in self._flips:
+            if self.folder and (self.folder / file).exists():
+                self._flips[name] = read_flips(self.folder / file, dataset)
+            else:
+                self._flips[name] = compute()
+                self.write(file, lambda path: write_flips(path, dataset, self._flips[name]))
+        return self._flips[name]
 
     def finish(
         self,

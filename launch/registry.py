@@ -1,4 +1,4 @@
-"""The names of the methods and attacks. Listing them imports nothing heavy, since the packages load lazily."""
+"""The names of the methods and attacks. Listing them is quick, since the packages load lazily."""
 
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar

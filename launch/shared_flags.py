@@ -121,4 +121,4 @@ def training(values: Values) -> dict[str, Any]:
 def scenario(values: Values) -> Any:
     from launch.jobs.scenario import Scenario
 
-    return Scenario(**{name: values[name].value for name in Scenario.__dataclass_fields__})
+    return Scenario(**{name: getattr(values, name) for name in Scenario.__dataclass_fields__})

@@ -58,7 +58,7 @@ def accuracy_tables(content: Content) -> list[Table]:
         lines: dict[int, list[str]] = {}
         for row in rows:
             line = lines.setdefault(row["budget"], [level(row)] + [""] * len(methods))
-            worst = f"\n{row['worst_attack']}" if row.get("worst_attack") and row["budget"] else ""
+            worst = f"\n{row['worst_attack']}" if row.get("worst_attack", "none") != "none" else ""
             line[1 + methods.index(row["method"])] = accuracy(row) + worst
         body = list(lines.values())
         if areas := [entry for entry in content.get("rauc", []) if entry["threat"] == threat]:
@@ -66,7 +66,9 @@ def accuracy_tables(content: Content) -> list[Table]:
             body.append([f"RAUC over {percent(areas[0]['floor'])}", *shown])
         first = rows[0]
         nodes = "Accuracy on the targets" if first["targeted"] else "Test accuracy"
-        attack = "" if threat == "none" else f" under {first['attack']}"
+        attack = (
+            "" if threat == "none" else f" under {first['attack'].replace('adaptive', 'the worst attack')}"
+        )
         seeds = f", {first['seeds']} seeds" if first["seeds"] > 1 else ""
         title = f"{nodes} (%){attack}{seeds}" + ("" if threat == "none" else f": {threat}")
         tables.append(Table(title, ["budget (flips)", *methods], body))

@@ -41,8 +41,10 @@ def logistic_regression(
     def loss(weight: Array, state: State, _: PRNGKeyArray) -> tuple[Array, State]:
         return cross_entropy(x @ weight, classes) + jnp.sum(penalties[:, None] * weight**2) / 2, state
 
-    precondition = optax.stateless(lambda gradient, _: jnp.matmul(inverse, gradient, precision="highest"))
-    optimizer = optax.chain(precondition, optax.sgd(1.0, momentum=0.9, nesterov=True))
+    def precondition(gradient: Any, _: Any) -> Array:
+        return jnp.matmul(inverse, gradient, precision="highest")
+
+    optimizer = optax.chain(optax.stateless(precondition), optax.sgd(1.0, momentum=0.9, nesterov=True))
     start = jnp.zeros((x.shape[1], num_classes), x.dtype)
     weight = train(key, loss, start, optimizer, _STEPS, name="linear probe").params
     return {"weight": weight[:-1], "bias": weight[-1]}

@@ -39,7 +39,7 @@ class Buffers(NamedTuple):
         """Tighter sizes from the graph's own degrees. Not for use in `jit`."""
         degrees = np.bincount(np.asarray(adjacency.pairs)[np.asarray(adjacency.weights) != 0].ravel())
         edges = padded_size(_upper_tail(degrees.sum() / 2 * (1 - beta)))
-        nodes = padded_size(_upper_tail(np.sum(1 - beta**degrees)))
+        nodes = padded_size(_upper_tail(float(np.sum(1 - beta**degrees))))
         return cls(min(edges, len(adjacency.pairs)), min(nodes, adjacency.num_nodes))
 
 

@@ -46,7 +46,7 @@ on nodes that are already wrong, which the saturating ones avoid."""
 
 
 class Objective(struct.PyTreeNode):
-    """The mean loss of a victim on `targets`. Gradients come from its relaxed form, and scores from itself."""
+    """The mean loss of a victim on `targets`. Gradients come from its relaxed form, scores from itself."""
 
     targets: Labelled
     method: Method = struct.field(pytree_node=False)
@@ -101,7 +101,7 @@ def check_attackable(method: Method, loss: str, evasive: bool) -> None:
     check_exposed(method, evasive)
     if not method.traits.differentiable:
         raise InputError(
-            f"{type(method).__name__} has no gradient in the edges. Use an attack that needs none, or a transfer."
+            f"{type(method).__name__} has no gradient in the edges. Use an attack that needs none."
         )
 
 

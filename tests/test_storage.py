@@ -9,8 +9,9 @@ import pytest
 import safetensors
 import safetensors.numpy
 
-from robustgraph import GCN, InputError, load_dataset
+from robustgraph import GCN, InputError
 from robustgraph.data.dataset import Column
+from robustgraph.data.synthetic import synthetic_dataset
 from robustgraph.storage import SavedModel, load_model, save_model
 
 SAMPLE = Path(__file__).parent / "samples" / "model-v1.safetensors"
@@ -128,7 +129,7 @@ def test_a_newer_version_asks_for_an_upgrade(path):
 
 
 def test_the_sample_of_version_1_still_predicts():
-    model, dataset = load_model(SAMPLE), load_dataset("synthetic")
+    model, dataset = load_model(SAMPLE), synthetic_dataset(600, on_topic=0.25)
     assert (model.method, model.trained_on) == ("gcn", {"dataset": "synthetic", "seed": 0})
     assert (model.class_names, model.columns) == (dataset.class_names, dataset.columns)
     logits = GCN(**model.settings).apply(model.params, dataset.graph())

@@ -216,8 +216,8 @@ class AdaptivePlan:
             return False
         if mode == "poisoning" and method.traits.slow:
             self.study.notes.append(
-                f"Not run: meta-pgd on {name}, whose training is too long to unroll at every step. Its poisoning "
-                "figures come from other attacks, and may flatter it."
+                f"Not run: meta-pgd on {name}, whose training is too long to unroll at every step. "
+                "Its poisoning figures come from other attacks, and may flatter it."
             )
             return False
         return method.traits.uses_edges
@@ -250,7 +250,7 @@ class AdaptivePlan:
         if direct and others and _worst(others).accuracy < _worst(direct).accuracy - _MASKING_GAP:
             other, own = _worst(others), _worst(direct)
             self.study.notes.append(
-                f"Warning: the gradients of {name} may be masked. By {mode} at {100 * level.rate:.3g}%, {other.label} "
-                f"leaves {tables.percent(other.accuracy)}% and the best direct attack {tables.percent(own.accuracy)}%, "
-                "so a stronger attack probably exists."
+                f"Warning: the gradients of {name} may be masked. By {mode} at {100 * level.rate:.3g}%, "
+                f"{other.label} leaves {tables.percent(other.accuracy)}% and the best direct attack "
+                f"{tables.percent(own.accuracy)}%, so a stronger attack probably exists."
             )

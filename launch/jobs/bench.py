@@ -33,9 +33,11 @@ class Run(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class Bench:
-    """Attributes:
-    nodes: the nodes that attacks aim at and methods are scored on.
-    most_flips: the largest budget, so that all attacked graphs share one shape and one compiled program.
+    """Keeps the device graph and the clean models, which all cells share.
+
+    Attributes:
+      nodes: the nodes that attacks aim at and methods are scored on.
+      most_flips: the largest budget, so that all attacked graphs share one shape and one compiled program.
     """
 
     dataset: Dataset
@@ -102,7 +104,7 @@ class Bench:
             return attack(key, self.graph, Knowledge(self.labels, targets, objective, hint), threat)[0]
 
     def runs(self, method: Method, flips: Flips, mode: str) -> Iterator[Run]:
-        """Yields every model and graph behind one cell. Each target of a targeted attack has its own graph."""
+        """Yields every model and graph behind one cell. In a targeted attack each target has its own."""
         everyone = list(range(len(self.seeds)))
         for number, perturbation in enumerate(flips):
             indices = everyone if len(flips) == 1 else [number]

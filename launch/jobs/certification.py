@@ -15,7 +15,7 @@ _MOST_RADII = 1000
 
 
 def summary(runs: Sequence[Certificates], test: Labelled) -> dict[str, Any]:
-    """Returns the mean over runs of the certified accuracy at radius 0, 1, ..., and of the no-edge control."""
+    """Returns the certified accuracy at radius 0, 1, ... and the no-edge control, as means over runs."""
 
     def curve(deletions: bool) -> list[float]:
         top = max((run.deletion_radius if deletions else run.insertion_radius).max() for run in runs)
@@ -45,8 +45,8 @@ def notes(name: str, summary: dict[str, Any]) -> list[str]:
         return [f"At β = {summary['beta']:g} no insertion can be certified. That takes β above 0.5."]
     if summary["no_edge_accuracy"] >= tables.certified_at(summary, 1):
         return [
-            f"{name} with no edges at all is immune to every edit, and at least as accurate as its certificates "
-            "at radius 1. On this graph the smoothing does not beat ignoring the edges."
+            f"{name} with no edges at all is immune to every edit, and at least as accurate as its "
+            "certificates at radius 1. On this graph the smoothing does not beat ignoring the edges."
         ]
     return []
 

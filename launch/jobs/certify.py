@@ -41,7 +41,7 @@ def certify(
     out: Out = None,
     overwrite: bool = False,
 ) -> Results:
-    """Trains `method`, by default res-grace, or takes a saved `model`, and certifies its smoothed predictions.
+    """Trains `method`, by default res-grace, or takes a saved `model`, and certifies its predictions.
 
     A method that is not smoothed yet is wrapped in `Smoothed`. The results hold the `certificates`.
     """

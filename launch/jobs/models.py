@@ -88,7 +88,7 @@ def restored(model: SavedModel, dataset: Dataset, graph: Graph, method: Method |
     if method is None:
         if model.method.removeprefix(registry.SMOOTHED) not in registry.METHODS:
             raise InputError(
-                f"The model is a {model.method!r}, whose code is not in the file. In Python, pass it as method=."
+                f"The model is a {model.method!r}, whose code is not in the file. Pass method= in Python."
             )
         method = hyperparameters.updated(registry.method(model.method), model.settings)
     try:

@@ -1,7 +1,6 @@
 """Collects the cells of an audit or an attack into rows, summaries and notes."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,13 +40,7 @@ class Study:
     notes: list[str] = dataclasses.field(default_factory=list)
     attacks: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     certificates: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-    _flips: dict[str, Perturbation] = dataclasses.field(default_factory=dict)
     _stages: dict[tuple[str, str], list[anatomy.Stage]] = dataclasses.field(default_factory=dict)
-
-    def remembered(self, bench: Bench, name: str, compute: Callable[[], Perturbation]) -> Perturbation:
-        if name not in self._flips:
-            self._flips[name] = self.output.flips(name, bench.dataset, compute)
-        return self._flips[name]
 
     def flips(
         self,
@@ -68,13 +61,17 @@ class Study:
                     bench, name, attack, dataclasses.replace(threat, budget=bench.most_flips), None
                 )
                 first = whole.first(threat.budget)
-                return [self.remembered(bench, f"{name}-{threat.budget}", lambda: first)]
-            return [self.remembered(bench, f"{name}-{threat.budget}", lambda: bench.attack(attack, threat))]
+                return [self.output.flips(f"{name}-{threat.budget}", bench.dataset, lambda: first)]
+            return [
+                self.output.flips(
+                    f"{name}-{threat.budget}", bench.dataset, lambda: bench.attack(attack, threat)
+                )
+            ]
 
         def aimed(index: int) -> Perturbation:
             label = f"{name}-{threat.budget}-on-{victim[0]}-seed{bench.seeds[index]}"
-            return self.remembered(
-                bench, label, lambda: bench.attack(attack, threat, victim[1], index, loss, hint)
+            return self.output.flips(
+                label, bench.dataset, lambda: bench.attack(attack, threat, victim[1], index, loss, hint)
             )
 
         # Evasion is white-box, so each seed's model gets its own attack. Poison has to work on any seed.
@@ -89,7 +86,7 @@ class Study:
         label: Any,
         certify: bool = False,
     ) -> Cell:
-        """Scores a method on `flips`, which `label` names. With `certify`, a smoothed one is certified too."""
+        """Scores a method on `flips`, which `label` names. With `certify`, a smoothed one is certified."""
         name, method = victim
 
         def compute() -> Cell:

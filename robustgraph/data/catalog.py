@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from robustgraph.data.dataset import Dataset
 
 DATASETS = {
-    "synthetic": "a generated graph of 600 nodes, for use offline",
+    "synthetic": "a generated graph of 400 nodes, for use offline",
     "cora": "2,485 papers; largest component, Pro-GNN's split",
     "citeseer": "2,110 papers; largest component, Pro-GNN's split",
     "cora-ml": "2,810 papers; largest component, Pro-GNN's split",

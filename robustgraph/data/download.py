@@ -24,7 +24,7 @@ _SOURCES = {
 @functools.cache
 def checksums() -> dict[str, str]:
     """Maps every known file, as `folder/name`, to its SHA-256."""
-    lines = resources.files(__package__).joinpath("checksums.txt").read_text(encoding="utf-8").splitlines()
+    lines = resources.files("robustgraph.data").joinpath("checksums.txt").read_text(encoding="utf-8").splitlines()
     return dict(line.split() for line in lines)
 
 

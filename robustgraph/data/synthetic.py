@@ -8,18 +8,18 @@ from robustgraph.data.splits import stratified_split
 
 
 def synthetic_dataset(
-    num_nodes: int = 600,
+    num_nodes: int = 400,
     num_classes: int = 4,
     num_features: int = 400,
     mean_degree: float = 4.0,
     homophily: float = 0.8,
     words: int = 16,
-    on_topic: float = 0.25,
+    on_topic: float = 0.4,
     seed: int = 0,
 ) -> Dataset:
     """Draws a degree-corrected block model whose nodes are bags of words, with a 10/10/80 split.
 
-    The default degree, homophily and words a node are close to Cora's. Every node has at least one edge.
+    The default degree, homophily, words a node and MLP accuracy are close to Cora's. Every node has at least one edge.
 
     Args:
       homophily: the share of edges that join two nodes of one class.
@@ -45,7 +45,7 @@ def synthetic_dataset(
 
     return Dataset(
         name="synthetic",
-        features=(counts > 0).astype(np.float32),
+        features=counts.minimum(1).astype(np.float32),
         pairs=np.column_stack([sources, targets]),
         classes=classes,
         split=stratified_split(classes, seed),

@@ -1,0 +1,63 @@
+"""Small graphs, quick settings, and dense NumPy oracles that share no code with the package."""
+
+import jax
+import numpy as np
+
+from launch import hyperparameters
+from robustgraph.data.splits import stratified_split
+from robustgraph.data.synthetic import synthetic_dataset
+
+KEY = jax.random.key(0)
+_QUICK = {
+    "epochs": 12,
+    "pretrain_epochs": 12,
+    "finetune_epochs": 4,
+    "warm_epochs": 2,
+    "hidden": 8,
+    "width": 8,
+    "head": 8,
+    "steps": 5,
+    "roundings": 2,
+    "rounds": 3,
+    "samples": 9,
+    "probe_samples": 2,
+    "relaxed_samples": 3,
+    "beta": 0.6,
+    "block_size": 120,
+}
+
+
+def tiny_dataset(num_nodes=36, num_features=90, seed=0):
+    dataset = synthetic_dataset(num_nodes, 3, num_features, words=6, on_topic=0.8, seed=seed)
+    return dataset.replace(split=stratified_split(dataset.classes, seed, train=0.25, val=0.25))
+
+
+def quick(settings):
+    """Shrinks whatever sizes a method or an attack has."""
+    names = {path.split(".")[-1] for path in hyperparameters.flattened(hyperparameters.as_dict(settings))}
+    return hyperparameters.updated(settings, {name: value for name, value in _QUICK.items() if name in names})
+
+
+def adjacency_matrix(pairs, num_nodes, weights=1.0):
+    matrix = np.zeros((num_nodes, num_nodes))
+    np.add.at(matrix, tuple(np.asarray(pairs).reshape(-1, 2).T), weights)
+    return matrix + matrix.T
+
+
+def normalized(matrix, xp=np):
+    looped = matrix + xp.eye(len(matrix))
+    scale = looped.sum(axis=1) ** -0.5
+    return scale[:, None] * looped * scale
+
+
+def softmax(logits):
+    exponentials = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return exponentials / exponentials.sum(axis=-1, keepdims=True)
+
+
+def assert_trees_close(first, second, atol=1e-4):
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=atol, rtol=1e-4), first, second)
+
+
+def pair_set(pairs):
+    return {frozenset(pair) for pair in np.asarray(pairs).tolist()}

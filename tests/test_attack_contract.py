@@ -1,0 +1,135 @@
+"""What every registered attack promises. A new one inherits these tests."""
+
+import functools
+import warnings
+
+import jax
+import numpy as np
+import pytest
+from helpers import KEY, pair_set, quick, tiny_dataset
+
+import robustgraph as rg
+from attacks import Knowledge, ShortBudgetWarning, budget_for
+from launch import registry
+from robustgraph.pairs import degrees
+
+DATASET = tiny_dataset(24)
+GRAPH, LABELS = DATASET.graph(96), DATASET.labels()
+VICTIM, EDGES = quick(rg.GCN()), pair_set(DATASET.pairs)
+every_attack = pytest.mark.parametrize("name", registry.ATTACKS)
+
+
+@functools.cache
+def victim_params():
+    return VICTIM.fit(KEY, GRAPH, LABELS)[0]
+
+
+def run(name, budget, key=KEY, targets=None, **limits):
+    attack = quick(registry.attack(name))
+    if hasattr(attack, "degree_test"):  # on so few nodes it would forbid nearly every flip
+        attack = type(attack)(**vars(attack) | {"degree_test": False})
+    threat = attack.threat(budget, **limits)
+    if targets is None:
+        targets = DATASET.split.test[-1:] if threat.targeted else DATASET.split.test
+    targets = rg.Labelled.select(DATASET.classes, targets)
+    if threat.mode == "evasion":
+        objective = rg.evasion(VICTIM, victim_params(), targets)
+    else:
+        objective = rg.poisoning(VICTIM, LABELS, targets)
+    return attack(key, GRAPH, Knowledge(LABELS, targets, objective), threat)
+
+
+@every_attack
+def test_the_budget_is_spent_exactly_on_distinct_unordered_pairs(name):
+    with warnings.catch_warnings(action="error", category=ShortBudgetWarning):
+        perturbation, info = run(name, 7)
+    flips = pair_set(perturbation.pairs)
+    assert (len(perturbation), len(flips), info["shortfall"]) == (7, 7, 0)
+    assert all(len(pair) == 2 for pair in flips)
+    assert perturbation.added.tolist() == [
+        frozenset(pair) not in EDGES for pair in perturbation.pairs.tolist()
+    ]
+    assert pair_set(perturbation.apply(GRAPH, LABELS).adjacency.present_pairs()) ^ EDGES == flips
+
+
+@every_attack
+def test_a_seed_repeats(name):
+    np.testing.assert_array_equal(run(name, 7)[0].pairs, run(name, 7)[0].pairs)
+
+
+@every_attack
+def test_a_budget_of_zero_changes_nothing(name):
+    perturbation, info = run(name, 0)
+    assert (len(perturbation), info["shortfall"]) == (0, 0)
+    assert pair_set(DATASET.perturbed(perturbation).pairs) == EDGES
+
+
+@every_attack
+@pytest.mark.parametrize("changes", ["add", "remove"])
+@pytest.mark.filterwarnings("ignore::attacks.ShortBudgetWarning")
+def test_the_threat_is_kept(name, changes):
+    protected = (0, 1, 2)
+    perturbation, _ = run(name, 7, changes=changes, protected=protected, node_budget=2)
+    assert len(perturbation)
+    assert (perturbation.added == (changes == "add")).all()
+    touches = degrees(perturbation.pairs, 24)
+    assert touches.max() <= 2
+    assert not touches[list(protected)].any()
+
+
+@every_attack
+def test_too_large_a_budget_takes_every_allowed_pair_with_the_last_node_and_warns(name):
+    target = int(DATASET.split.test[-1])
+    free = {23, target, 5, 9, 14}
+    with pytest.warns(ShortBudgetWarning, match="of 11 flips"):
+        perturbation, info = run(name, 11, changes="add", protected=tuple(set(range(24)) - free))
+    allowed = {frozenset((u, v)) for u in free for v in free if u != v} - EDGES
+    if perturbation.attacked_nodes is not None:
+        allowed = {pair for pair in allowed if target in pair}
+    assert any(23 in pair for pair in allowed)
+    assert pair_set(perturbation.pairs) == allowed
+    assert info["shortfall"] == 11 - len(allowed)
+
+
+@every_attack
+def test_each_target_is_attacked_from_the_clean_graph(name):
+    targets = DATASET.split.test[:2]
+    if "targeted" not in registry.attack(name).scopes:
+        with pytest.raises(rg.InputError, match="no targeted form"):
+            run(name, 2, targeted=True)
+        return
+    both, alone = (run(name, 2, targets=nodes, targeted=True)[0] for nodes in (targets, targets[1:]))
+    assert both.attacked_nodes.tolist() == np.repeat(targets, 2).tolist()
+    np.testing.assert_array_equal(both.for_target(targets[1]).pairs, alone.pairs)
+    with pytest.raises(rg.InputError, match="one at a time"):
+        both.apply(GRAPH)
+
+
+@pytest.mark.parametrize("name", [name for name in registry.ATTACKS if registry.attack(name).greedy])
+def test_a_greedy_attacks_first_flips_are_its_answer_for_a_smaller_budget(name):
+    np.testing.assert_array_equal(run(name, 7)[0].first(3).pairs, run(name, 3)[0].pairs)
+
+
+@pytest.mark.parametrize("name", [name for name in registry.ATTACKS if registry.attack(name).keeps_connected])
+def test_the_singleton_rule_leaves_every_node_an_edge(name):
+    with pytest.warns(ShortBudgetWarning):
+        perturbation, _ = run(name, 46, changes="remove")
+    assert len(perturbation)
+    assert degrees(DATASET.perturbed(perturbation).pairs, 24).min() >= 1
+
+
+def test_another_seed_gives_other_random_flips():
+    assert pair_set(run("random", 7)[0].pairs) != pair_set(run("random", 7, jax.random.key(1))[0].pairs)
+
+
+def test_flips_are_refused_on_another_graph_or_split():
+    perturbation, _ = run("random", 3)
+    with pytest.raises(rg.InputError, match="another graph"):
+        DATASET.perturbed(perturbation).perturbed(perturbation)
+    train, val, test = DATASET.split
+    with pytest.raises(rg.InputError, match="other training nodes"):
+        DATASET.replace(split=rg.Split(val, train, test)).perturbed(perturbation)
+
+
+def test_a_budget_counts_each_undirected_edge_once_and_rounds_down():
+    assert [budget_for(0.05, 5069), budget_for(0.29, 100), budget_for(1, 7)] == [253, 29, 7]

@@ -1,0 +1,110 @@
+"""What every registered method promises. A new one inherits these tests."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import KEY, assert_trees_close, quick, tiny_dataset
+
+import robustgraph as rg
+from launch import api, registry
+from res_jax import Smoothed, certify
+from res_jax.sampling import Buffers
+from res_jax.voting import count_votes
+from robustgraph.layers import Params
+
+DATASET = tiny_dataset()
+GRAPH, LABELS, TEST = DATASET.graph(96), DATASET.labels(), DATASET.test_labels()
+
+pytestmark = pytest.mark.parametrize("name", [*registry.METHODS, "smoothed-gcn"])
+
+
+@functools.cache
+def fitted(name) -> tuple[rg.Method, Params]:
+    method = quick(registry.method(name))
+    return method, method.fit(KEY, GRAPH, LABELS)[0]
+
+
+def test_a_seed_repeats_and_another_differs(name):
+    method, params = fitted(name)
+    logits = method.apply(params, GRAPH)
+    assert logits.shape == (36, 3)
+    assert np.isfinite(logits).all()
+    np.testing.assert_array_equal(method.apply(method.fit(KEY, GRAPH, LABELS)[0], GRAPH), logits)
+    assert not np.array_equal(method.apply(method.fit(jax.random.key(1), GRAPH, LABELS)[0], GRAPH), logits)
+
+
+def test_changing_the_test_labels_changes_no_prediction(name):
+    classes = DATASET.classes.copy()
+    classes[DATASET.split.test] = (classes[DATASET.split.test] + 1) % 3
+    honest, misled = (
+        api.train(data, fitted(name)[0]) for data in (DATASET, DATASET.replace(classes=classes))
+    )
+    assert honest.predictions.tolist() == misled.predictions.tolist()
+    assert_trees_close(honest.model.params, misled.model.params, atol=0)
+
+
+def test_weight_zero_is_an_absent_edge_wherever_it_stands(name):
+    method, _ = fitted(name)
+    rng = np.random.default_rng(0)
+    kept = rng.random(DATASET.num_edges) < 0.6
+    deleted = DATASET.replace(pairs=DATASET.pairs[kept]).graph(96)
+    # The same graph as zeroed edges and candidates, shuffled, with the ends swapped.
+    absent = [(u, v) for u in range(36) for v in range(u) if [v, u] not in DATASET.pairs.tolist()]
+    pairs = np.concatenate([DATASET.pairs[:, ::-1], rng.permutation(absent)[: 96 - len(kept)]])
+    weights, order = np.pad(kept, (0, 96 - len(kept))), rng.permutation(96)
+    zeroed = GRAPH.replace(adjacency=rg.Edges.from_host(pairs[order], weights[order], 36))
+    first, second = (method.apply(method.fit(KEY, graph, LABELS)[0], graph) for graph in (deleted, zeroed))
+    np.testing.assert_allclose(first, second, atol=2e-3)
+
+
+def test_fit_works_under_vmap(name):
+    method, params = fitted(name)
+    stacked = jax.jit(jax.vmap(lambda key: method.fit(key, GRAPH, LABELS)[0]))(
+        jnp.stack([KEY, jax.random.key(1)])
+    )
+    assert_trees_close(jax.tree.map(lambda x: x[0], stacked), params, atol=5e-3)
+
+
+def test_bind_equals_apply_on_dense_and_sparse_features(name):
+    method, params = fitted(name)
+    assert isinstance(GRAPH.features, rg.Sparse)
+    bound = jax.jit(lambda features, edges: method.bind(params, features)(edges))
+    np.testing.assert_allclose(
+        bound(GRAPH.features.todense(), GRAPH.adjacency), method.apply(params, GRAPH), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("mode", ["evasion", "poisoning"])
+def test_attackers_get_finite_gradients_in_the_edges(name, mode):
+    method, params = fitted(name)
+    objective = rg.evasion(method, params, TEST) if mode == "evasion" else rg.poisoning(method, LABELS, TEST)
+    gradient = jax.jit(jax.grad(lambda weights: objective(KEY, GRAPH.with_weights(weights))))(
+        GRAPH.adjacency.weights
+    )
+    assert np.isfinite(gradient).all()
+    assert bool(np.any(gradient[: DATASET.num_edges])) == method.traits.uses_edges
+
+
+def test_it_can_be_certified_and_the_shortcuts_change_no_vote(name):
+    method, params = fitted(name)
+    base = method.base if isinstance(method, Smoothed) else method
+    packed, whole = (
+        count_votes(base, params, GRAPH, KEY, 0.9, 30, buffers=buffers)
+        for buffers in (Buffers(24, 32), Buffers.full(GRAPH.adjacency))
+    )
+    np.testing.assert_array_equal(packed, whole)
+    assert (
+        certify(KEY, Smoothed(base), params, GRAPH, samples=30, selection_samples=30).insertion_radius >= 0
+    ).any()
+
+
+def test_a_saved_model_predicts_the_same(name, tmp_path):
+    trained = api.train(DATASET, fitted(name)[0], out=tmp_path)
+    assert trained.model.method == name
+    assert (
+        api.predict(DATASET, model=tmp_path / "model.safetensors").predictions.tolist()
+        == trained.predictions.tolist()
+    )

@@ -1,0 +1,114 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.sparse
+from helpers import adjacency_matrix, normalized, tiny_dataset
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax.test_util import check_grads
+
+from robustgraph import Edges, Graph, InputError, Labels, Sparse, propagate
+from robustgraph import pairs as pair_sets
+from robustgraph.graph import padded_size
+from robustgraph.layers import dropout
+from robustgraph.sparse import transposed_product
+
+PAIRS, N = tiny_dataset(12).pairs, 13  # the last node is isolated
+RNG = np.random.default_rng(0)
+WEIGHTS = RNG.uniform(0.1, 1, len(PAIRS)).astype(np.float32)
+X = RNG.normal(size=(N, 19)).astype(np.float32)
+FORMS = {
+    "segment sum": lambda: Edges(jnp.asarray(PAIRS), jnp.asarray(WEIGHTS), N),
+    "indexed on the device": lambda: jax.jit(Edges.indexed)(FORMS["segment sum"]()),
+    "indexed on the host": lambda: Edges.from_host(PAIRS, WEIGHTS, N),
+    "dense": lambda: Edges.from_host(PAIRS, WEIGHTS, N, dense=True),
+}
+
+
+def oracle(weights, x):
+    half = jnp.zeros((N, N), x.dtype).at[PAIRS[:, 0], PAIRS[:, 1]].set(weights)
+    return normalized(half + half.T, jnp) @ x
+
+
+@pytest.fixture(params=FORMS)
+def product(request):
+    edges = FORMS[request.param]()
+    return lambda weights, x: propagate(edges.replace(weights=weights), x)
+
+
+def test_propagation_equals_the_dense_formula(product):
+    expected = normalized(adjacency_matrix(PAIRS, N, WEIGHTS)) @ X
+    np.testing.assert_allclose(product(jnp.asarray(WEIGHTS), jnp.asarray(X)), expected, atol=1e-5)
+    np.testing.assert_allclose(jax.jit(product)(WEIGHTS, X), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("axes", [(0, None), (None, 0), (0, 0)])
+def test_vmap_of_the_gradient_equals_the_dense_one(product, axes):
+    def gradients(function):
+        gradient = jax.grad(lambda w, x: jnp.sum(jnp.sin(function(w, x))), argnums=(0, 1))
+        inputs = (
+            a if axis is None else np.stack([a, a / 2]) for a, axis in zip((WEIGHTS, X), axes, strict=True)
+        )
+        return jax.jit(jax.vmap(gradient, axes))(*inputs)
+
+    for found, expected in zip(gradients(product), gradients(oracle), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_second_derivatives_of_the_fast_kernel_match_finite_differences():
+    with jax.enable_x64():
+        edges = Edges.from_host(PAIRS, WEIGHTS, N)
+        function = jax.jit(lambda weights, x: propagate(edges.replace(weights=weights), x))
+        check_grads(function, (WEIGHTS.astype(float), X[:, :3].astype(float)), order=2)
+
+
+def test_a_rectangular_sparse_matrix_and_its_transpose():
+    matrix = scipy.sparse.random_array((7, N), density=0.3, rng=np.random.default_rng(1))
+    sparse = Sparse.from_scipy(matrix)
+    np.testing.assert_allclose(sparse @ jnp.asarray(X), matrix @ X, atol=1e-5)
+    np.testing.assert_allclose(transposed_product(sparse, jnp.asarray(X[:7])), matrix.T @ X[:7], atol=1e-5)
+
+
+def test_a_graph_without_edges_or_features_propagates():
+    graph = Graph.create(np.zeros((3, 2)), [])
+    np.testing.assert_array_equal(propagate(graph.adjacency, graph.features @ jnp.ones((2, 4)) + 1), 1)
+
+
+def test_edges_are_merged_and_checked_on_the_way_in():
+    assert Edges.from_pairs([(2, 1), (1, 2), (0, 0), (0, 2)], 3).present_pairs().tolist() == [[0, 2], [1, 2]]
+    with pytest.raises(InputError, match="node 3"):
+        Edges.from_pairs([(0, 3)], 3)
+    with pytest.raises(InputError, match="finite"):
+        Graph.create(np.array([[1.0], [np.nan]]), [(0, 1)])
+    with pytest.raises(InputError, match="two classes"):
+        Labels.create([0, 0, 1], train=[0, 1], val=[2])
+
+
+NODES = st.sampled_from([0, 1, 65_535, 65_536, 65_537, 2**31 - 2])
+PAIR_LISTS = st.lists(st.tuples(NODES, NODES), max_size=12)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(PAIR_LISTS, PAIR_LISTS)
+def test_pair_sets_agree_with_python_sets_far_past_65536_nodes(first, second):
+    sets = [{(min(pair), max(pair)) for pair in pairs if pair[0] != pair[1]} for pairs in (first, second)]
+    a, b = (pair_sets.canonical(pairs, 2**31 - 1) for pairs in (first, second))
+    assert list(map(tuple, a.tolist())) == sorted(sets[0])
+    assert list(map(tuple, pair_sets.toggled(a, b).tolist())) == sorted(sets[0] ^ sets[1])
+    assert pair_sets.contains(a, b[:, ::-1]).tolist() == [pair in sets[0] for pair in sorted(sets[1])]
+
+
+def test_padding_uses_few_sizes_and_wastes_at_most_a_quarter():
+    counts = np.arange(1025, 2049)
+    sizes = np.array([padded_size(int(count)) for count in counts])
+    assert set(sizes) == {1280, 1536, 1792, 2048}
+    assert ((counts <= sizes) & (sizes <= 1.25 * counts)).all()
+
+
+@pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
+def test_dropout_drops_independently_at_its_rate_and_keeps_the_mean(rate):
+    dropped = np.asarray(dropout(jax.random.key(1), jnp.ones((20_001, 5)), rate))
+    assert np.mean(dropped == 0) == pytest.approx(rate, abs=0.006)
+    assert dropped.mean() == pytest.approx(1, abs=0.04)
+    assert np.abs(np.corrcoef(dropped.T) - np.eye(5)).max() < 0.03
