@@ -39,7 +39,7 @@ def run(values: Values, command_line: str) -> Any:
         budgets=shared_flags.numbers("budgets", values.budgets, int),
         seeds=values.seeds,
         published=values.published,
-        data_dir=values.data_dir,
+        data_dir=shared_flags.path(values.data_dir),
         floor=values.floor,
         scenario=shared_flags.scenario(values),
         beta=values.beta,

@@ -26,7 +26,7 @@ def run(values: Values, command_line: str) -> Any:
         raise InputError("Give either --method or --model, not both.")
     from launch.jobs.certify import certify
 
-    model = None if values.model is None else robustgraph.load_model(values.model)
+    model = None if values.model is None else robustgraph.load_model(shared_flags.path(values.model))
     return certify(
         method=values.method,
         model=model,

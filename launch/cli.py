@@ -1,6 +1,7 @@
 """The `robustgraph` command: finds the subcommand, and turns the user's mistakes into short messages."""
 
 import importlib
+import io
 import os
 import shlex
 import shutil
@@ -24,6 +25,8 @@ _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal or pipe has ± and β
     sys.exit(run(sys.argv[1:] if argv is None else argv))
 
 
@@ -36,8 +39,13 @@ def run(argv: Sequence[str]) -> int:
     """Runs a command line, and returns its exit status."""
     try:
         _dispatch(argv)
-    except (InputError, flags.Error, OSError, MemoryError) as error:
-        print(f"robustgraph: {error or 'out of memory'}", file=sys.stderr)
+    except (InputError, flags.Error, OSError) as error:
+        print(f"robustgraph: {error}", file=sys.stderr)
+        return 2
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        print("robustgraph: out of memory. Use a smaller graph, model or block of pairs.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("robustgraph: interrupted. An audit resumes when you repeat its command.", file=sys.stderr)
@@ -61,6 +69,10 @@ def _dispatch(argv: Sequence[str]) -> None:
     if _HELP.intersection(arguments):
         print(_help(name, command.__doc__ or "", values))
         return
+    try:
+        arguments = values.read_flags_from_files(arguments)
+    except UnicodeError:
+        raise InputError("The --flagfile is not text. Write one flag a line.") from None
     _, *extra = values([name, *arguments])
     if extra:
         raise InputError(
@@ -68,7 +80,7 @@ def _dispatch(argv: Sequence[str]) -> None:
         )
     if name != "list":
         _cache_compilations()
-    typed = [part for part in values.read_flags_from_files(arguments) if part != "--overwrite"]
+    typed = [part for part in arguments if part.lstrip("-").partition("=")[0] != "overwrite"]
     if (results := command.run(values, shlex.join(["robustgraph", name, *typed]))) is not None:
         from launch import tables
 

@@ -63,7 +63,8 @@ def updated(settings: S, changes: Mapping[str, Any]) -> S:
     """Sets hyperparameters. A bare name such as `epochs` reaches into whatever the settings wrap."""
     current = flattened(as_dict(settings))
     for name, value in flattened(changes).items():
-        path = next((path for path in current if f".{path}".endswith(f".{name}")), None)
+        matches = [path for path in current if f".{path}".endswith(f".{name}")]
+        path = min(matches, key=lambda path: path.count("."), default=None)
         if path is None:
             raise unknown_name("hyperparameter", name, dict.fromkeys(p.split(".")[-1] for p in current))
         settings = _replaced(settings, path, _converted(name, value, current[path]))

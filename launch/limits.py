@@ -1,7 +1,9 @@
 """Refuses work that cannot fit in memory, before it starts."""
 
+import contextlib
 import os
 from collections.abc import Mapping
+from pathlib import Path
 
 import jax
 import psutil
@@ -11,16 +13,31 @@ from launch import hyperparameters, registry
 from robustgraph import Dataset, InputError, Method
 
 _GIB = 2**30
+_BYTES_AN_EDGE = 120
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def available_memory() -> float:
     """Returns the bytes of the device, or what ROBUSTGRAPH_MEMORY_GB says."""
     if stated := os.environ.get("ROBUSTGRAPH_MEMORY_GB"):
-        try:
-            return float(stated) * _GIB
-        except ValueError:
-            raise InputError(f"ROBUSTGRAPH_MEMORY_GB must be a number; got {stated!r}.") from None
-    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit") or psutil.virtual_memory().total
+        with contextlib.suppress(ValueError):
+            if float(stated) > 0:
+                return float(stated) * _GIB
+        raise InputError(f"ROBUSTGRAPH_MEMORY_GB must be a number above 0; got {stated!r}.")
+    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit") or _host_memory()
+
+
+def _host_memory() -> int:
+    """Inside a container the machine's memory is not all ours."""
+    found = [psutil.virtual_memory().total]
+    for file in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            found.append(int(Path(file).read_text(encoding="ascii")))
+    return min(found)
+
+
+def _size(count: float) -> str:
+    return f"{count / _GIB:,.1f} GiB" if count >= _GIB else f"{count / 2**20:,.2f} MiB"
 
 
 def method_memory(method: Method, dataset: Dataset) -> int:
@@ -32,7 +49,11 @@ def method_memory(method: Method, dataset: Dataset) -> int:
     sparse = hyperparameters.is_built_in(method) or settings.get("sparse_features")
     stored = min(24 * dataset.features.size, 4 * dataset.num_nodes * num_features)
     features = stored if sparse else 4 * dataset.num_nodes * num_features
-    return 4 * width * (16 * dataset.num_nodes + 8 * num_features) + 120 * dataset.num_edges + features
+    return (
+        4 * width * (16 * dataset.num_nodes + 8 * num_features)
+        + _BYTES_AN_EDGE * dataset.num_edges
+        + features
+    )
 
 
 def attack_memory(attack: Attack, dataset: Dataset) -> int:
@@ -45,12 +66,14 @@ def fits(attack: Attack, dataset: Dataset) -> bool:
     return attack_memory(attack, dataset) <= available_memory()
 
 
-def check_memory(dataset: Dataset, work: Mapping[str, Method | Attack]) -> None:
-    """Raises with the estimate, and with the methods or attacks that would fit."""
-    available = available_memory()
+def check_memory(dataset: Dataset, work: Mapping[str, Method | Attack], flips: int = 0) -> None:
+    """Raises with the estimate, and with the methods or attacks that would fit. `flips` may add edges."""
+    available, inserted = available_memory(), _BYTES_AN_EDGE * min(flips, dataset.num_nodes**2 // 2)
 
     def needs(part: Method | Attack) -> int:
-        return attack_memory(part, dataset) if isinstance(part, Attack) else method_memory(part, dataset)
+        if isinstance(part, Attack):
+            return attack_memory(part, dataset)
+        return method_memory(part, dataset) + inserted
 
     for name, part in work.items():
         if needs(part) > available:
@@ -59,9 +82,9 @@ def check_memory(dataset: Dataset, work: Mapping[str, Method | Attack]) -> None:
             advice = (
                 f"With their defaults these would fit: {', '.join(fitting)}."
                 if fitting
-                else "Use a smaller graph."
+                else "Use a smaller graph or budget."
             )
             raise InputError(
-                f"{name} needs about {needs(part) / _GIB:,.1f} GiB on {dataset.num_nodes:,} nodes and "
-                f"{dataset.num_edges:,} edges, but there are {available / _GIB:,.1f} GiB. {advice}"
+                f"{name} needs about {_size(needs(part))} on {dataset.num_nodes:,} nodes and "
+                f"{dataset.num_edges:,} edges, but there are {_size(available)}. {advice}"
             )

@@ -51,8 +51,8 @@ def dataset_digest(dataset: Dataset) -> str:
 
 
 def file_name(text: str) -> str:
-    """Makes text safe as a file's name, and keeps different texts apart."""
-    safe = re.sub(r"[^A-Za-z0-9_.-]", "_", text)[:80]
+    """Makes text safe as a file's name, and keeps different texts apart, even where names ignore case."""
+    safe = re.sub(r"[^a-z0-9_.-]", "_", text.lower())[:100]
     return safe if safe == text else f"{safe}-{digest(text)[:6]}"
 
 
@@ -80,7 +80,7 @@ class Output:
             "graph": dataset_digest(dataset),
             "version": results.versions()["robustgraph"],
         }
-        run |= self.settings
+        self._run = run = run | self.settings
         if isinstance(out, Invocation):
             out = out.folder or Path("results", f"{command}-{file_name(dataset.name)}-{digest(run)[:6]}")
         self.folder = None if out is None else Path(out)
@@ -94,13 +94,20 @@ class Output:
 
     def write(self, name: str, writer: Callable[[Path], None]) -> None:
         if self.folder is not None:
-            writer(self.folder / name)
+            writer(self._path(name))
+
+    def _path(self, name: str) -> Path:
+        """Checks the claim at every use, since a second run may have started in the folder meanwhile."""
+        assert self.folder is not None
+        if _read_json(self.folder / "run.json") != self._run:
+            raise InputError(f"{self.folder} was removed or taken by another run. Give each its own --out.")
+        return self.folder / name
 
     def cell(self, name: Sequence[Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Returns a finished cell of this run, or computes and stores it."""
         key = digest(name)
         if key not in self._cells:
-            stored = self.folder and _read_json(self.folder / "cells" / f"{key}.json")
+            stored = self.folder and _read_json(self._path(f"cells/{key}.json"))
             self._cells[key] = stored or compute()
             if stored:
                 self.resumed += 1
@@ -112,7 +119,7 @@ class Output:
         """Returns a finished attack of this run, or runs and stores it."""
         file = f"flips/{file_name(name)}.csv"
         if name not in self._flips:
-            if self.folder and (self.folder / file).exists():
+            if self.folder and self._path(file).exists():
                 self._flips[name] = read_flips(self.folder / file, dataset)
             else:
                 self._flips[name] = compute()
@@ -145,12 +152,13 @@ class Output:
         return results.Results(content, self.folder, **objects)
 
 
-def _read_json(path: Path) -> Any:
+def _read_json(path: Path) -> dict[str, Any] | None:
     """Returns None for a file that is missing or damaged."""
     try:
-        return json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
+    return content if isinstance(content, dict) else None
 
 
 def _claim(folder: Path, run: dict[str, Any], files: Sequence[str], overwrite: bool) -> None:
@@ -160,6 +168,10 @@ def _claim(folder: Path, run: dict[str, Any], files: Sequence[str], overwrite: b
     if earlier == run and not overwrite:
         return
     found = [path for pattern in files for path in folder.glob(pattern)]
+    # A pattern such as plots/*.png is ours to clear only where the same job has been before.
+    been_here = (earlier or {}).get("command") == run["command"] or (folder / "cells").is_dir()
+    if not been_here and (foreign := [path for path in found if path.name not in files]):
+        raise InputError(f"{foreign[0]} is in the way, and no earlier run wrote it. Choose another --out.")
     if not overwrite and (found or (earlier and earlier.get("command") != run["command"])):
         differing = [name for name in run if earlier and earlier.get(name) != run[name]]
         differing = ["command"] if "command" in differing else differing

@@ -20,7 +20,7 @@ def run(values: Values, command_line: str) -> Any:
         raise InputError("predict needs --model, the model.safetensors that train wrote.")
     from launch.jobs.predict import predict
 
-    model = robustgraph.load_model(values.model)
+    model = robustgraph.load_model(shared_flags.path(values.model))
     return predict(model=model, **shared_flags.graph_and_output(values, command_line, model.columns))
 
 

@@ -1,5 +1,6 @@
 """The flags that several commands share, and the job arguments that they become."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -77,35 +78,44 @@ def numbers(name: str, texts: Sequence[str] | None, kind: Callable[[str], T]) ->
         ) from None
 
 
+def path(text: str | None) -> Any:
+    """Expands a leading ~, which a shell leaves as it is in --flag=~/file and in a flag file."""
+    return text and os.path.expanduser(text)  # noqa: PTH111  (Path's raises on a name such as ~draft.csv)
+
+
 def graph_and_output(values: Values, command_line: str, columns: Any = None) -> dict[str, Any]:
-    """Returns a job's `dataset`, `flips`, `out` and `overwrite`. `columns` are those of a saved model."""
+    """Returns a job's `dataset`, `flips`, `out` and `overwrite`. `columns` are those of a saved model.
+
+    The graph is read only when the job asks for it, so a bad setting is refused before a long download.
+    """
     from launch.output import Invocation
 
     if values.dataset is not None and values.edges is not None:
         raise InputError("Give either --dataset or --edges, not both.")
     if values.nodes is not None and values.edges is None:
         raise InputError("--nodes needs --edges.")
-    if values.edges is not None:
-        dataset = robustgraph.read_dataset(
-            values.edges,
-            values.nodes,
+    if values.split_seed and values.edges is None:
+        raise InputError("--split_seed is for your own graph. A named data set has a fixed split.")
+
+    def read_dataset() -> "robustgraph.Dataset":
+        if values.edges is None:
+            name = "synthetic" if values.dataset is None else values.dataset.lower()
+            return robustgraph.load_dataset(name, path(values.data_dir))
+        return robustgraph.read_dataset(
+            path(values.edges),
+            path(values.nodes),
             encoding=values.encoding,
             split_seed=values.split_seed,
             columns=columns,
         )
-    else:
-        dataset = robustgraph.load_dataset(
-            "synthetic" if values.dataset is None else values.dataset.lower(), values.data_dir
-        )
-    flips = (
-        None
-        if values.flips is None
-        else robustgraph.read_flips(values.flips, dataset, encoding=values.encoding)
-    )
+
+    def read_flips(dataset: "robustgraph.Dataset") -> "robustgraph.Perturbation":
+        return robustgraph.read_flips(path(values.flips), dataset, encoding=values.encoding)
+
     return {
-        "dataset": dataset,
-        "flips": flips,
-        "out": Invocation(values.out, command_line),
+        "dataset": read_dataset,
+        "flips": None if values.flips is None else read_flips,
+        "out": Invocation(path(values.out), command_line),
         "overwrite": values.overwrite,
     }
 

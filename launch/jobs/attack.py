@@ -14,12 +14,12 @@ from launch.jobs.scenario import Scenario
 from launch.jobs.study import Study, check_pairing
 from launch.output import Out, Output
 from launch.results import Results
-from robustgraph import Dataset, InputError, Method, write_flips
+from robustgraph import InputError, Method, write_flips
 
 
 @terminal.showing_progress()
 def attack(
-    dataset: Dataset | str | None = None,
+    dataset: inputs.Source = None,
     attack: str | Attack = "mettack",
     victim: str | Method = "gcn",
     *,
@@ -41,17 +41,19 @@ def attack(
     (attack_name, attack), (name, victim) = inputs.attack(attack), inputs.method(victim)
     named = hyperparameters.configure({name: victim, attack_name: attack}, settings)
     attacker, method, all_seeds = named[attack_name], named[name], inputs.seeds(seed, seeds)
+    rates, budgets = (None if rate is None else [rate]), (None if budget is None else [budget])
+    inputs.check_budgets(rates, budgets)
     dataset, _ = inputs.dataset(dataset, flips)
+    dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
     threat = scenario.threat(attacker, dataset)
     check_pairing(attack_name, attacker, threat, method, scenario.loss)
     if seeds > 1 and attacker.victim_loss and threat.mode == "evasion":
         raise InputError(f"{attack_name} aims at one trained model. For several seeds, run an audit.")
     nodes = scenario.scored_nodes(threat, dataset, seed)
     if rate is None and budget is None:
-        rate, budget = (None, 3) if threat.targeted else (0.05, None)
-    rates, budgets = (None if rate is None else [rate]), (None if budget is None else [budget])
+        rates, budgets = (None, [3]) if threat.targeted else ([0.05], None)
     (level,) = inputs.levels(rates, budgets, dataset.num_edges, len(nodes) if threat.targeted else None)
-    limits.check_memory(dataset, named)
+    limits.check_memory(dataset, named, level.budget)
     bench = Bench(dataset, nodes, all_seeds, level.budget, scenario.inductive)
     run = {"methods": inputs.identity({name: method}), "attacks": inputs.identity({attack_name: attacker})}
     run |= {"levels": [level], "scenario": dataclasses.asdict(scenario), "seeds": all_seeds}
@@ -76,5 +78,9 @@ def attack(
     )
     study.describe(bench, attack_name, threat, level, name if attacker.victim_loss else None, found)
     study.check_spent(bench, attack_name, threat, found)
-    notes = [*models.feature_notes(dataset, {name: method}), *study.notes]
+    notes = [
+        *models.training_notes(dataset, {name: method}),
+        *inputs.rate_notes(rates, [level]),
+        *study.notes,
+    ]
     return output.finish(study.rows, notes, {"attacks": study.attacks}, perturbation=perturbation)

@@ -15,7 +15,8 @@ from launch.output import Out, Output
 from launch.results import Results
 from res_jax import Smoothed
 from res_jax.certificates import check_certifiable
-from robustgraph import Dataset, InputError
+from robustgraph import InputError
+from robustgraph.errors import unknown_name
 from robustgraph.files import PathLike
 
 _FILES = [
@@ -31,7 +32,7 @@ _FILES = [
 
 @terminal.showing_progress()
 def audit(
-    dataset: Dataset | str | None = None,
+    dataset: inputs.Source = None,
     methods: inputs.Methods = registry.AUDITED,
     attack: str | Attack = "mettack",
     *,
@@ -68,7 +69,13 @@ def audit(
       overwrite: allows `out` to hold another run, whose files are replaced.
     """
     named, all_seeds = inputs.methods(methods), inputs.seeds(seed, seeds)
+    rates = None if rates is None else list(rates)
+    budgets = None if budgets is None else list(budgets)
+    if published is None:  # the published Nettack graphs have rates above 1
+        inputs.check_budgets(rates, budgets)
     adaptive = isinstance(attack, str) and attack.strip().lower() == "adaptive"
+    if isinstance(attack, str) and not adaptive and attack.strip().lower() not in registry.ATTACKS:
+        raise unknown_name("attack", attack, [*registry.ATTACKS, "adaptive"])
     if published is not None and (adaptive or flips is not None):
         raise InputError("Published attacks go with neither --attack=adaptive nor --flips.")
     if floor is not None and not adaptive:
@@ -80,13 +87,14 @@ def audit(
     for method in named.values():
         check_certifiable(method if isinstance(method, Smoothed) else None, samples, alpha)
     dataset, _ = inputs.dataset(dataset, flips, data_dir)
-    limits.check_memory(dataset, named)
+    dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
 
     request = Request(dataset, named, attacks, scenario, rates, budgets, all_seeds)
     if published is not None:
         plan = PublishedPlan(request, published, data_dir)
     else:
         plan = AdaptivePlan(request, floor) if adaptive else AttackPlan(request)
+    limits.check_memory(dataset, named, plan.levels[-1].budget)
     run = {
         "methods": inputs.identity(named),
         "attacks": dict.fromkeys(attacks, published) if published else inputs.identity(attacks),
@@ -98,7 +106,8 @@ def audit(
         "floor": floor,
     }
     output = Output(out, overwrite, "audit", dataset, run, _FILES)
-    study = Study(output, scenario, samples, alpha, notes=models.feature_notes(dataset, named))
+    notes = models.training_notes(dataset, named) + inputs.rate_notes(rates, plan.levels)
+    study = Study(output, scenario, samples, alpha, notes=notes)
     sections = plan.run(study) | {"attacks": study.attacks, "certificates": study.certificates}
     if output.resumed:
         study.notes.append(f"{output.resumed} finished cells were taken from {output.folder}.")

@@ -11,7 +11,7 @@ from launch.jobs import certification, inputs, models
 from launch.output import Out, Output
 from launch.results import Results
 from res_jax.certificates import check_certifiable
-from robustgraph import Dataset, InputError, Labelled, Method, SavedModel
+from robustgraph import InputError, Labelled, Method, SavedModel
 from robustgraph.files import PathLike
 from robustgraph.settings import check_number
 from robustgraph.sparse import as_indices
@@ -27,7 +27,7 @@ def _smoothed(method: Method, beta: float | None) -> res_jax.Smoothed:
 
 @terminal.showing_progress()
 def certify(
-    dataset: Dataset | str | None = None,
+    dataset: inputs.Source = None,
     method: str | Method | None = None,
     *,
     model: SavedModel | PathLike | None = None,
@@ -48,18 +48,21 @@ def certify(
     seeds = inputs.seeds(seed)
     if batch_size is not None:
         check_number("batch_size", batch_size, whole=True, at_least=1, at_most=4096)
-    dataset, num_flips = inputs.dataset(dataset, flips)
-    graph = dataset.graph()
+    check_certifiable(None, samples, alpha)
     if model is None:
         name, method = inputs.method(method or "res-grace")
         smoothed = _smoothed(hyperparameters.configure({name: method}, settings)[name], beta)
+        dataset, num_flips = inputs.dataset(dataset, flips)
         dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
         limits.check_memory(dataset, {name: smoothed})
-        notes, source = models.feature_notes(dataset, {name: smoothed}), None
+        graph = dataset.graph()
+        notes, source = models.training_notes(dataset, {name: smoothed}), None
     else:
         if settings or isinstance(method, str):
             raise InputError("A saved model brings its own method and hyperparameters.")
         model = models.opened(model)
+        dataset, num_flips = inputs.dataset(dataset, flips)
+        graph = dataset.graph()
         name, smoothed = model.method, _smoothed(models.restored(model, dataset, graph, method), beta)
         notes, source = models.split_notes(model, dataset), models.identity(model)
     check_certifiable(smoothed, samples, alpha)

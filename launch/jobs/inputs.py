@@ -2,7 +2,7 @@
 
 import dataclasses
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import robustgraph
@@ -13,8 +13,9 @@ from robustgraph import Dataset, InputError, Method, Perturbation
 from robustgraph.files import PathLike
 from robustgraph.settings import Settings, check_number
 
-Flips = Perturbation | PathLike | None
-Methods = str | Sequence[str | Method] | Mapping[str, str | Method]
+Source = Dataset | str | Callable[[], Dataset] | None
+Flips = Perturbation | PathLike | Callable[[Dataset], Perturbation] | None
+Methods = str | Method | Sequence[str | Method] | Mapping[str, str | Method]
 MAX_SEEDS = 1000
 
 
@@ -25,27 +26,36 @@ class Level(NamedTuple):
     budget: int
 
 
-def dataset(
-    graph: Dataset | str | None, flips: Flips, data_dir: PathLike | None = None
-) -> tuple[Dataset, int]:
+def dataset(graph: Source, flips: Flips, data_dir: PathLike | None = None) -> tuple[Dataset, int]:
     """Returns the graph after any `flips`, and how many there were."""
+    if graph is None or isinstance(graph, str):
+        graph = robustgraph.load_dataset("synthetic" if graph is None else graph.lower(), data_dir)
+    elif callable(graph):
+        graph = graph()
     if not isinstance(graph, Dataset):
-        graph = robustgraph.load_dataset(graph or "synthetic", data_dir)
+        raise InputError(
+            f"Expected a Dataset or the name of one; got a {type(graph).__name__}. "
+            "See robustgraph.read_dataset and robustgraph.data.convert."
+        )
     if flips is None:
         return graph, 0
-    flips = flips if isinstance(flips, Perturbation) else robustgraph.read_flips(flips, graph)
+    if not isinstance(flips, Perturbation):
+        flips = flips(graph) if callable(flips) else robustgraph.read_flips(flips, graph)
     return graph.perturbed(flips).noting(f"{len(flips):,} flips were applied to the graph first."), len(flips)
 
 
-def _named(part: Any, entries: Mapping[str, registry.Entry], build: Any) -> tuple[str, Any]:
+def _named(
+    part: Any, kind: type[Settings], entries: Mapping[str, registry.Entry], build: Any
+) -> tuple[str, Any]:
     if isinstance(part, str):
         return (name := part.strip().lower()), build(name)
-    if not isinstance(part, Settings):
-        raise InputError(
-            f"Expected a name, a Method or an Attack; got a {type(part).__name__}. See from_flax."
-        )
+    if not isinstance(part, kind):
+        hint = " Wrap your own model with from_flax or from_functions." if kind is Method else ""
+        raise InputError(f"Expected a name or an instance of {kind.__name__}; got {part!r:.60}.{hint}")
     same = (name for name, entry in entries.items() if _classes(entry.build()) == _classes(part))
-    return next(same, type(part).__name__.lower()), part
+    own = type(part).__name__.lower()
+    # A saved model is rebuilt from its name, so a user's class called GCN must not pass for ours.
+    return next(same, f"own-{own}" if own in entries else own), part
 
 
 def _classes(settings: Settings) -> list[Any]:
@@ -56,16 +66,18 @@ def _classes(settings: Settings) -> list[Any]:
 def method(chosen: str | Method) -> tuple[str, Method]:
     if type(chosen) is Smoothed:
         return registry.SMOOTHED + method(chosen.base)[0], chosen
-    return _named(chosen, registry.METHODS, registry.method)
+    return _named(chosen, Method, registry.METHODS, registry.method)
 
 
 def attack(chosen: str | Attack) -> tuple[str, Attack]:
-    return _named(chosen, registry.ATTACKS, registry.attack)
+    return _named(chosen, Attack, registry.ATTACKS, registry.attack)
 
 
 def methods(chosen: Methods) -> dict[str, Method]:
     if isinstance(chosen, Mapping):
         pairs = [(name, method(part)[1]) for name, part in chosen.items()]
+    elif isinstance(chosen, Method):
+        pairs = [method(chosen)]
     else:
         pairs = [method(part) for part in (chosen.split(",") if isinstance(chosen, str) else chosen)]
     if not pairs:
@@ -92,13 +104,19 @@ def seeds(first: int, count: int = 1) -> list[int]:
     return list(range(first, first + count))
 
 
+def check_budgets(rates: Sequence[float] | None, budgets: Sequence[int] | None) -> None:
+    """Makes the checks of `levels` that need no graph."""
+    if rates is not None or budgets is not None:
+        levels(rates, budgets, 1, None)
+
+
 def levels(
     rates: Sequence[float] | None, budgets: Sequence[int] | None, num_edges: int, num_targets: int | None
 ) -> list[Level]:
     """Returns the distinct budgets, rising. Targets share the flips of a rate, with at least one each."""
     if rates is not None and budgets is not None:
         raise InputError("Give the budget either as a rate or as a number of flips, not both.")
-    found = [Level(float(rate), budget_for(rate, num_edges)) for rate in rates or ()]
+    found = [Level(budget=budget_for(rate, num_edges), rate=float(rate)) for rate in rates or ()]
     if num_targets:
         found = [Level(rate, max(budget // num_targets, int(rate > 0))) for rate, budget in found]
     for budget in budgets or ():
@@ -107,6 +125,17 @@ def levels(
     if not found:
         raise InputError("Give at least one rate, such as 0.05.")
     return sorted({level.budget: level for level in sorted(found, reverse=True)}.values())
+
+
+def rate_notes(rates: Sequence[float] | None, found: Sequence[Level]) -> list[str]:
+    """Says which rates are too fine for the graph."""
+    own = {level.rate for level in found if level.budget}
+    if lost := [f"{rate:g}" for rate in sorted(set(rates or ())) if rate and rate not in own]:
+        return [
+            f"Warning: on this graph these rates round down to no flips, or to those of a lower rate: "
+            f"{', '.join(lost)}."
+        ]
+    return []
 
 
 def identity(parts: Mapping[str, Settings]) -> dict[str, Any]:

@@ -51,11 +51,14 @@ def classes(method: Method, params: Params, graph: Graph, seed: int) -> np.ndarr
     return np.asarray(method.apply(params, graph, _stream(seed, _PREDICTION))).argmax(axis=1)
 
 
-def feature_notes(dataset: Dataset, methods: dict[str, Method]) -> list[str]:
-    names = [name for name, method in methods.items() if method.traits.needs_features]
-    if dataset.has_features or not names:
-        return []
-    return [f"Warning: the nodes have no features, so these methods lose their point: {', '.join(names)}."]
+def training_notes(dataset: Dataset, methods: dict[str, Method]) -> list[str]:
+    """Says what the methods miss on this graph."""
+    names, notes = ", ".join(name for name, method in methods.items() if method.traits.needs_features), []
+    if names and not dataset.has_features:
+        notes.append(f"Warning: the nodes have no features, so these methods lose their point: {names}.")
+    if not len(dataset.split.val):
+        notes.append("Warning: there are no validation nodes, so training keeps its last epoch.")
+    return notes
 
 
 def _training_digest(dataset: Dataset) -> str:

@@ -85,10 +85,7 @@ class PublishedPlan:
     def __init__(self, request: Request, source: str, data_dir: PathLike | None) -> None:
         self.methods, self.seeds, self.source = request.methods, request.seeds, source
         (self.name,) = request.attacks
-        if (
-            dataclasses.replace(request.scenario, mode=None, protected=tuple(request.scenario.protected))
-            != Scenario()
-        ):
+        if dataclasses.replace(request.scenario, mode=None) != Scenario():
             raise InputError(
                 "A published attack has its own threat. Of the threat's flags only --mode applies."
             )

@@ -4,13 +4,13 @@ from launch import terminal
 from launch.jobs import inputs, models
 from launch.output import Out, Output
 from launch.results import Results
-from robustgraph import Dataset, Method, SavedModel
+from robustgraph import Method, SavedModel
 from robustgraph.files import PathLike
 
 
 @terminal.showing_progress()
 def predict(
-    dataset: Dataset | str | None = None,
+    dataset: inputs.Source = None,
     *,
     model: SavedModel | PathLike,
     method: Method | None = None,

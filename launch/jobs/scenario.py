@@ -1,6 +1,7 @@
 """The threat that a job studies, in the user's terms."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,6 +37,13 @@ class Scenario:
     knows_test_labels: bool | None = None
     inductive: bool = False
     loss: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("targets", "protected"):
+            if (ids := getattr(self, name)) is not None:
+                # One id alone is a list of one: "007" must not become the nodes 0 and 7.
+                listed = [ids] if isinstance(ids, str | int | np.integer) else ids
+                object.__setattr__(self, name, tuple(map(str, listed)))
 
     def threat(self, attack: Attack, dataset: Dataset) -> Threat:
         """Returns the checked threat for `attack`, with a budget of 0."""
@@ -83,7 +91,11 @@ class Scenario:
 
 
 def _indices(dataset: Dataset, ids: Sequence[str | int], kind: str) -> np.ndarray:
-    index = {name: node for node, name in enumerate(dataset.ids)} if len(ids) else {}
-    if missing := [name for name in map(str, ids) if name not in index]:
+    def plain(name: str | int) -> str:
+        """Matches an accent however it is stored, as the readers do."""
+        return unicodedata.normalize("NFC", str(name))
+
+    index = {plain(name): node for node, name in enumerate(dataset.ids)} if len(ids) else {}
+    if missing := [name for name in ids if plain(name) not in index]:
         raise InputError(f"The {kind} {missing[0]!r} is not a node of {dataset.name}.")
-    return np.unique(np.array([index[str(name)] for name in ids], np.int64))
+    return np.unique(np.array([index[plain(name)] for name in ids], np.int64))

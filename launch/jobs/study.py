@@ -11,7 +11,7 @@ from launch.jobs import certification, models
 from launch.jobs.bench import Bench, Flips
 from launch.jobs.inputs import Level
 from launch.jobs.scenario import Scenario
-from launch.output import Output, file_name
+from launch.output import Output, array_digest, file_name
 from robustgraph import InputError, Method, Perturbation
 from robustgraph.evaluation import anatomy
 from robustgraph.objectives import check_attackable, check_exposed
@@ -41,6 +41,7 @@ class Study:
     attacks: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     certificates: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     _stages: dict[tuple[str, str], list[anatomy.Stage]] = dataclasses.field(default_factory=dict)
+    _certified: list[str] = dataclasses.field(default_factory=list)
 
     def flips(
         self,
@@ -55,23 +56,21 @@ class Study:
         """Runs an attack, once for all victims if it does not look at them."""
         if not threat.budget:
             return [bench.attack(attack, threat)]
+        label = f"{name}-{threat.mode}-{threat.budget}"
         if victim is None or not attack.victim_loss:
             if attack.greedy and threat.budget < bench.most_flips:
                 (whole,) = self.flips(
                     bench, name, attack, dataclasses.replace(threat, budget=bench.most_flips), None
                 )
                 first = whole.first(threat.budget)
-                return [self.output.flips(f"{name}-{threat.budget}", bench.dataset, lambda: first)]
-            return [
-                self.output.flips(
-                    f"{name}-{threat.budget}", bench.dataset, lambda: bench.attack(attack, threat)
-                )
-            ]
+                return [self.output.flips(label, bench.dataset, lambda: first)]
+            return [self.output.flips(label, bench.dataset, lambda: bench.attack(attack, threat))]
 
         def aimed(index: int) -> Perturbation:
-            label = f"{name}-{threat.budget}-on-{victim[0]}-seed{bench.seeds[index]}"
             return self.output.flips(
-                label, bench.dataset, lambda: bench.attack(attack, threat, victim[1], index, loss, hint)
+                f"{label}-on-{victim[0]}-seed{bench.seeds[index]}",
+                bench.dataset,
+                lambda: bench.attack(attack, threat, victim[1], index, loss, hint),
             )
 
         # Evasion is white-box, so each seed's model gets its own attack. Poison has to work on any seed.
@@ -88,6 +87,11 @@ class Study:
     ) -> Cell:
         """Scores a method on `flips`, which `label` names. With `certify`, a smoothed one is certified."""
         name, method = victim
+        certify = certify and isinstance(method, res_jax.Smoothed)
+        file = None
+        if certify and name not in self._certified:
+            file = f"certificates-{file_name(name)}.csv" if self._certified else "certificates.csv"
+            self._certified.append(name)
 
         def compute() -> Cell:
             if not (certify and isinstance(method, res_jax.Smoothed)):
@@ -98,15 +102,16 @@ class Study:
                 res_jax.certify(key, method, run.params, run.graph, self.samples, self.alpha)
                 for key, run in zip(keys, runs, strict=True)
             ]
-            if not any(entry["method"] == name for entry in self.certificates):
-                file = f"certificates-{file_name(name)}.csv" if self.certificates else "certificates.csv"
+            if file:
                 dataset = bench.dataset
                 self.output.write(
                     file, lambda path: certification.write(path, dataset, dataset.class_names, found[0])
                 )
             return bench.score(method, runs) | {"certificates": certification.summary(found, bench.truth)}
 
-        return self.output.cell([name, mode, label], compute)
+        # The flips are part of the key, so that two attacks under one label never share a score.
+        graphs = [array_digest([perturbation.pairs]) for perturbation in flips]
+        return self.output.cell([name, mode, label, graphs, certify], compute)
 
     def record(
         self,

@@ -7,12 +7,12 @@ from launch import hyperparameters, limits, terminal
 from launch.jobs import inputs, models
 from launch.output import Out, Output
 from launch.results import Results
-from robustgraph import Dataset, Method, save_model
+from robustgraph import Method, save_model
 
 
 @terminal.showing_progress()
 def train(
-    dataset: Dataset | str | None = None,
+    dataset: inputs.Source = None,
     method: str | Method = "sfr",
     *,
     flips: inputs.Flips = None,
@@ -41,4 +41,4 @@ def train(
     output.write("model.safetensors", lambda path: save_model(path, model))
     output.write("predictions.csv", lambda path: models.write_predictions(path, dataset, names))
     row = models.plain_row(model, dataset, predicted, num_flips)
-    return output.finish([row], models.feature_notes(dataset, named), model=model, predictions=names)
+    return output.finish([row], models.training_notes(dataset, named), model=model, predictions=names)

@@ -24,7 +24,9 @@ _SOURCES = {
 @functools.cache
 def checksums() -> dict[str, str]:
     """Maps every known file, as `folder/name`, to its SHA-256."""
-    lines = resources.files("robustgraph.data").joinpath("checksums.txt").read_text(encoding="utf-8").splitlines()
+    lines = (
+        resources.files("robustgraph.data").joinpath("checksums.txt").read_text(encoding="utf-8").splitlines()
+    )
     return dict(line.split() for line in lines)
 
 
@@ -55,7 +57,16 @@ def fetch(path: str, data_dir: PathLike | None = None) -> Path:
     try:
         return Path(pooch.retrieve(url(path), expected, fname=cached.name, path=cached.parent))
     except (OSError, ValueError) as error:
-        cause = "its SHA-256 is wrong" if "SHA256" in str(error) else type(error).__name__
+        stale = ", whose copy fails its SHA-256 check" if cached.is_file() else ""
         raise InputError(
-            f"Could not download {url(path)} ({cause}). Fetch it by hand and put it in {cached.parent}"
+            f"Could not download {url(path)} ({_cause(error)}). "
+            f"Fetch it by hand and put it in {cached.parent}{stale}"
         ) from error
+
+
+def _cause(error: Exception) -> str:
+    if (response := getattr(error, "response", None)) is not None:
+        return f"HTTP {response.status_code}"
+    if "SHA256" in str(error):
+        return "its SHA-256 is wrong"
+    return getattr(error, "strerror", None) or type(error).__name__

@@ -37,7 +37,9 @@ def load_pro_gnn(name: str, data_dir: PathLike | None = None) -> Dataset:
     with np.load(fetch(f"gnn-meta-attack/{stem}.npz", data_dir)) as arrays:
         adjacency, classes = csr_in(arrays, "adj"), arrays["labels"].astype(np.int64)
         has_features = "attr_data" in arrays
-        features: Any = csr_in(arrays, "attr") if has_features else scipy.sparse.eye_array(len(classes)).tocsr()
+        features: Any = (
+            csr_in(arrays, "attr") if has_features else scipy.sparse.eye_array(len(classes)).tocsr()
+        )
     _, component = csgraph.connected_components(adjacency, directed=False)
     kept = np.flatnonzero(component == np.bincount(component).argmax())
     return Dataset(

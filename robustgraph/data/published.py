@@ -8,7 +8,7 @@ import scipy.sparse
 from robustgraph import pairs as pair_sets
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.download import checksums, fetch
-from robustgraph.data.pro_gnn import read_split
+from robustgraph.data.pro_gnn import load_pro_gnn, read_split
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.files import PathLike
 from robustgraph.perturbation import Perturbation
@@ -47,6 +47,11 @@ def load_published(
     if rate and rate not in files:
         rates = ", ".join(f"{known:g}" for known in files)
         raise InputError(f"{source} has {attack} graphs for {dataset.name} at {rates}, but not at {rate:g}.")
+    # A user's cora.npz has the name, but neither the node order nor the split that the files assume.
+    original = load_pro_gnn(dataset.name, data_dir)
+    if dataset.num_nodes != original.num_nodes or not np.array_equal(dataset.pairs, original.pairs):
+        raise InputError(f"The published attacks were made for the data set {dataset.name}, not this graph.")
+    dataset = dataset.replace(split=original.split)
 
     other_split = f"pro-gnn/{dataset.name}_nettacked_nodes.json"
     if attack == "nettack":
