@@ -1,0 +1,151 @@
+"""The docs' Python runs, their command lines parse or run, and their links lead somewhere."""
+
+import importlib
+import re
+import shlex
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import pytest
+from absl import flags
+
+from launch import cli, hyperparameters, registry, shared_flags
+from robustgraph import InputError
+from robustgraph.data.catalog import DATASETS
+
+ROOT = Path(__file__).parents[1]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*MANUAL, ROOT / "BUILD.md", ROOT / "benchmarks" / "README.md"]
+RUN_ELSEWHERE = {"your-graph.md"}  # by test_readers_rules.py
+FENCE = re.compile(r"^(<!-- tested -->\s*\n)?( *)```(\w*)\n(.*?)^\2```", re.DOTALL | re.MULTILINE)
+
+
+class Block(NamedTuple):
+    code: str
+    line: int
+    tested: bool
+
+
+def blocks(page, language):
+    text = page.read_text("utf-8")
+    return [
+        Block(textwrap.dedent(match[4]), text.count("\n", 0, match.start(4)), bool(match[1]))
+        for match in FENCE.finditer(text)
+        if match[3] == language
+    ]
+
+
+def lines(block):
+    joined = block.code.replace("\\\n", " ").splitlines()
+    return [line.strip() for line in joined if line.strip() and not line.lstrip().startswith("#")]
+
+
+def arguments(line):
+    """Returns a robustgraph command's arguments, up to any pipe or redirection, or None for another."""
+    words = shlex.split(line, comments=True)
+    if words[0] not in ("robustgraph", "scripts/robustgraph"):
+        return None
+    ends = (index for index, word in enumerate(words) if word[0] in "|>&;")
+    return words[1 : next(ends, None)]
+
+
+def check_command(argv):
+    name, *rest = argv
+    if name == "--help":
+        return
+    assert name in cli.COMMANDS, f"unknown command {name}"
+    values = flags.FlagValues()
+    importlib.import_module(f"launch.{name}").define_flags(values)
+    # A flag file is the reader's own, so it is not there to be read.
+    rest = [word for word in rest if word != "--help" and not word.startswith("--flagfile=")]
+    assert values([name, *rest]) == [name], "unexpected argument"
+    given = {flag: value for flag, value in values.flag_values_dict().items() if value is not None}
+    assert given.get("dataset", "synthetic") in DATASETS, "unknown data set"
+    methods = [*given.get("methods", ()), *(given[flag] for flag in ("method", "victim") if flag in given)]
+    named = {method: registry.method(method) for method in methods}
+    if name == "certify" and not methods:
+        named["res-grace"] = registry.method("res-grace")
+    if name == "audit" and given["attack"] == "adaptive":
+        named |= {attack: registry.attack(attack) for attack in registry.ATTACKS}
+    elif "attack" in given:
+        named[given["attack"]] = registry.attack(given["attack"])
+    if given.get("set"):
+        hyperparameters.configure(named, shared_flags.training(values)["settings"])
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text("utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def for_each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
+
+
+@for_each([page for page in MANUAL if page.name not in RUN_ELSEWHERE and blocks(page, "python")])
+def test_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for block in blocks(page, "python"):
+        # The blank lines make a traceback point into the page.
+        exec(compile("\n" * block.line + block.code, str(page), "exec"), namespace)
+
+
+@for_each(PAGES)
+def test_command_lines_parse_and_name_what_exists(page):
+    for block in blocks(page, "sh"):
+        for line in lines(block):
+            if argv := arguments(line):
+                try:
+                    check_command(argv)
+                except (AssertionError, InputError, flags.Error) as error:
+                    pytest.fail(f"{line}: {error}")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "robustgraph defend",
+        "robustgraph audit --method=gcn",
+        "robustgraph audit --methods=gcn,nope",
+        "robustgraph attack --attack=adaptive",
+        "robustgraph train --dataset=nope",
+        "robustgraph train --set=sfr.nope=1",
+        "robustgraph train cora",
+    ],
+)
+def test_a_wrong_command_line_is_caught(line):
+    with pytest.raises((AssertionError, InputError, flags.Error)):
+        check_command(arguments(line))
+
+
+@for_each([page for page in MANUAL if any(block.tested for block in blocks(page, "sh"))])
+def test_marked_command_lines_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # The persistent cache is a setting of the whole process, and would outlive this test.
+    monkeypatch.setattr(cli, "_cache_compilations", lambda: None)
+    for line in (line for block in blocks(page, "sh") if block.tested for line in lines(block)):
+        if (argv := arguments(line)) is not None:
+            assert cli.run(argv) == 0, line
+        else:
+            subprocess.run(
+                re.sub(r"^python\b", shlex.quote(sys.executable), line), shell=True, check=True, timeout=300
+            )
+
+
+@for_each(PAGES)
+def test_relative_links_exist(page):
+    for link in re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        if not re.match(r"\w+:", link):
+            path, _, anchor = unquote(link).partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), link
+            assert not anchor or target.suffix != ".md" or anchor in anchors(target), link

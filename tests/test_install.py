@@ -1,0 +1,83 @@
+"""An installed copy, from a wheel or from a git URL, runs an audit with no help from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
+PACKAGES = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-cache-dir")
+OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index")
+AUDIT = ("audit", "--methods=gcn", "--attack=random", "--rates=0,0.1", "--seeds=1", "--set=gcn.epochs=5")
+
+# The checkout stays importable through its editable install, so the audit itself says what it loaded.
+LAUNCHER = f"""
+import pathlib, runpy, sys
+try:
+    runpy.run_path(sys.argv.pop(1), run_name="__main__")
+finally:
+    files = [module.__file__ for name, module in sys.modules.items() if name.split(".")[0] in {PACKAGES}]
+    pathlib.Path("imported.txt").write_text("\\n".join(files), "utf-8")
+"""
+
+
+def run(*command, cwd, **variables):
+    # A git hook that runs the tests sets GIT_DIR, which would point git at the real repository.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    done = subprocess.run(
+        command, cwd=cwd, env=environment | variables, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def files(folder):
+    found = (path for package in PACKAGES for path in (folder / package).rglob("*") if path.is_file())
+    return {path.relative_to(folder) for path in found if "__pycache__" not in path.parts}
+
+
+def wheel(source):
+    run(*PIP, "wheel", *OFFLINE, "--wheel-dir=dist", ".", cwd=source)
+    (built,) = source.glob("dist/*.whl")
+    return built
+
+
+def git_url(source):
+    if shutil.which("git") is None:
+        pytest.skip("needs git")
+    settings = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
+    for command in (["init"], ["add", "."], ["commit", "--message=Copy the working tree"]):
+        run("git", *settings, *command, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of the working tree, with the .gitignore that decides what ships."""
+    copy = tmp_path / "source"
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, copy / package, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, copy)
+    return copy
+
+
+@pytest.mark.parametrize("distribute", [wheel, git_url])
+def test_an_installed_copy_audits(distribute, source, tmp_path):
+    site, elsewhere = tmp_path / "site", tmp_path / "elsewhere"
+    run(*PIP, "install", *OFFLINE, "--no-compile", f"--target={site}", distribute(source), cwd=tmp_path)
+    assert files(site) == files(source)
+    assert {"report.html", "checksums.txt", "__init__.pyi", "py.typed"} <= {path.name for path in files(site)}
+
+    elsewhere.mkdir()
+    command = sys.executable, "-c", LAUNCHER, site / "bin" / "robustgraph", *AUDIT, "--out=audit"
+    run(*command, cwd=elsewhere, PYTHONPATH=str(site))
+    imported = [Path(line) for line in (elsewhere / "imported.txt").read_text("utf-8").splitlines()]
+    assert site / "launch" / "report" / "page.py" in imported
+    assert all(path.is_relative_to(site) for path in imported)
+    assert "gcn" in (elsewhere / "audit" / "report.html").read_text("utf-8")
