@@ -111,7 +111,8 @@ class Bench:
             for part, scored in self._parts(perturbation):
                 graph = part.apply(self.graph, self.labels) if len(part) else self.graph
                 if mode == "poisoning" and len(part) and method.traits.uses_edges:
-                    fitted = models.fit(method, [self.seeds[index] for index in indices], graph, self.labels)
+                    seeds = [self.seeds[index] for index in indices]
+                    fitted = models.fit(method, seeds, graph, self.labels, checked=method in self._fitted)
                 else:
                     fitted = [self.clean_params(method)[index] for index in indices]
                 yield from (

@@ -9,6 +9,7 @@ import numpy as np
 import robustgraph
 from launch import hyperparameters, registry
 from launch.output import array_digest
+from res_jax import Smoothed
 from robustgraph import Dataset, Graph, InputError, Labels, Method, SavedModel, progress
 from robustgraph.data.csv_files import write_csv
 from robustgraph.evaluation.seeds import fit_seeds
@@ -35,16 +36,30 @@ def _stream(seed: int, stream: int) -> jax.Array:
     return jax.random.fold_in(jax.random.key(seed), 2**30 + stream)
 
 
-def fit(method: Method, seeds: list[int], graph: Graph, labels: Labels, alone: bool = False) -> list[Params]:
-    """Trains from each seed. A long fit that is `alone`, with no outer loop to show, reports its epochs."""
+def fit(
+    method: Method, seeds: list[int], graph: Graph, labels: Labels, alone: bool = False, checked: bool = False
+) -> list[Params]:
+    """Trains from each seed. A long fit that is `alone`, with no outer loop to show, reports its epochs.
+
+    A user's model is tested for its use of edge weights unless it is `checked` already. That test compiles
+    anew for every number of edges.
+    """
     long = len(graph.adjacency.pairs) > _LARGE or (alone and method.traits.slow)
     with progress.reporting_epochs() if long else contextlib.nullcontext():
         fitted = fit_seeds(method, seeds, graph, labels)
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(fitted)):
         raise InputError("Training diverged. Lower the learning rate, or scale the features down.")
-    if not hyperparameters.is_built_in(method):
-        robustgraph.check_edge_weights(method, fitted[0], graph)
+    if not checked:
+        _check_edge_weights(method, fitted[0], graph)
     return fitted
+
+
+def _check_edge_weights(method: Method, params: Params, graph: Graph) -> None:
+    """Tests a user's model itself: a vote over it would hide any fault that changes no class."""
+    while isinstance(method, Smoothed):
+        method = method.base
+    if not hyperparameters.is_built_in(method):
+        robustgraph.check_edge_weights(method, params, graph)
 
 
 def classes(method: Method, params: Params, graph: Graph, seed: int) -> np.ndarray:
@@ -100,8 +115,7 @@ def restored(model: SavedModel, dataset: Dataset, graph: Graph, method: Method |
         raise InputError(f"The model's parameters do not fit a {model.method} with its settings.") from error
     if logits.shape != (graph.num_nodes, len(model.class_names)):
         raise InputError("The model's parameters do not fit its classes.")
-    if not hyperparameters.is_built_in(method):
-        robustgraph.check_edge_weights(method, model.params, graph)
+    _check_edge_weights(method, model.params, graph)
     return method
 
 
