@@ -1,0 +1,69 @@
+"""The adaptive audit, on a plain GCN and on one that hides its gradients."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from command_helpers import DATASET
+from helpers import quick
+
+from launch import api, hyperparameters
+from launch.jobs.adaptive import AdaptivePlan
+from robustgraph import GCN
+
+SMALL = GCN(epochs=12, hidden=8)
+BUDGETS = [0, 5, 8]
+
+
+@dataclasses.dataclass(frozen=True)
+class Masked(GCN):
+    hiding: bool = False
+
+    def relaxed(self):
+        return dataclasses.replace(self, hiding=True)
+
+    def forward(self, params, prepared, adjacency, key):
+        adjacency = jax.lax.stop_gradient(adjacency) if self.hiding else adjacency
+        return super().forward(params, prepared, adjacency, key)
+
+
+def audit(methods, budgets, **options):
+    settings = {
+        f"{name}.{path}": value
+        for name, attack in AdaptivePlan.attacks().items()
+        for path, value in hyperparameters.flattened(hyperparameters.as_dict(quick(attack))).items()
+    }
+    return api.audit(
+        DATASET, methods, "adaptive", budgets=budgets, seeds=1, floor=0.2, settings=settings, **options
+    ).content
+
+
+@pytest.fixture(scope="module")
+def content():
+    return audit({"gcn": SMALL}, BUDGETS)
+
+
+@pytest.mark.parametrize("mode", ["evasion", "poisoning"])
+def test_each_row_is_the_worst_trial_up_to_its_budget(content, mode):
+    rows = [row for row in content["rows"] if row["mode"] == mode]
+    assert [row["budget"] for row in rows] == BUDGETS and rows[0]["worst_attack"] == "none"
+    for row in rows[1:]:
+        tried = [t for t in content["trials"] if t["mode"] == mode and t["budget"] <= row["budget"]]
+        lowest = min(trial["accuracy_mean"] for trial in tried)
+        assert row["accuracy_mean"] == lowest < rows[0]["accuracy_mean"]
+        assert row["worst_attack"] in {trial["attack"] for trial in tried if trial["accuracy_mean"] == lowest}
+        assert {trial["direct"] for trial in tried} == {True, False}
+    accuracies = [row["accuracy_mean"] for row in rows]
+    assert (np.diff(accuracies) <= 0).all()
+    (area,) = (entry["rauc"] for entry in content["rauc"] if entry["mode"] == mode)
+    assert 0 < area < 1 and {row["rauc"] for row in rows} == {area}
+
+
+def test_hidden_gradients_are_reported():
+    methods = {"gcn": SMALL, "masked": Masked(epochs=12, hidden=8)}
+    found = audit(methods, BUDGETS[-1:], scenario=api.Scenario(mode="evasion"))
+    (warning,) = (note for note in found["notes"] if "may be masked" in note)
+    assert "gradients of masked" in warning
+    plain, masked = (row for row in found["rows"] if row["budget"])
+    assert masked["accuracy_mean"] == plain["accuracy_mean"] and masked["worst_attack"].endswith("from gcn")
