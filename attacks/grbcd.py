@@ -28,7 +28,7 @@ class GRBCD(Attack):
     victim_loss = "masked-cross-entropy"
 
     steps: int = option(100, at_least=1)
-    block_size: int = option(250_000, at_least=2)
+    block_size: int = option(100_000, at_least=2)
     """Candidate insertions in a block. It is raised to four times a step's flips where that is more."""
 
     def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:

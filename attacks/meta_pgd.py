@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from attacks.base import Knowledge
+from attacks.candidates import near_targets
 from attacks.ledger import Ledger
 from attacks.prbcd import PRBCD
 from robustgraph.settings import option
@@ -19,16 +20,19 @@ class MetaPGD(PRBCD):
     """
 
     modes = ("poisoning",)
+    victim_loss = "tanh-margin"
 
-    steps: int = option(60, at_least=1)
-    roundings: int = option(5, at_least=1)
-    block_size: int = option(30_000, at_least=2)
+    steps: int = option(40, at_least=1)
+    step_size: float = option(0.2, above=0)
+    roundings: int = option(3, at_least=1)
+    block_size: int = option(15_000, at_least=2)
     """Candidate insertions in a block. It is raised to four times the budget where that is more."""
 
     def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
         return 4 * super().memory(num_nodes, num_edges, num_features, num_train)
 
-    def anchors(self, knowledge: Knowledge, ledger: Ledger) -> list[np.ndarray | None]:
-        """Poison works through the training nodes, so half of the fresh insertions touch one."""
-        near, _ = super().anchors(knowledge, ledger)
-        return [near, np.asarray(knowledge.labels.train.nodes)]
+    def anchors(self, knowledge: Knowledge, ledger: Ledger, kept: np.ndarray) -> list[np.ndarray | None]:
+        """Poison works through the training nodes, and piles up on a few, so most fresh insertions touch a
+        training node or an end of a pair that is doing well."""
+        train = np.asarray(knowledge.labels.train.nodes)
+        return [near_targets(knowledge.targets, ledger), train, kept.ravel() if len(kept) else train]

@@ -24,15 +24,13 @@ class PRBCD(ProjectedAttack):
 
     modes = ("evasion",)
 
-    block_size: int = option(250_000, at_least=2)
+    block_size: int = option(100_000, at_least=2)
     """Candidate insertions in a block. It is raised to four times the budget where that is more."""
-    resampling_share: float = option(0.75, at_least=0, at_most=1)
-    """The share of the steps that redraw the block. The rest tune the last one, with shrinking steps."""
 
     def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
         return 800 * (num_edges + min(self.block_size, count_pairs(num_nodes)))
 
-    def anchors(self, knowledge: Knowledge, ledger: Ledger) -> list[np.ndarray | None]:
+    def anchors(self, knowledge: Knowledge, ledger: Ledger, kept: np.ndarray) -> list[np.ndarray | None]:
         """Returns the sets of nodes that share the fresh insertions. None stands for all nodes."""
         return [near_targets(knowledge.targets, ledger), None]
 
@@ -44,15 +42,7 @@ class PRBCD(ProjectedAttack):
             return Block.complete(graph, ledger)
         inserts = ~ledger.is_clean_edge(kept.pairs)
         heaviest = kept.pairs[inserts][largest(kept.extent[inserts], size // 2)]
-        anchors = self.anchors(knowledge, ledger)
+        anchors = self.anchors(knowledge, ledger, heaviest)
         fresh = [sample_insertions(rng, ledger, (size - len(heaviest)) // len(anchors), a) for a in anchors]
         absent = pair_sets.canonical(np.concatenate([heaviest, *fresh]), graph.num_nodes)
         return Block.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + size)
-
-    def resamples(self, step: int, block: Block) -> bool:
-        return not block.is_complete and step < self.resampling_share * self.steps
-
-    def decay(self, step: int, block: Block) -> float:
-        return super().decay(
-            step if block.is_complete else max(step - int(self.resampling_share * self.steps), 0), block
-        )

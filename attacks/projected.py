@@ -16,6 +16,10 @@ from robustgraph import progress
 from robustgraph.graph import Graph
 from robustgraph.settings import option
 
+_ENTERING_SHARE = 0.03
+"""Of all pairs, the steepest are near copies that share an end. Moved at once they overshoot together, so a
+step raises only this random share of the pairs at 0. A sampled block has the same effect by itself."""
+
 
 @dataclasses.dataclass(frozen=True)
 class ProjectedAttack(Attack):
@@ -30,7 +34,9 @@ class ProjectedAttack(Attack):
 
     steps: int = option(100, at_least=1)
     step_size: float = option(0.3, above=0)
-    """How far the steepest pairs move in a step, before `decay`."""
+    """How far the steepest pairs move in a step."""
+    search_share: float = option(0.75, at_least=0, at_most=1)
+    """The share of the steps that are full-sized and redraw a sampled block. The rest shrink as 1 / √step."""
     sharpening: float = option(1.0, at_least=0)
     """Pushes the extents towards 0 or 1, more and more. Degree normalisation makes many faint edges look
     stronger than a few whole ones, so without this much of the damage is lost in rounding."""
@@ -41,13 +47,6 @@ class ProjectedAttack(Attack):
         self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
     ) -> Block:
         """Returns the pairs to consider, among them the most promising of `kept`."""
-
-    def resamples(self, step: int, block: Block) -> bool:
-        """Says whether to draw a new block before this step."""
-        return False
-
-    def decay(self, step: int, block: Block) -> float:
-        return (step + 1) ** -0.5
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         assert knowledge.objective is not None
@@ -62,7 +61,8 @@ class ProjectedAttack(Attack):
         block, extent = start_from(Solution(hint, np.full(len(hint), 0.5, np.float32)))
         gradient = np.zeros_like(extent)
         for step in progress.track(range(self.steps), type(self).__name__):
-            if step and self.resamples(step, block):
+            tuning = max(step - int(self.search_share * self.steps), 0)
+            if step and not tuning and not block.is_complete:
                 block, extent = start_from(Solution.within(block, extent))
             loss, gradient = map(
                 np.asarray, slope(knowledge.objective, jax.random.fold_in(steps_key, step), block, extent)
@@ -70,11 +70,13 @@ class ProjectedAttack(Attack):
             losses.append(float(loss))
             if not np.isfinite(gradient).all():
                 gradient, broken_steps = np.nan_to_num(gradient, posinf=0, neginf=0), broken_steps + 1
-            movable = np.abs(gradient[(gradient > 0) | (extent > 0)])
-            if movable.any():
+            free = (gradient > 0) | (extent > 0)
+            if block.is_complete:
+                free &= (extent > 0) | (rng.random(len(free), np.float32) < _ENTERING_SHARE)
+            if (movable := np.abs(gradient[free])).any():
                 steepest = np.partition(movable, -min(ledger.budget, len(movable)))[-ledger.budget :]
-                direction = gradient / steepest.mean() + self.sharpening * (step / self.steps) * extent
-                moved = extent + self.step_size * self.decay(step, block) * direction
+                direction = free * gradient / steepest.mean() + self.sharpening * (step / self.steps) * extent
+                moved = extent + self.step_size / (tuning + 1) ** 0.5 * direction
                 extent = np.asarray(within_budgets(block, moved, ledger.budget, ledger.threat.node_budget))
 
         reserve = block.pairs[largest(np.where(block.allowed, gradient, -np.inf), 4 * ledger.budget)]

@@ -189,6 +189,12 @@ class Graph(struct.PyTreeNode):
         return self.with_weights(jnp.zeros_like(self.adjacency.weights))
 
 
+def _node_indices(nodes: Any) -> np.ndarray:
+    """Reads indices or a mask."""
+    nodes = np.asarray(nodes)
+    return np.flatnonzero(nodes) if nodes.dtype == bool else nodes.astype(np.int64)
+
+
 class Labelled(struct.PyTreeNode):
     """Some nodes and their classes."""
 
@@ -198,12 +204,10 @@ class Labelled(struct.PyTreeNode):
     @classmethod
     def select(cls, classes: Any, nodes: Any) -> Self:
         """Picks `nodes` from an array of every node's class. Not for use in `jit`."""
-        classes, nodes = np.asarray(classes), np.asarray(nodes)
-        if nodes.dtype == bool:
-            nodes = np.flatnonzero(nodes)
+        classes, nodes = np.asarray(classes), _node_indices(nodes)
         if nodes.size and (nodes.min() < 0 or nodes.max() >= len(classes)):
             raise InputError(f"Labelled nodes must be indices from 0 to {len(classes) - 1}.")
-        chosen = classes[nodes.astype(np.int64)]
+        chosen = classes[nodes]
         if (chosen < 0).any():
             raise InputError(f"Node {nodes[chosen < 0][0]} is in a split but has no class.")
         return cls(as_indices(nodes), as_indices(chosen))
@@ -223,9 +227,10 @@ class Labels(struct.PyTreeNode):
     def create(cls, classes: Any, train: Any, val: Any, num_classes: int | None = None) -> Self:
         """Keeps the classes of the `train` and `val` nodes (indices or masks), and forgets all others."""
         training, validation = Labelled.select(classes, train), Labelled.select(classes, val)
-        if len(np.unique(np.asarray(training.classes))) < 2:
+        known = [np.asarray(classes)[_node_indices(nodes)] for nodes in (train, val)]
+        if len(np.unique(known[0])) < 2:
             raise InputError("The training nodes must hold at least two classes. Label more nodes.")
-        seen = int(np.concatenate([training.classes, validation.classes]).max()) + 1
+        seen = int(np.concatenate(known).max()) + 1
         if num_classes is not None and num_classes < seen:
             raise InputError(f"A node has class {seen - 1}, but there are only {num_classes} classes.")
         return cls(training, validation, num_classes or seen)

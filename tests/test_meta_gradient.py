@@ -67,13 +67,13 @@ def test_the_meta_gradient_equals_dense_autodiff_and_finite_differences(num_feat
         )(graph)
         found = np.asarray(gradient.at(ALL_PAIRS))
         dense_loss = jax.jit(lambda matrix: outer(dense_training(matrix, dataset, start, 40)))
-        assert value == pytest.approx(dense_loss(matrix), rel=1e-9)
+        assert float(value) == pytest.approx(float(dense_loss(matrix)), rel=1e-9)
         np.testing.assert_allclose(found, by_pair(jax.grad(dense_loss)(matrix)), atol=1e-9)
         np.testing.assert_allclose(np.asarray(gradient.tile(0, 0, N))[UPPER], found, atol=1e-12)
         for index in range(0, len(found), 13):
             nudge = adjacency_matrix([UPPER[0][index], UPPER[1][index]], N, 1e-5)
             slope = (dense_loss(matrix + nudge) - dense_loss(matrix - nudge)) / 2e-5
-            assert found[index] == pytest.approx(slope, abs=1e-6)
+            assert found[index] == pytest.approx(float(slope), abs=1e-6)
 
 
 DATASET = tiny_dataset(N)
@@ -138,7 +138,7 @@ def test_the_gradient_through_a_victims_training_matches_finite_differences():
         weights = graph.adjacency.weights
         direction = np.random.default_rng(0).normal(size=len(weights))
         slope = (outcome(weights + 1e-7 * direction) - outcome(weights - 1e-7 * direction)) / 2e-7
-        assert jax.grad(outcome)(weights) @ direction == pytest.approx(slope, rel=1e-4)
+        assert float(jax.grad(outcome)(weights) @ direction) == pytest.approx(float(slope), rel=1e-4)
 
 
 def naive_ratio(clean, attacked):

@@ -22,6 +22,8 @@ from robustgraph.objectives import check_attackable, check_exposed
 from robustgraph.settings import check_number
 
 USUAL_RATES = (0, 0.025, 0.05, 0.1, 0.15)
+_CORA = ("cora words", 5069)
+"""Tells the benchmark graph from a user's file of that name, and from itself after flips."""
 _CORA_FLOOR = 0.65
 """The MLP accuracy behind the published RAUC figures for Cora."""
 _ALL_PAIRS_UP_TO = 3000
@@ -43,8 +45,8 @@ class Recipe(NamedTuple):
 
 _AIMED = {
     "evasion": (
-        Recipe("pgd", "tanh-margin"),
-        Recipe("prbcd", "probability-margin"),
+        Recipe("pgd", "probability-margin"),
+        Recipe("prbcd", "masked-cross-entropy"),
         Recipe("prbcd", "tanh-margin", 0.5),
         Recipe("grbcd", "masked-cross-entropy"),
     ),
@@ -97,14 +99,17 @@ class AdaptivePlan:
         # A plain GCN is always a source of transfers: they are what reveals masked gradients.
         self.sources = {"gcn": registry.method("gcn")} | request.methods
         self._aimed: dict[tuple[str, str, int], list[Trial]] = {}
+        self.skipped: list[str] = []
+        self.curves = [
+            (mode, name) for mode in self.modes for name in request.methods if self._exposed(name, mode)
+        ]
+        if not self.curves:
+            raise InputError(self.skipped[-1])
 
     def run(self, study: Study) -> dict[str, Any]:
         self.study = study
-        curves = [
-            (mode, name) for mode in self.modes for name in self.request.methods if self._exposed(name, mode)
-        ]
-        if not curves:
-            raise InputError(study.notes[-1])
+        study.notes += self.skipped
+        curves = self.curves
         trials: dict[tuple[str, str], list[list[Trial]]] = {curve: [] for curve in curves}
         for level, (mode, name) in progress.track(
             list(itertools.product(self.levels, curves)), "adaptive audit"
@@ -147,7 +152,7 @@ class AdaptivePlan:
         try:
             check_exposed(self.sources[name], mode == "evasion")
         except InputError as error:
-            self.study.notes.append(f"Not run: {mode} of {name}. {error}")
+            self.skipped.append(f"Not run: {mode} of {name}. {error}")
             return False
         return True
 
@@ -155,7 +160,7 @@ class AdaptivePlan:
         dataset = self.request.dataset
         if self.floor is not None:
             return self.floor
-        if dataset.name == "cora" and dataset.node_ids is None and not self.bench.inductive:
+        if (dataset.columns[0].name, dataset.num_edges) == _CORA and not self.bench.inductive:
             return _CORA_FLOOR
         clean = self.study.cell(
             self.bench, ("mlp", registry.method("mlp")), [dataset.perturbation(())], "evasion", "floor"

@@ -19,7 +19,7 @@ def synthetic_dataset(
 ) -> Dataset:
     """Draws a degree-corrected block model whose nodes are bags of words, with a 10/10/80 split.
 
-    The default degree, homophily, words a node and MLP accuracy are close to Cora's. Every node has at least one edge.
+    The default degree, homophily, words a node and MLP accuracy are close to Cora's. No node is isolated.
 
     Args:
       homophily: the share of edges that join two nodes of one class.

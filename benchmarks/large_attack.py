@@ -1,0 +1,58 @@
+"""PRBCD beside DICE on the real edges and labels of ogbn-arxiv, with generated features.
+
+The features are noisy class centres, so the accuracies compare the two attacks and say nothing of arxiv.
+The folder holds netbenchmark/adj_full.npz and OGB's ogb/arxiv/.
+"""
+
+import argparse
+import resource
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+import scipy.sparse
+
+import attacks
+import robustgraph as rg
+
+
+def load(folder: Path) -> rg.Dataset:
+    def integers(path: str) -> np.ndarray:
+        return np.loadtxt(folder / "ogb/arxiv" / f"{path}.csv.gz", dtype=np.int64)
+
+    classes, rng = integers("raw/node-label"), np.random.default_rng(0)
+    features = 0.15 * rng.normal(size=(40, 128))[classes] + rng.normal(size=(len(classes), 128))
+    split = rg.Split(*(integers(f"split/time/{part}") for part in ("train", "valid", "test")))
+    adjacency = scipy.sparse.load_npz(folder / "netbenchmark/adj_full.npz")
+    return rg.from_scipy(adjacency, features.astype(np.float32), classes, split)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    dataset = load(parser.parse_args().folder)
+    graph, labels, test, key = dataset.graph(), dataset.labels(), dataset.test_labels(), jax.random.key(0)
+    victim = rg.GCN(hidden=32, epochs=100)
+    params, _ = victim.fit(key, graph, labels)
+    knowledge = attacks.Knowledge(labels, test, rg.evasion(victim, params, test, "probability-margin"))
+    threat = attacks.Threat(attacks.budget_for(0.01, dataset.num_edges), mode="evasion")
+
+    def accuracy(graph: rg.Graph) -> float:
+        return float(np.mean(victim.apply(params, graph)[test.nodes].argmax(axis=1) == test.classes))
+
+    print(f"{dataset}\nclean: {accuracy(graph):.1%}", flush=True)
+    for attack in (attacks.PRBCD(steps=50, block_size=1_000_000), attacks.Dice()):
+        start = time.perf_counter()
+        flips, _ = attack(key, graph, knowledge, threat)
+        seconds = time.perf_counter() - start
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        left = accuracy(flips.apply(graph))
+        print(
+            f"{type(attack).__name__}: {left:.1%} after {len(flips):,} flips, {seconds:.0f} s, peak {peak:.1f} GiB",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
