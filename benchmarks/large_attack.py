@@ -49,7 +49,8 @@ def main() -> None:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         left = accuracy(flips.apply(graph))
         print(
-            f"{type(attack).__name__}: {left:.1%} after {len(flips):,} flips, {seconds:.0f} s, peak {peak:.1f} GiB",
+            f"{type(attack).__name__}: {left:.1%} after {len(flips):,} flips",
+            f"in {seconds:.0f} s, with a peak of {peak:.1f} GiB so far",
             flush=True,
         )
 

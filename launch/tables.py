@@ -69,6 +69,7 @@ def accuracy_tables(content: Content) -> list[Table]:
         attack = (
             "" if threat == "none" else f" under {first['attack'].replace('adaptive', 'the worst attack')}"
         )
+        attack += " of the smoothed model" if content["command"] == "certify" else ""
         seeds = f", {first['seeds']} seeds" if first["seeds"] > 1 else ""
         title = f"{nodes} (%){attack}{seeds}" + ("" if threat == "none" else f": {threat}")
         tables.append(Table(title, ["budget (flips)", *methods], body))

@@ -1,7 +1,8 @@
 """Runs a model on one noisy copy of the graph, doing work only for the edges that survive.
 
 At β = 0.9 nine edges in ten are gone and most nodes are isolated. The survivors are packed into a small
-buffer, and a local model is run only on the nodes that they touch.
+buffer, and a local model is run only on the nodes that they touch. Its answers for the two commonest
+components, an isolated node and a lone edge, are looked up.
 """
 
 import math
@@ -35,12 +36,20 @@ class Buffers(NamedTuple):
         return cls(edges, min(2 * edges, adjacency.num_nodes))
 
     @classmethod
-    def for_graph(cls, adjacency: Edges, beta: float) -> "Buffers":
-        """Tighter sizes from the graph's own degrees. Not for use in `jit`."""
-        degrees = np.bincount(np.asarray(adjacency.pairs)[np.asarray(adjacency.weights) != 0].ravel())
-        edges = padded_size(_upper_tail(degrees.sum() / 2 * (1 - beta)))
-        nodes = padded_size(_upper_tail(float(np.sum(1 - beta**degrees))))
+    def for_graph(cls, adjacency: Edges, beta: float, without_lone_edges: bool) -> "Buffers":
+        """Tighter sizes from the graph's own degrees, which few samples overflow. Not for use in `jit`."""
+        edges, nodes, lone = expected_counts(adjacency, beta)
+        means = (edges - lone, nodes - 2 * lone) if without_lone_edges else (edges, nodes)
+        edges, nodes = (padded_size(math.ceil(mean + 5 * math.sqrt(max(mean, 0)) + 8)) for mean in means)
         return cls(min(edges, len(adjacency.pairs)), min(nodes, adjacency.num_nodes))
+
+
+def expected_counts(adjacency: Edges, beta: float) -> tuple[float, float, float]:
+    """Returns a sample's mean number of edges, of nodes with an edge, and of edges that touch no other."""
+    pairs = np.asarray(adjacency.pairs)[np.asarray(adjacency.weights) != 0]
+    degrees = np.bincount(pairs.ravel())
+    lone = (1 - beta) * np.sum(beta ** (degrees[pairs].sum(axis=1) - 2.0))
+    return (1 - beta) * len(pairs), float(np.sum(1 - beta**degrees)), float(lone)
 
 
 def _upper_tail(mean: float) -> int:
@@ -67,36 +76,66 @@ def surviving_edges(adjacency: Edges, kept: Bool[Array, "edges"], room: int) -> 
     return Edges(pairs, weights, adjacency.num_nodes)
 
 
-def edgeless_logits(method: Method, params: Params, prepared: Any, num_nodes: int) -> Logits:
-    nothing = Edges(jnp.zeros((1, 2), jnp.int32), jnp.zeros(1), num_nodes)
-    return method.forward(params, prepared, nothing, None)
+class Shared(NamedTuple):
+    """The work that all samples share."""
+
+    prepared: Any
+    edgeless: Logits
+    lone: Int[Array, "edges 2"] | None = None
+    """For a local model, the classes of each edge's ends when no other edge touches them."""
+
+
+def share(
+    method: Method, params: Params, prepared: Any, adjacency: Edges, lone_edges: bool = False
+) -> Shared:
+    nothing = Edges(jnp.zeros((1, 2), jnp.int32), jnp.zeros(1), adjacency.num_nodes)
+    edgeless = method.forward(params, prepared, nothing, None)
+    if not lone_edges:
+        return Shared(prepared, edgeless)
+
+    def classes_of(chunk: tuple[Array, Array]) -> Array:
+        """Runs the model on a graph of disjoint copies of some edges."""
+        rows = jax.tree.map(lambda x: x[chunk[0].ravel()], prepared)
+        copies = Edges(jnp.arange(2 * size).reshape(size, 2), chunk[1], 2 * size)
+        return method.forward(params, rows, copies, None).argmax(axis=1)
+
+    count, size = len(adjacency.pairs), min(len(adjacency.pairs), 512)
+    chunks = jnp.arange(count + -count % size).reshape(-1, size) % count
+    classes = jax.lax.map(classes_of, (adjacency.pairs[chunks], adjacency.weights[chunks]))
+    return Shared(prepared, edgeless, classes.reshape(-1, 2)[:count])
 
 
 def noisy_classes(
     method: Method,
     params: Params,
-    prepared: Any,
-    isolated: Int[Array, "nodes"],
+    shared: Shared,
     adjacency: Edges,
     key: PRNGKeyArray,
     beta: float,
     buffers: Buffers,
 ) -> Int[Array, "nodes"]:
-    """Returns each node's class on one noisy graph, or -1 throughout if that graph overflows `buffers`.
+    """Returns each node's class on one noisy graph, or -1 throughout if that graph overflows `buffers`."""
+    count, pairs = adjacency.num_nodes, adjacency.pairs
+    kept = survivors(key, pairs, beta) & (adjacency.weights != 0)
+    if not method.traits.local or (buffers.nodes >= count and shared.lone is None):
+        logits = method.forward(
+            params, shared.prepared, surviving_edges(adjacency, kept, buffers.edges), None
+        )
+        return jnp.where(kept.sum() <= buffers.edges, logits.argmax(axis=1), -1)
 
-    `isolated` is each node's class with no edges at all.
-    """
-    kept = survivors(key, adjacency.pairs, beta) & (adjacency.weights != 0)
+    known = shared.edgeless.argmax(axis=1)
+    degrees = jnp.zeros(count, jnp.int32).at[pairs].add(kept[:, None].astype(jnp.int32))
+    if shared.lone is not None:
+        lone = kept & (degrees[pairs[:, 0]] == 1) & (degrees[pairs[:, 1]] == 1)
+        settled = jnp.full(count, -1).at[jnp.where(lone[:, None], pairs, count)].set(shared.lone, mode="drop")
+        known, degrees, kept = jnp.where(settled < 0, known, settled), degrees * (settled < 0), kept & ~lone
+
     sample = surviving_edges(adjacency, kept, buffers.edges)
-    fits = kept.sum() <= buffers.edges
-    if not method.traits.local or buffers.nodes >= adjacency.num_nodes:
-        classes = method.forward(params, prepared, sample, None).argmax(axis=1)
-        return jnp.where(fits, classes, -1)
-
-    # The zero-weight padding touches node 0, which is harmless: it is merely computed again.
-    touched = jnp.zeros(adjacency.num_nodes, bool).at[sample.pairs].set(True)
-    nodes, places = _packed(touched, buffers.nodes)
-    rows = jax.tree.map(lambda x: x.at[nodes].get(mode="clip"), prepared)
-    logits = method.forward(params, rows, Edges(places[sample.pairs], sample.weights, buffers.nodes), None)
-    classes = jnp.where(touched, logits.argmax(axis=1)[places], isolated)
-    return jnp.where(fits & (touched.sum() <= buffers.nodes), classes, -1)
+    nodes, places = _packed(degrees > 0, buffers.nodes)
+    rows = jax.tree.map(lambda x: x.at[nodes].get(mode="clip"), shared.prepared)
+    # The ends of a zero-weight slot may have no place. Any will do for an edge that is absent.
+    renumbered = Edges(jnp.maximum(places[sample.pairs], 0), sample.weights, buffers.nodes)
+    classes = jnp.where(
+        degrees > 0, method.forward(params, rows, renumbered, None).argmax(axis=1)[places], known
+    )
+    return jnp.where((kept.sum() <= buffers.edges) & (places[-1] < buffers.nodes), classes, -1)

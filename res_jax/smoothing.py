@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from res_jax.encoder import Encoder
-from res_jax.sampling import Buffers, surviving_edges
+from res_jax.sampling import Buffers, share, surviving_edges
 from res_jax.voting import default_batch_size, tally
 from robustgraph.coins import drop_edges, survivors
 from robustgraph.errors import InputError
@@ -58,7 +58,8 @@ class Smoothed(Method):
         if self.soft:
             return self._expectation(params, prepared, adjacency, key, buffers.edges)
         numbers, batch_size = jnp.arange(self.samples), default_batch_size(buffers)
-        votes, _ = tally(self.base, params, prepared, adjacency, key, numbers, self.beta, buffers, batch_size)
+        shared = share(self.base, params, prepared, adjacency)
+        votes, _ = tally(self.base, params, shared, adjacency, key, numbers, self.beta, buffers, batch_size)
         return jnp.log((votes + 0.5) / self.samples)
 
     def _expectation(

@@ -3,6 +3,8 @@
 Sample s depends only on the key and on s, so the counts do not depend on the batch size or on the buffers.
 """
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -11,13 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from res_jax.sampling import Buffers, edgeless_logits, noisy_classes
+from res_jax.sampling import Buffers, Shared, expected_counts, noisy_classes, share
 from robustgraph import progress
 from robustgraph.graph import Edges, Graph
 from robustgraph.layers import Params
-from robustgraph.method import Method, compiled
+from robustgraph.method import Method
 
 _SAMPLES_A_CALL = 50
+_MOST_THREADS = 4
 
 
 def default_batch_size(buffers: Buffers) -> int:
@@ -30,7 +33,7 @@ def default_batch_size(buffers: Buffers) -> int:
 def tally(
     method: Method,
     params: Params,
-    prepared: Any,
+    shared: Shared,
     adjacency: Edges,
     key: PRNGKeyArray,
     samples: Int[Array, "samples"],
@@ -42,30 +45,28 @@ def tally(
 
     A negative number is padding. This function is pure, and works under `jit`.
     """
-    edgeless = edgeless_logits(method, params, prepared, adjacency.num_nodes)
-    isolated = edgeless.argmax(axis=1)
 
     def vote(sample: Array) -> Array:
         sample_key = jax.random.fold_in(key, sample)
-        return noisy_classes(method, params, prepared, isolated, adjacency, sample_key, beta, buffers)
+        return noisy_classes(method, params, shared, adjacency, sample_key, beta, buffers)
 
     def add_batch(votes: Array, batch: Array) -> tuple[Array, Array]:
         classes = jax.vmap(vote)(batch)
-        cast = (classes[..., None] == jnp.arange(edgeless.shape[1])) & (batch >= 0)[:, None, None]
+        cast = (classes[..., None] == jnp.arange(shared.edgeless.shape[1])) & (batch >= 0)[:, None, None]
         return votes + cast.sum(axis=0, dtype=jnp.int32), (classes[:, 0] < 0) & (batch >= 0)
 
     batch_size = min(batch_size, len(samples))
     batches = jnp.pad(samples, (0, -len(samples) % batch_size), constant_values=-1).reshape(-1, batch_size)
-    votes, overflowed = jax.lax.scan(add_batch, jnp.zeros(edgeless.shape, jnp.int32), batches)
+    votes, overflowed = jax.lax.scan(add_batch, jnp.zeros(shared.edgeless.shape, jnp.int32), batches)
     return votes, overflowed.ravel()[: len(samples)]
 
 
 _tally = jax.jit(tally, static_argnames=("method", "beta", "buffers", "batch_size"))
 
 
-@compiled
-def _prepare(method: Method, params: Params, graph: Graph) -> Any:
-    return method.prepare(params, graph.features)
+@partial(jax.jit, static_argnames=("method", "lone_edges"))
+def _share(method: Method, params: Params, graph: Graph, lone_edges: bool) -> Shared:
+    return share(method, params, method.prepare(params, graph.features), graph.adjacency, lone_edges)
 
 
 def count_votes(
@@ -82,16 +83,29 @@ def count_votes(
 
     A sample that overflows the buffers is run again, with the same coins, at full size.
     """
-    buffers = buffers or Buffers.for_graph(graph.adjacency, beta)
+    adjacency = graph.adjacency
+    # Looking up lone edges pays once the samples hold more of them than the graph has edges.
+    lone_edges = method.traits.local and samples * expected_counts(adjacency, beta)[2] > len(adjacency.pairs)
+    shared = _share(method, params, graph, lone_edges)
+    buffers = buffers or Buffers.for_graph(adjacency, beta, lone_edges)
     batch_size = min(batch_size or default_batch_size(buffers), samples)
-    run = partial(_tally, method, params, _prepare(method, params, graph), graph.adjacency, key, beta=beta)
     per_call = -(-min(_SAMPLES_A_CALL, samples) // batch_size) * batch_size
-    total: Any = 0
-    for start in progress.track(range(0, samples, per_call), "voting"):
+    run = partial(_tally, method, params, shared, adjacency, key, beta=beta)
+
+    def count_from(start: int) -> np.ndarray:
         numbers = np.arange(start, start + per_call, dtype=np.int32)
         numbers[numbers >= samples] = -1
         votes, overflowed = run(numbers, buffers=buffers, batch_size=batch_size)
-        total += np.asarray(votes, np.int64)
-        for number in numbers[np.asarray(overflowed)]:
-            total += np.asarray(run(number[None], buffers=Buffers.full(graph.adjacency), batch_size=1)[0])
+        again = numbers[np.asarray(overflowed)]
+        reruns = (run(number[None], buffers=Buffers.full(adjacency), batch_size=1)[0] for number in again)
+        return sum(map(np.asarray, reruns), np.asarray(votes, np.int64))
+
+    # Most of a sample's steps are too small for XLA to spread over a CPU's cores, so calls run side by side.
+    workers = min(os.cpu_count() or 1, _MOST_THREADS) if jax.default_backend() == "cpu" else 1
+    total: Any = 0
+    with ThreadPoolExecutor(workers) as pool:
+        for first in progress.track(range(0, samples, workers * per_call), "voting"):
+            total += sum(
+                pool.map(count_from, range(first, min(first + workers * per_call, samples), per_call))
+            )
     return total

@@ -166,7 +166,7 @@ def test_votes_depend_on_neither_batches_buffers_padding_nor_edge_order(params):
     for graph, options in [
         (GRAPH, {"batch_size": 1}),
         (GRAPH, {"batch_size": 16}),
-        (GRAPH, {"buffers": Buffers(edges=14, nodes=18)}),  # most samples overflow
+        (GRAPH, {"buffers": Buffers(edges=10, nodes=12)}),  # many samples overflow
         (DATASET.graph(200), {}),
         (GRAPH.replace(adjacency=reversed_edges), {}),
     ]:

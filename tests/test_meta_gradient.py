@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+import scipy.sparse
 from helpers import KEY, adjacency_matrix, normalized, quick, tiny_dataset
 
 from attacks import CLGA, ApproximateMettack, GraD, Knowledge, Mettack, Threat, degree_test
@@ -26,7 +27,7 @@ def nll(logits, classes):
 
 def dense_logits(matrix, dataset, weights):
     a = normalized(matrix, jnp)
-    return a @ a @ dataset.features.toarray() @ weights.first @ weights.second
+    return a @ a @ scipy.sparse.csr_array(dataset.features).toarray() @ weights.first @ weights.second
 
 
 def dense_training(matrix, dataset, start, steps):

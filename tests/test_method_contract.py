@@ -13,6 +13,7 @@ from launch import api, registry
 from res_jax import Smoothed, certify
 from res_jax.sampling import Buffers
 from res_jax.voting import count_votes
+from robustgraph.coins import drop_edges
 from robustgraph.layers import Params
 
 DATASET = tiny_dataset()
@@ -91,11 +92,13 @@ def test_attackers_get_finite_gradients_in_the_edges(name, mode):
 def test_it_can_be_certified_and_the_shortcuts_change_no_vote(name):
     method, params = fitted(name)
     base = method.base if isinstance(method, Smoothed) else method
-    packed, whole = (
-        count_votes(base, params, GRAPH, KEY, 0.9, 30, buffers=buffers)
-        for buffers in (Buffers(24, 32), Buffers.full(GRAPH.adjacency))
+    noisy = (drop_edges(jax.random.fold_in(KEY, sample), GRAPH.adjacency, 0.9) for sample in range(40))
+    plain = sum(
+        np.eye(3)[base.apply(params, GRAPH.replace(adjacency=edges)).argmax(axis=1)] for edges in noisy
     )
-    np.testing.assert_array_equal(packed, whole)
+    np.testing.assert_array_equal(
+        count_votes(base, params, GRAPH, KEY, 0.9, 40, buffers=Buffers(24, 32)), plain
+    )
     assert (
         certify(KEY, Smoothed(base), params, GRAPH, samples=30, selection_samples=30).insertion_radius >= 0
     ).any()
