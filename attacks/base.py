@@ -85,8 +85,12 @@ class Attack(Settings, abc.ABC):
 
     def threat(self, budget: int, **changes: Any) -> Threat:
         """Returns the threat under which this attack is usually run, with `changes` to it."""
-        usual: dict[str, Any] = {"mode": self.modes[0], "targeted": self.scopes[0] == "targeted"}
-        return Threat(budget, **usual | {"knows_test_labels": self.knows_test_labels} | changes)
+        usual: dict[str, Any] = {
+            "mode": self.modes[0],
+            "targeted": self.scopes[0] == "targeted",
+            "knows_test_labels": self.knows_test_labels,
+        }
+        return Threat(budget, **(usual | changes))
 
     def check(self, threat: Threat) -> None:
         """Raises if the attack has no meaning under `threat`."""
