@@ -43,6 +43,9 @@ class Smoothed(Method):
         # Not local: the coins depend on the nodes' numbers.
         return self.base.traits._replace(local=False, random=True)
 
+    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
+        return self.base.memory(num_nodes, num_edges, num_features)
+
     def relaxed(self) -> Method:
         return dataclasses.replace(self, base=self.base.relaxed(), soft=True)
 

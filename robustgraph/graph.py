@@ -8,7 +8,7 @@ import jraph
 import numpy as np
 import scipy.sparse
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from robustgraph import pairs as pair_sets
 from robustgraph.errors import InputError
@@ -123,6 +123,10 @@ class Edges(struct.PyTreeNode):
             return self
         return self.replace(layout=_sorted_layout(self.pairs, self.num_nodes))
 
+    def times(self, factors: Float[Array, "edges"] | Bool[Array, "edges"]) -> Self:
+        """Multiplies each edge's weight by its factor."""
+        return self.replace(weights=self.weights * factors)
+
     def arcs(self) -> tuple[Int[Array, "arcs"], Int[Array, "arcs"], Float[Array, "arcs"]]:
         """Returns senders, receivers and weights, with each pair in both directions."""
         return self.pairs.T.ravel(), self.pairs[:, ::-1].T.ravel(), jnp.tile(self.weights, 2)
@@ -132,12 +136,12 @@ class Edges(struct.PyTreeNode):
         _, receivers, weights = self.arcs()
         return jraph.segment_sum(weights, receivers, self.num_nodes)
 
-    def matrix(self, self_weight: float = 0.0) -> Matrix:
-        """Returns A + self_weight · I."""
+    def matrix(self, self_weight: float | Float[Array, "nodes"] = 0.0) -> Matrix:
+        """Returns A + diag(self_weight)."""
         if isinstance(self.layout, _DenseLayout):
-            return jnp.append(self.weights, jnp.array([self_weight, 0], self.weights.dtype))[
-                self.layout.source
-            ]
+            shared = 0.0 if jnp.ndim(self_weight) else self_weight
+            matrix = jnp.append(self.weights, jnp.array([shared, 0], self.weights.dtype))[self.layout.source]
+            return matrix + jnp.diag(self_weight) if jnp.ndim(self_weight) else matrix
         shape = (self.num_nodes, self.num_nodes)
         diagonal = jnp.full(self.num_nodes, self_weight, self.weights.dtype)
         if self.layout is None:

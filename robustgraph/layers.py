@@ -5,11 +5,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import optax
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from robustgraph.graph import Edges
 from robustgraph.propagation import Operator, propagate
-from robustgraph.sparse import Matrix
+from robustgraph.sparse import Matrix, entrywise
 
 Params = Any
 """A pytree of arrays."""
@@ -26,6 +27,11 @@ def glorot_layer(key: PRNGKeyArray, fan_in: int, fan_out: int) -> Params:
     """Draws Glorot-uniform weights, with zero biases."""
     layer = uniform_layer(key, fan_in, fan_out, math.sqrt(6 / (fan_in + fan_out)))
     return layer | {"bias": jnp.zeros_like(layer["bias"])}
+
+
+def torch_layer(key: PRNGKeyArray, fan_in: int, fan_out: int) -> Params:
+    """Draws weights and biases as PyTorch's linear layer does."""
+    return uniform_layer(key, fan_in, fan_out, fan_in**-0.5)
 
 
 def linear(layer: Params, x: Matrix) -> Float[Array, "nodes width"]:
@@ -50,6 +56,52 @@ def dropout(key: PRNGKeyArray | None, x: Float[Array, "*shape"], rate: float) ->
     draws = (words[:, None] >> jnp.arange(0, 32, bits, dtype=jnp.uint32)) & (2**bits - 1)
     keep = draws.ravel()[: x.size].reshape(x.shape) >= round(rate * 2**bits)
     return jnp.where(keep, x / (1 - rate), 0)
+
+
+def input_dropout(key: PRNGKeyArray, features: Matrix, rate: float) -> Matrix:
+    """Dropout on dense or sparse features."""
+    return entrywise(lambda values: dropout(key, values, rate), features)
+
+
+def prelu(slope: Array, x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return jnp.where(x > 0, x, slope * x)
+
+
+def batch_norm_layer(width: int) -> tuple[Params, Params]:
+    """Returns a batch norm's parameters, and its running statistics."""
+    ones, zeros = jnp.ones(width), jnp.zeros(width)
+    return {"scale": ones, "bias": zeros}, {"mean": zeros, "variance": ones}
+
+
+def batch_norm(
+    layer: Params,
+    running: Params,
+    x: Float[Array, "rows width"],
+    training: bool,
+    real: Bool[Array, "rows"] | None = None,
+) -> tuple[Float[Array, "rows width"], Params]:
+    """Returns the normalised rows and the new running statistics. Rows that are not `real` are padding.
+
+    Outside training only the running statistics are read, so no row affects another.
+    """
+    mean, variance = running["mean"], running["variance"]
+    if training:
+        shares = jnp.full(len(x), 1 / len(x), x.dtype) if real is None else real / jnp.maximum(real.sum(), 1)
+        mean = jnp.matmul(shares, x, precision="highest")
+        variance = jnp.matmul(shares, (x - mean) ** 2, precision="highest")
+        running = optax.incremental_update({"mean": mean, "variance": variance}, running, 0.1)
+    return (x - mean) * (layer["scale"] * jax.lax.rsqrt(variance + 1e-5)) + layer["bias"], running
+
+
+def without_running(params: Params) -> tuple[Params, Params]:
+    """Splits off `params["running"]`, by convention the part that no optimiser may touch."""
+    if not isinstance(params, dict) or "running" not in params:
+        return params, None
+    return {name: value for name, value in params.items() if name != "running"}, params["running"]
+
+
+def with_running(weights: Params, running: Params) -> Params:
+    return weights if running is None else weights | {"running": running}
 
 
 def unit_rows(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:

@@ -76,6 +76,10 @@ class Method(Settings, abc.ABC):
         prepared = self.prepare(params, features)
         return lambda adjacency: self.forward(params, prepared, adjacency, None)
 
+    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
+        """Estimates the bytes that a fit needs beyond those of a GCN of its width."""
+        return 0
+
     def relaxed(self) -> "Method":
         """Returns a differentiable stand-in for attackers, which takes the same parameters."""
         return self

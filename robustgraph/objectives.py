@@ -12,6 +12,7 @@ from robustgraph.errors import InputError, unknown_name
 from robustgraph.graph import Graph, Labelled, Labels
 from robustgraph.layers import Params
 from robustgraph.method import Logits, Method
+from robustgraph.training import relaxed_adam
 
 NodeLoss = Callable[[Logits, Int[Array, "nodes"]], Float[Array, "nodes"]]
 
@@ -76,6 +77,10 @@ class Evasion(Objective):
 
 class Poisoning(Objective):
     labels: Labels
+
+    def __call__(self, key: PRNGKeyArray, graph: Graph) -> Float[Array, ""]:
+        with relaxed_adam():
+            return super().__call__(key, graph)
 
     def logits(self, method: Method, key: PRNGKeyArray, graph: Graph) -> Logits:
         fit_key, apply_key = jax.random.split(key)

@@ -15,14 +15,18 @@ class Operator(Protocol):
     def __matmul__(self, x: Float[Array, "nodes width"], /) -> Float[Array, "nodes width"]: ...
 
 
-def normalize(adjacency: Edges) -> Matrix:
+def normalize(adjacency: Edges, self_weight: float = 1.0) -> Matrix:
     """Returns Â = D^-1/2 (A + I) D^-1/2 (Kipf & Welling, 2017, eq. 2).
 
     Degrees are sums of weights, so an edge of weight 0 changes nothing yet still has a gradient.
     """
-    looped = adjacency.matrix(self_weight=1.0)
-    scale = jax.lax.rsqrt(row_sums(looped))
-    return scaled(looped, scale, scale)
+    return symmetrically_scaled(adjacency.matrix(self_weight))
+
+
+def symmetrically_scaled(matrix: Matrix) -> Matrix:
+    """Returns D^-1/2 matrix D^-1/2, where D holds the row sums."""
+    scale = jax.lax.rsqrt(row_sums(matrix))
+    return scaled(matrix, scale, scale)
 
 
 def propagate(adjacency: Edges | Operator, x: Float[Array, "nodes width"]) -> Float[Array, "nodes width"]:

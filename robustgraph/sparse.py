@@ -1,5 +1,6 @@
 """A sparse matrix as a pytree. It holds bag-of-words features and propagation operators alike."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -36,6 +37,28 @@ class Sparse(struct.PyTreeNode):
         index = CsrIndex(*map(as_indices, (csr.indptr, transposed_starts, order, rows[order])))
         shape = (int(csr.shape[0]), int(csr.shape[1]))
         return cls(jax.device_put(csr.data), as_indices(rows), as_indices(columns), shape, index)
+
+    @classmethod
+    def from_table(cls, values: Float[Array, "rows k"], columns: Int[Array, "rows k"], width: int) -> Self:
+        """Returns the matrix of `width` columns that has k entries in each row."""
+        count, k = values.shape
+        return cls(
+            values.ravel(), jnp.arange(count * k, dtype=jnp.int32) // k, columns.ravel(), (count, width)
+        )
+
+    def indexed(self) -> Self:
+        """Sorts the entries, once, so that later products can use the fast kernels."""
+        if self.index is not None:
+            return self
+        by_row = jnp.argsort(self.rows, stable=True)
+        rows, columns = self.rows[by_row], self.columns[by_row]
+        order = jnp.argsort(columns, stable=True)
+        starts = (
+            jnp.cumulative_sum(jnp.bincount(ends, length=size), include_initial=True)
+            for ends, size in zip((rows, columns), self.shape, strict=True)
+        )
+        index = CsrIndex(*map(as_indices, (*starts, order, rows[order])))
+        return type(self)(self.values[by_row], rows, columns, self.shape, index)
 
     def __matmul__(self, x: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
         if x.ndim != 2 or len(x) != self.shape[1]:
@@ -76,10 +99,25 @@ def scaled(matrix: Matrix, rows: Float[Array, "rows"], columns: Float[Array, "co
     return rows[:, None] * matrix * columns
 
 
+def entrywise(function: Callable[..., Array], *matrices: Any) -> Matrix:
+    """Applies `function`, which must take zeros to zero, to the entries of matrices with one pattern."""
+    if isinstance(matrices[0], Sparse):
+        return matrices[0].replace(values=function(*(matrix.values for matrix in matrices)))
+    return function(*matrices)
+
+
+def dense_rows(matrix: Matrix, rows: Int[Array, "chosen"]) -> Float[Array, "chosen columns"]:
+    """Returns some distinct rows, without making the others dense."""
+    if not isinstance(matrix, Sparse):
+        return matrix[rows]
+    places = jnp.full(matrix.shape[0], len(rows)).at[rows].set(jnp.arange(len(rows)), mode="drop")
+    chosen = jnp.zeros((len(rows), matrix.shape[1]), matrix.values.dtype)
+    return chosen.at[places[matrix.rows], matrix.columns].add(matrix.values, mode="drop")
+
+
 def row_norms(matrix: Matrix) -> Float[Array, "rows"]:
     """Returns each row's L1 norm, or 1 for a row of zeros so that it is safe to divide by."""
-    absolute = matrix.replace(values=abs(matrix.values)) if isinstance(matrix, Sparse) else abs(matrix)
-    norms = row_sums(absolute)
+    norms = row_sums(entrywise(abs, matrix))
     return jnp.where(norms > 0, norms, 1)
 
 

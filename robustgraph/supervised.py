@@ -2,17 +2,22 @@
 
 import abc
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from robustgraph.graph import Edges, Graph, Labelled, Labels
-from robustgraph.layers import Params
+from robustgraph.layers import Params, with_running, without_running
 from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Method, compiled
 from robustgraph.settings import option
+from robustgraph.sparse import Matrix
 from robustgraph.training import History, State, Validation, adam, train
+
+_INPUT_STREAM = 2**30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Supervised(Method):
     weight_decay: float = option(5e-4, at_least=0)
     keep: str = option("either", choices=("either", "accuracy", "loss", "last"))
     """Which epoch to keep: see `Validation`."""
+    patience: int = option(0, at_least=0)
+    """Stop after this many epochs without a new record. 0 never stops early."""
 
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
@@ -53,23 +60,57 @@ class Supervised(Method):
         """Returns the logits of `nodes`, which is all that training reads. A subclass may have a shortcut."""
         return self.network(params, prepared, operator, dropout_key)[nodes]
 
+    def corrupted(self, key: PRNGKeyArray, features: Matrix) -> Matrix:
+        """Returns the features of one training step. A network with dropout on its input overrides it."""
+        return features
+
+    def loss(
+        self, params: Params, prepared: Any, operator: Any, train: Labelled, key: PRNGKeyArray
+    ) -> tuple[Array, State]:
+        """Returns one step's loss, and the new `params["running"]` of a network that has such statistics."""
+        return cross_entropy(
+            self.network_at(train.nodes, params, prepared, operator, key), train.classes
+        ), None
+
+    def optimizer(self) -> optax.GradientTransformation:
+        return adam(self.learning_rate, self.weight_decay)
+
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         return self.network(params, prepared, self.operator(adjacency), None)
 
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
+        return self.fit_on(key, graph, labels, self.operator(graph.adjacency.indexed()), self.prepare)
+
+    def fit_on(
+        self,
+        key: PRNGKeyArray,
+        graph: Graph,
+        labels: Labels,
+        operator: Any,
+        prepare: Callable[[Params, Matrix], Any],
+    ) -> tuple[Params, History]:
+        """Trains on a given operator, for a method that builds its own."""
         init_key, train_key = jax.random.split(key)
-        operator = self.operator(graph.adjacency.indexed())
 
-        def logits(params: Params, part: Labelled, dropout_key: PRNGKeyArray | None) -> Logits:
-            prepared = self.prepare(params, graph.features)
-            return self.network_at(part.nodes, params, prepared, operator, dropout_key)
+        def loss(weights: Params, running: State, key: PRNGKeyArray) -> tuple[Array, State]:
+            params = with_running(weights, running)
+            features = self.corrupted(jax.random.fold_in(key, _INPUT_STREAM), graph.features)
+            return self.loss(params, prepare(params, features), operator, labels.train, key)
 
-        def loss(params: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
-            return cross_entropy(logits(params, labels.train, key), labels.train.classes), state
+        def validation_logits(weights: Params, running: State) -> Logits:
+            params = with_running(weights, running)
+            return self.network_at(labels.val.nodes, params, prepare(params, graph.features), operator, None)
 
-        validation = Validation(lambda params, _: logits(params, labels.val, None), labels.val, self.keep)
-        params = self.init(init_key, graph, labels.num_classes)
-        optimizer = adam(self.learning_rate, self.weight_decay)
-        params, _, history = train(train_key, loss, params, optimizer, self.epochs, validation=validation)
-        return params, history
+        weights, running = without_running(self.init(init_key, graph, labels.num_classes))
+        weights, running, history = train(
+            train_key,
+            loss,
+            weights,
+            self.optimizer(),
+            self.epochs,
+            state=running,
+            validation=Validation(validation_logits, labels.val, self.keep),
+            patience=self.patience,
+        )
+        return with_running(weights, running), history

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -17,6 +20,9 @@ from robustgraph.losses import accuracy, cross_entropy
 State = Any
 """A model's own state, such as running statistics or a target network. None for most models."""
 Loss = Callable[[Params, State, PRNGKeyArray], tuple[Float[Array, ""], State]]
+_Step = Callable[[Any, Array], tuple[Any, Any]]
+_UNKNOWN = np.float32(np.nan)
+_eps_root = jax.make_user_context(default_value=1e-20)  # part of jit's cache key
 
 
 class Validation(NamedTuple):
@@ -33,7 +39,7 @@ class Validation(NamedTuple):
 
 
 class History(NamedTuple):
-    """What each epoch saw. The validation figures are NaN where there was no validation."""
+    """What each epoch saw. A figure is NaN where there was no validation, or training had stopped."""
 
     loss: Float[Array, "epochs"]
     val_loss: Float[Array, "epochs"]
@@ -50,7 +56,27 @@ class Trained(NamedTuple):
 
 def adam(learning_rate: float, weight_decay: float = 0.0) -> optax.GradientTransformation:
     """Returns Adam with coupled L2 as in PyTorch, not AdamW. `eps_root` keeps meta-gradients finite."""
-    return optax.chain(optax.add_decayed_weights(weight_decay), optax.adam(learning_rate, eps_root=1e-20))
+    steps = optax.adam(learning_rate, eps_root=_eps_root.value)
+    return optax.chain(optax.add_decayed_weights(weight_decay), steps)
+
+
+def relaxed_adam() -> AbstractContextManager[None]:
+    """Makes the enclosed fits use the relaxed form of `adam`, which an attacker differentiates.
+
+    Adam's step is nearly the sign of a faint gradient, so its derivative has spikes that drown a
+    meta-gradient in noise. The relaxed form takes proportionally smaller steps for gradients below 1e-4.
+    """
+    return _eps_root(1e-8)
+
+
+class _Best(NamedTuple):
+    """The records so far, and the epoch that last set one."""
+
+    loss: Float[Array, ""]
+    accuracy: Float[Array, ""]
+    epoch: Int[Array, ""]
+    params: Params
+    state: State
 
 
 def train(
@@ -62,50 +88,66 @@ def train(
     *,
     state: State = None,
     validation: Validation | None = None,
+    patience: int = 0,
+    advance: Callable[[Params, State], State] | None = None,
     name: str = "training",
 ) -> Trained:
     """Takes `epochs` full-batch steps, and returns the best epoch on `validation` or else the last.
 
-    The result is differentiable in everything that `loss` closes over.
+    With `patience`, it stops once that many epochs in a row have set no record. Where there is no validation,
+    the training loss then sets the records. `advance` updates the state before each step, outside the step's
+    gradient. The result is differentiable in everything that `loss` closes over.
     """
-    if validation is not None and (validation.keep == "last" or not len(validation.nodes)):
+    if validation is not None and validation.keep == "last":
+        validation, patience = None, 0
+    if validation is not None and not len(validation.nodes):
         validation = None
 
     def step(carry: Any, epoch: Int[Array, ""]) -> tuple[Any, Any]:
-        params, state, optimizer_state, kept, (best_loss, best_accuracy) = carry
+        params, state, optimizer_state, best = carry
         progress.report_epoch(name, epoch, epochs)
+        advanced = state if advance is None else advance(params, state)
+        (value, next_state), gradient = jax.value_and_grad(loss, has_aux=True)(
+            params, advanced, jax.random.fold_in(key, epoch)
+        )
+        updates, optimizer_state = optimizer.update(gradient, optimizer_state, params)
+
         # The previous update is judged here, beside the next gradient, so that XLA computes once what the two
         # forward passes share: in a GCN, everything before the dropout.
-        if validation is None:
-            val_loss = val_accuracy = jnp.array(jnp.nan)
-            better = epoch == epochs
-        else:
+        counts, val_loss, val_accuracy = (epoch > 0) & (epoch <= epochs), _UNKNOWN, _UNKNOWN
+        if validation is not None:
             logits = jax.lax.stop_gradient(validation.logits(params, state))
             val_loss = cross_entropy(logits, validation.nodes.classes).astype(jnp.float32)
             val_accuracy = accuracy(logits, validation.nodes.classes).astype(jnp.float32)
-            counts = (epoch > 0) & (epoch <= epochs)
-            lower = counts & (val_loss < best_loss) & (validation.keep != "accuracy")
-            higher = counts & (val_accuracy > best_accuracy) & (validation.keep != "loss")
-            best_loss = jnp.where(lower, val_loss, best_loss)
-            best_accuracy = jnp.where(higher, val_accuracy, best_accuracy)
-            better = lower | higher
-        kept = jax.tree.map(lambda new, old: jnp.where(better, new, old), (params, state, epoch), kept)
-
-        epoch_key = jax.random.fold_in(key, epoch)
-        (value, state), gradient = jax.value_and_grad(loss, has_aux=True)(params, state, epoch_key)
-        updates, optimizer_state = optimizer.update(gradient, optimizer_state, params)
-        carry = optax.apply_updates(params, updates), state, optimizer_state, kept, (best_loss, best_accuracy)
+        judged = jax.lax.stop_gradient(value).astype(jnp.float32) if validation is None else val_loss
+        keep = validation.keep if validation is not None else "loss" if patience else "last"
+        lower = counts & (judged < best.loss) & (keep in ("loss", "either"))
+        higher = counts & (val_accuracy > best.accuracy) & (keep in ("accuracy", "either"))
+        better = epoch == epochs if keep == "last" else lower | higher
+        best = _Best(
+            jnp.where(lower, judged, best.loss),
+            jnp.where(higher, val_accuracy, best.accuracy),
+            *jax.tree.map(lambda new, old: jnp.where(better, new, old), (epoch, params, state), best[2:]),
+        )
+        carry = optax.apply_updates(params, updates), next_state, optimizer_state, best
         return carry, (value, val_loss, val_accuracy)
 
-    records = jnp.float32(jnp.inf), jnp.float32(-1)
-    start = params, state, optimizer.init(params), (params, state, jnp.int32(0)), records
-    (*_, (params, state, kept_epoch), _), (losses, *scores) = _checkpointed_scan(step, start, epochs + 1)
+    def stopped(carry: Any, epoch: Int[Array, ""]) -> Array:
+        return epoch > carry[-1].epoch + patience
+
+    best = _Best(jnp.float32(jnp.inf), jnp.float32(-1), jnp.int32(0), params, state)
+    start = params, state, optimizer.init(params), best
+    (*_, best), (losses, *scores) = _checkpointed_scan(step, start, epochs + 1, stopped if patience else None)
+    if patience:
+        progress.report_epoch(name, jnp.maximum(best.epoch, epochs), epochs)
     val_loss, val_accuracy = (score[1 : epochs + 1] for score in scores)
-    return Trained(params, state, History(losses[:epochs], val_loss, val_accuracy, kept_epoch))
+    return Trained(best.params, best.state, History(losses[:epochs], val_loss, val_accuracy, best.epoch))
 
 
-def _checkpointed_scan(step: Callable[[Any, Array], tuple[Any, Any]], carry: Any, steps: int) -> Any:
-    """Scans over 0, 1, ... for at least `steps` steps.
+def _checkpointed_scan(
+    step: _Step, carry: Any, steps: int, stopped: Callable[[Any, Array], Array] | None
+) -> Any:
+    """Scans over 0, 1, ... for at least `steps` steps. Those that have `stopped` do nothing, and give NaN.
 
     Reverse mode stores the activations of one step and about 2·√steps carries, and recomputes the rest.
     """
@@ -113,8 +155,15 @@ def _checkpointed_scan(step: Callable[[Any, Array], tuple[Any, Any]], carry: Any
     inner = min(range(max(root // 2, 1), 2 * root + 1), key=lambda size: -steps % size)
     counters = jnp.arange(steps + -steps % inner, dtype=jnp.int32).reshape(-1, inner)
 
-    def run(carry: Any, counters: Array) -> Any:
-        return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), carry, counters)
+    def scan(body: _Step, carry: Any, counters: Array) -> Any:
+        def unless_stopped(carry: Any, counter: Array) -> Any:
+            assert stopped is not None
+            blank = jax.tree.map(lambda x: jnp.full_like(x, jnp.nan), jax.eval_shape(body, carry, counter)[1])
+            done = stopped(carry, counter.ravel()[0])
+            return jax.lax.cond(done, lambda carry, _: (carry, blank), body, carry, counter)
 
-    carry, outputs = jax.lax.scan(jax.checkpoint(run, prevent_cse=False), carry, counters)
+        guarded = body if stopped is None else unless_stopped
+        return jax.lax.scan(jax.checkpoint(guarded, prevent_cse=False), carry, counters)
+
+    carry, outputs = scan(partial(scan, step), carry, counters)
     return carry, jax.tree.map(jnp.ravel, outputs)

@@ -1,13 +1,32 @@
 import os
+from importlib import metadata
 
 import pytest
 
+# The tests spend their time compiling small programs, which the older code generator does faster. A flag that
+# XLA does not know would end the process.
+if metadata.version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    if not os.environ.get("ROBUSTGRAPH_DATA"):
-        for item in items:
-            if item.get_closest_marker("real_data"):
-                item.add_marker(pytest.mark.skip(reason="ROBUSTGRAPH_DATA is not set"))
+    for item in items:
+        if item.get_closest_marker("real_data") and not os.environ.get("ROBUSTGRAPH_DATA"):
+            item.add_marker(pytest.mark.skip(reason="ROBUSTGRAPH_DATA is not set"))
+        # The tests of one file, or of one method's contract, share compiled programs and so a worker.
+        by_method = item.path.stem == "test_method_contract"
+        item.add_marker(
+            pytest.mark.xdist_group(item.callspec.params["name"] if by_method else item.path.stem)
+        )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def unoptimised(request):
+    """Halves the time of compiling. A file that runs long programs sets OPTIMISE instead."""
+    import jax
+
+    jax.config.update("jax_disable_most_optimizations", not getattr(request.module, "OPTIMISE", False))
 
 
 @pytest.fixture(autouse=True, scope="session")

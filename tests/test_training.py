@@ -7,7 +7,7 @@ from helpers import KEY, adjacency_matrix, assert_trees_close, normalized, softm
 
 from robustgraph import GCN, Labelled, progress
 from robustgraph.evaluation.seeds import fit_seeds
-from robustgraph.training import Validation, train
+from robustgraph.training import Validation, adam, relaxed_adam, train
 
 DATASET = tiny_dataset()
 GRAPH, LABELS = DATASET.graph(), DATASET.labels()
@@ -100,3 +100,36 @@ def test_epochs_are_reported_only_when_asked():
             GCN(epochs=3).fit(KEY, GRAPH, LABELS)
             jax.effects_barrier()
     assert sorted(seen) == [(0, 3), (1, 3), (2, 3), (3, 3)]
+
+
+@pytest.mark.parametrize("validated", [True, False])
+def test_patience_stops_before_a_later_record_and_skips_the_rest(validated):
+    # The parameter counts the epochs, and each epoch's score is looked up.
+    scores = jnp.array([9, 5, 3, 4, 4, 4, 1, *[8] * 30], jnp.float32)
+
+    def loss(epoch, state, key):
+        return scores[epoch.astype(int)] + jax.lax.stop_gradient(epoch) - epoch, state
+
+    def logits(epoch, state):
+        return jnp.array([[0, scores[epoch.astype(int)]]])
+
+    validation = (
+        Validation(logits, Labelled(jnp.zeros(1, int), jnp.zeros(1, int)), "loss") if validated else None
+    )
+    for patience, kept in [(3, 2), (4, 6)]:
+        epoch, _, history = train(
+            KEY, loss, jnp.float32(0), optax.sgd(1.0), 30, validation=validation, patience=patience
+        )
+        assert epoch == history.kept_epoch == kept
+        assert np.isfinite(history.loss).sum() == kept + patience + 1
+
+
+def test_the_relaxed_adam_damps_only_faint_gradients_and_is_compiled_apart():
+    @jax.jit
+    def step():
+        optimizer, gradient = adam(1.0), jnp.array([1e-6, 1.0])
+        return optimizer.update(gradient, optimizer.init(gradient), gradient)[0]
+
+    np.testing.assert_allclose(step(), [-0.99, -1], rtol=1e-3)
+    with relaxed_adam():
+        np.testing.assert_allclose(step(), [-0.01, -1], rtol=1e-3)

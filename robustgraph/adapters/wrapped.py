@@ -18,7 +18,7 @@ from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Traits, compiled
 from robustgraph.sparse import Matrix, dense
 from robustgraph.supervised import Supervised
-from robustgraph.training import History, State, Validation, adam, train
+from robustgraph.training import History, State, Validation, train
 
 
 class _Static:
@@ -141,9 +141,15 @@ class Wrapped(Supervised):
             lambda weights, state: run(weights, state, None)[0][labels.val.nodes], labels.val, self.keep
         )
         weights, state = self.model.split(self.init(init_key, graph, labels.num_classes))
-        optimizer = adam(self.learning_rate, self.weight_decay)
         weights, state, history = train(
-            train_key, loss, weights, optimizer, self.epochs, state=state, validation=validation
+            train_key,
+            loss,
+            weights,
+            self.optimizer(),
+            self.epochs,
+            state=state,
+            validation=validation,
+            patience=self.patience,
         )
         return self.model.join(weights, state), history
 

@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any
 
-import jax
 from jaxtyping import Array, PRNGKeyArray
 
 from robustgraph.gcn import GCN
@@ -11,8 +10,8 @@ from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
+from robustgraph.similarity import feature_sets, jaccard, passes
 from robustgraph.sparse import Matrix
-from sfr_jax.similarity import feature_sets, jaccard
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,12 +35,7 @@ class GCNJaccard(Method):
         return dataclasses.replace(self, softness=self.softness or self.threshold / 10)
 
     def filtered(self, sets: Array, adjacency: Edges) -> Edges:
-        similarity = jaccard(sets, adjacency.pairs)
-        if self.softness:
-            kept = jax.nn.sigmoid((similarity - self.threshold) / self.softness)
-        else:
-            kept = similarity >= self.threshold
-        return adjacency.replace(weights=adjacency.weights * kept)
+        return adjacency.times(passes(jaccard(sets, adjacency.pairs), self.threshold, self.softness))
 
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
