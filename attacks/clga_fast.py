@@ -13,7 +13,10 @@ from robustgraph.settings import option
 
 @dataclasses.dataclass(frozen=True)
 class FastCLGA(CLGA):
-    """Spreads the flips over a few rounds, between which the surrogate only trains on for a few epochs."""
+    """Spreads the flips over a few rounds, between which the surrogate only trains on for a few epochs.
+
+    The flips of one round share no node.
+    """
 
     greedy = False
 

@@ -82,6 +82,19 @@ def best_flips(
     return jnp.concat([insertion_scores, deletion_scores]), jnp.concat([insertions, allowed.taken])
 
 
+def _disjoint(pairs: np.ndarray) -> np.ndarray:
+    """Drops each pair that shares a node with an earlier one that was kept.
+
+    The steepest pairs are near copies at one node, whose first flip uses up most of what all of them promise.
+    """
+    used, kept = set(), []
+    for number, pair in enumerate(pairs.tolist()):
+        if used.isdisjoint(pair):
+            used.update(pair)
+            kept.append(number)
+    return pairs[kept]
+
+
 def flip_greedily(
     ledger: Ledger,
     gradient: Callable[[int, Graph], PairGradient],
@@ -99,6 +112,7 @@ def flip_greedily(
         scores, pairs = map(np.asarray, found)
         order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > -np.inf)]
         # The degree test holds for one flip from the present degrees, not for several.
-        if not ledger.take(pairs[order], 1 if test_degrees else flips_a_round):
+        count = 1 if test_degrees else flips_a_round
+        if not ledger.take(pairs[order] if count == 1 else _disjoint(pairs[order]), count):
             break
     progress.report(name, ledger.budget, ledger.budget)
