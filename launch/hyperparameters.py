@@ -59,14 +59,23 @@ def _replaced(settings: Any, path: str, value: Any) -> Any:
     )
 
 
+def _path(current: Mapping[str, Any], name: str) -> str:
+    matches = [path for path in current if f".{path}".endswith(f".{name}")]
+    if not matches:
+        raise unknown_name("hyperparameter", name, dict.fromkeys(path.split(".")[-1] for path in current))
+    return min(matches, key=lambda path: path.count("."))
+
+
+def value_of(settings: Settings, name: str) -> Any:
+    current = flattened(as_dict(settings))
+    return current[_path(current, name)]
+
+
 def updated(settings: S, changes: Mapping[str, Any]) -> S:
     """Sets hyperparameters. A bare name such as `epochs` reaches into whatever the settings wrap."""
     current = flattened(as_dict(settings))
     for name, value in flattened(changes).items():
-        matches = [path for path in current if f".{path}".endswith(f".{name}")]
-        path = min(matches, key=lambda path: path.count("."), default=None)
-        if path is None:
-            raise unknown_name("hyperparameter", name, dict.fromkeys(p.split(".")[-1] for p in current))
+        path = _path(current, name)
         settings = _replaced(settings, path, _converted(name, value, current[path]))
     return settings
 

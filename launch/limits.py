@@ -53,6 +53,7 @@ def method_memory(method: Method, dataset: Dataset) -> int:
         4 * width * (16 * dataset.num_nodes + 8 * num_features)
         + _BYTES_AN_EDGE * dataset.num_edges
         + features
+        + method.memory(dataset.num_nodes, dataset.num_edges, num_features)
     )
 
 

@@ -1,3 +1,15 @@
+from .baselines.evennet import EvenNet as EvenNet
+from .baselines.gadc import GADC as GADC
 from .baselines.gcn_jaccard import GCNJaccard as GCNJaccard
+from .baselines.gcn_svd import GCNSVD as GCNSVD
+from .baselines.gnnguard import GNNGuard as GNNGuard
+from .baselines.hang_quad import HANGQuad as HANGQuad
 from .baselines.mlp import MLP as MLP
+from .baselines.noisy_gcn import NoisyGCN as NoisyGCN
+from .baselines.pro_gnn import ProGNN as ProGNN
+from .baselines.rgcn import RGCN as RGCN
+from .baselines.simp_gcn import SimPGCN as SimPGCN
+from .baselines.soft_median_gdc import SoftMedianGDC as SoftMedianGDC
+from .baselines.soft_medoid_gdc import SoftMedoidGDC as SoftMedoidGDC
+from .baselines.stable import STABLE as STABLE
 from .sfr import SFR as SFR

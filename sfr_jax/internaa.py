@@ -1,5 +1,6 @@
 """InterNAA, SFR-GNN's inter-class node attribute augmentation."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -24,16 +25,21 @@ class InterClassMean(struct.PyTreeNode):
         return self.own_share[:, None] * x + self.draws @ x[self.train]
 
 
-def internaa(key: PRNGKeyArray, adjacency: Edges, labels: Labels) -> InterClassMean:
+def internaa(
+    key: PRNGKeyArray, adjacency: Edges, labels: Labels, share: float = 1.0, any_class: bool = False
+) -> InterClassMean:
     """Replaces each training node's row by the mean of degree(v) training rows of other classes.
 
     Draws are with replacement. Other rows stay, as does the row of an isolated training node. Every arc makes
     one draw, which counts by the arc's weight: an edge of weight 0 has no effect, and the map is continuous
-    in an attacker's fractional edges.
+    in an attacker's fractional edges. Only a random `share` of the training nodes is replaced. With
+    `any_class` the draws come from all training rows, which is the paper's ablation "Ran".
     """
     order = jnp.argsort(labels.train.classes, stable=True)
     train, classes = labels.train.nodes[order], labels.train.classes[order]
-    sizes = jnp.bincount(classes, length=labels.num_classes)
+    sizes = jnp.bincount(classes, length=labels.num_classes) * (
+        not any_class
+    )  # the rows that each class skips
     starts = jnp.cumsum(sizes) - sizes
     class_of = jnp.full(adjacency.num_nodes, -1).at[train].set(classes)
 
@@ -44,6 +50,9 @@ def internaa(key: PRNGKeyArray, adjacency: Edges, labels: Labels) -> InterClassM
     drawn = jnp.where(rank < starts[own], rank, rank + sizes[own]) % len(train)
 
     draws_rows = (class_of >= 0) & (sizes[class_of] < len(train))
+    if share < 1:
+        spared = jax.random.permutation(jax.random.fold_in(key, 1), train)[round(share * len(train)) :]
+        draws_rows = draws_rows.at[spared].set(False)
     degrees = jnp.where(draws_rows, adjacency.degrees(), 0)
     shares = jnp.where(draws_rows[receivers], weights / jnp.maximum(degrees, 1)[receivers], 0)
     draws = Sparse(shares, receivers, drawn, (adjacency.num_nodes, len(train)))

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from robustgraph.gcn import GCN
@@ -11,16 +12,26 @@ from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.losses import MIN_TEMPERATURE, cross_entropy, info_nce, node_batch
 from robustgraph.method import Logits, Method, Traits, compiled
+from robustgraph.propagation import normalize
 from robustgraph.settings import option
-from robustgraph.sparse import Matrix
+from robustgraph.sparse import Matrix, entrywise
 from robustgraph.training import History, State, Validation, adam, train
+from sfr_jax.augmentations import AUGMENTATIONS, ON_TRAINING_ROWS
 from sfr_jax.baselines.mlp import MLP
-from sfr_jax.internaa import internaa
 
 
 class Stages(NamedTuple):
     pretraining: History
     finetuning: History
+
+
+@dataclasses.dataclass(frozen=True)
+class _DampedGCN(GCN):
+    graph_share: float = 1.0
+
+    def operator(self, adjacency: Edges) -> Matrix:
+        identity = adjacency.times(jnp.zeros(())).matrix(self_weight=1.0)
+        return entrywise(lambda a, i: i + self.graph_share * (a - i), normalize(adjacency), identity)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,13 +55,23 @@ class SFR(Method):
     temperature: float = option(0.2, at_least=MIN_TEMPERATURE)
     contrastive_batch: int = option(2048, at_least=2)
     """InfoNCE is quadratic, so with more training nodes than this each epoch draws a fresh batch of them."""
+    augmentation: str = option("internaa", choices=tuple(AUGMENTATIONS))
+    """What makes the second view, once. All but the first are the paper's ablations."""
+    augmented_share: float = option(1.0, at_least=0, at_most=1)
+    """The share of the training nodes whose rows "internaa" or "random" replaces."""
+    drop_rate: float = option(0.2, at_least=0, at_most=1)
+    """The share of the nodes, edges or features that the other augmentations drop."""
+    graph_share: float = option(1.0, at_least=0, at_most=1)
+    """Below 1 this leaves the paper: each layer propagates with s Â + (1 - s) I."""
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True, needs_features=True)
+        return Traits(local=True, uses_edges=self.graph_share > 0, needs_features=True)
 
     @property
     def network(self) -> GCN:
+        if self.graph_share < 1:
+            return _DampedGCN(hidden=self.hidden, dropout=self.dropout, graph_share=self.graph_share)
         return GCN(hidden=self.hidden, dropout=self.dropout)
 
     def prepare(self, params: Params, features: Matrix) -> Any:
@@ -85,8 +106,10 @@ class SFR(Method):
         """Continues from `params` on the graph, with a fresh optimiser."""
         augment_key, train_key = jax.random.split(key)
         gcn, nodes = self.network, labels.train.nodes
-        operator = gcn.operator(graph.adjacency.indexed())
-        inter_class = internaa(augment_key, graph.adjacency, labels)
+        graph = graph.replace(adjacency=graph.adjacency.indexed())
+        share = self.augmented_share if self.augmentation in ON_TRAINING_ROWS else self.drop_rate
+        view = AUGMENTATIONS[self.augmentation](augment_key, graph, labels, share)
+        operator, view_operator = gcn.operator(graph.adjacency), gcn.operator(view.adjacency)
 
         def loss(params: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
             first_key, second_key, batch_key = jax.random.split(key, 3)
@@ -94,7 +117,9 @@ class SFR(Method):
             logits = gcn.network_at(nodes, params, projected, operator, first_key)
             value = cross_entropy(logits, labels.train.classes)
             if self.contrastive_weight:
-                augmented = gcn.network_at(nodes, params, inter_class @ projected, operator, second_key)
+                if view.columns is not None:
+                    projected = graph.features @ (view.columns * params["first"]["weight"])
+                augmented = gcn.network_at(nodes, params, view.rows(projected), view_operator, second_key)
                 batch = node_batch(batch_key, len(nodes), self.contrastive_batch)
                 value += self.contrastive_weight * info_nce(logits[batch], augmented[batch], self.temperature)
             return value, state

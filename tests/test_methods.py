@@ -12,9 +12,10 @@ from res_jax import RES, Grace
 from res_jax.probe import logistic_regression
 from robustgraph import GCN, Edges, InputError, Labels
 from robustgraph.losses import info_nce
+from robustgraph.similarity import feature_sets, jaccard
 from sfr_jax import MLP, SFR, GCNJaccard
+from sfr_jax.augmentations import AUGMENTATIONS
 from sfr_jax.internaa import internaa
-from sfr_jax.similarity import feature_sets, jaccard
 
 DATASET = tiny_dataset()
 GRAPH, LABELS = DATASET.graph(96), DATASET.labels()
@@ -57,6 +58,41 @@ def test_internaa_averages_one_row_of_another_class_for_each_edge():
     np.testing.assert_allclose(
         draws[:, :6].mean(axis=0), eligible / eligible.sum(axis=1, keepdims=True), atol=0.03
     )
+
+
+def test_internaa_on_a_share_and_its_ablation_with_any_class():
+    train = DATASET.split.train
+    partly = np.asarray(internaa(KEY, GRAPH.adjacency, LABELS, share=1 / 3) @ jnp.eye(36))
+    changed = np.flatnonzero((partly != np.eye(36)).any(axis=1))
+    assert len(changed) == len(train) // 3 and np.isin(changed, train).all()
+    draw = jax.vmap(lambda key: internaa(key, GRAPH.adjacency, LABELS, any_class=True) @ jnp.eye(36))
+    means = np.asarray(jax.jit(draw)(jax.random.split(KEY, 2000))).mean(axis=0)
+    np.testing.assert_allclose(means[np.ix_(train, train)], 1 / len(train), atol=0.03)
+
+
+@pytest.mark.parametrize("augmentation", AUGMENTATIONS)
+def test_sfrs_loss_contrasts_the_graph_with_the_view_built_in_full(augmentation):
+    method = SFR(hidden=4, dropout=0.0, finetune_epochs=1, augmentation=augmentation, drop_rate=0.4)
+    params = method.network.init(KEY, GRAPH, 3)
+    share = 1.0 if augmentation in ("internaa", "random") else 0.4
+    view = AUGMENTATIONS[augmentation](jax.random.split(KEY)[0], GRAPH, LABELS, share)
+    x, a = DATASET.features.toarray(), adjacency_matrix(DATASET.pairs, 36)
+    other_x = np.asarray(view.rows(x)) * (1 if view.columns is None else np.asarray(view.columns).T)
+    other_a = adjacency_matrix(view.adjacency.present_pairs(), 36)
+    assert (other_a <= a).all() and (other_a < a).any() == (augmentation in ("node-drop", "edge-removal"))
+    assert (other_x != x).any() == (augmentation != "edge-removal")
+    assert not other_a[~other_x.any(axis=1)].any() or augmentation == "feature-mask"
+
+    def logits(x, a):
+        hidden = np.maximum(normalized(a) @ x @ params["first"]["weight"] + params["first"]["bias"], 0)
+        return (normalized(a) @ hidden @ params["second"]["weight"] + params["second"]["bias"])[
+            DATASET.split.train
+        ]
+
+    likelihoods = scipy.special.log_softmax(logits(x, a), axis=1)[np.arange(9), LABELS.train.classes]
+    expected = info_nce(logits(x, a), logits(other_x, other_a), 0.2) - likelihoods.mean()
+    loss = jax.jit(method.finetune)(KEY, params, GRAPH, LABELS)[1].loss[0]
+    assert float(loss) == pytest.approx(float(expected), rel=1e-4)
 
 
 @pytest.mark.parametrize("same_view", [False, True])
@@ -145,3 +181,11 @@ def test_gcn_jaccard_is_a_gcn_on_the_filtered_graph_and_its_relaxed_form_is_clos
 def test_a_bad_hyperparameter_is_refused_by_name(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         GCN(**settings)
+
+
+def test_a_graph_share_mixes_the_identity_into_each_layer():
+    params, x = SFR().network.init(KEY, GRAPH, 3), DATASET.features.toarray()
+    a = 0.25 * normalized(adjacency_matrix(DATASET.pairs, 36)) + 0.75 * np.eye(36)
+    hidden = np.maximum(a @ x @ params["first"]["weight"] + params["first"]["bias"], 0)
+    expected = a @ hidden @ params["second"]["weight"] + params["second"]["bias"]
+    np.testing.assert_allclose(SFR(graph_share=0.25).apply(params, GRAPH), expected, atol=1e-5)

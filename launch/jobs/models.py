@@ -21,6 +21,11 @@ _LARGE = 100_000
 _PREDICTION, _ATTACK, _CERTIFICATE = 1, 2, 3
 
 
+class DivergedError(InputError):
+    def __init__(self) -> None:
+        super().__init__("Training diverged. Lower the learning rate, or scale the features down.")
+
+
 def attack_key(seed: int) -> jax.Array:
     """Training, prediction, attacks and certificates have separate streams. So an attacker never knows the
     noise on which a smoothed victim is scored, nor the seed from which a poisoned one is retrained."""
@@ -39,16 +44,17 @@ def _stream(seed: int, stream: int) -> jax.Array:
 def fit(
     method: Method, seeds: list[int], graph: Graph, labels: Labels, alone: bool = False, checked: bool = False
 ) -> list[Params]:
-    """Trains from each seed. A long fit that is `alone`, with no outer loop to show, reports its epochs.
+    """Trains from each seed. A long fit reports its epochs, as does any slow one that has no outer loop.
 
     A user's model is tested for its use of edge weights unless it is `checked` already. That test compiles
     anew for every number of edges.
     """
-    long = len(graph.adjacency.pairs) > _LARGE or (alone and method.traits.slow)
+    edges = len(graph.adjacency.pairs)
+    long = edges > _LARGE or (method.traits.slow and (alone or edges > _LARGE / 50))
     with progress.reporting_epochs() if long else contextlib.nullcontext():
         fitted = fit_seeds(method, seeds, graph, labels)
     if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(fitted)):
-        raise InputError("Training diverged. Lower the learning rate, or scale the features down.")
+        raise DivergedError
     if not checked:
         _check_edge_weights(method, fitted[0], graph)
     return fitted
@@ -81,8 +87,14 @@ def _training_digest(dataset: Dataset) -> str:
     return array_digest([np.frombuffer("\0".join(seen).encode(), np.uint8)])
 
 
+def _graph_digest(dataset: Dataset) -> str:
+    return array_digest([dataset.pairs, np.frombuffer("\0".join(dataset.ids).encode(), np.uint8)])
+
+
 def saved(name: str, method: Method, params: Params, dataset: Dataset, seed: int) -> SavedModel:
     provenance = {"dataset": dataset.name, "seed": seed, "labelled_nodes": _training_digest(dataset)}
+    if method.traits.stores_graph:
+        provenance["graph"] = _graph_digest(dataset)
     return SavedModel(
         name, hyperparameters.as_dict(method), params, dataset.class_names, dataset.columns, provenance
     )
@@ -109,6 +121,11 @@ def restored(model: SavedModel, dataset: Dataset, graph: Graph, method: Method |
                 f"The model is a {model.method!r}, whose code is not in the file. Pass method= in Python."
             )
         method = hyperparameters.updated(registry.method(model.method), model.settings)
+    if method.traits.stores_graph and model.trained_on.get("graph") not in (None, _graph_digest(dataset)):
+        raise InputError(
+            f"A {model.method} model holds the graph that it was trained on, and this is another. "
+            "Train it again."
+        )
     try:
         logits = jax.eval_shape(method.apply, model.params, graph)
     except (KeyError, TypeError, ValueError) as error:
@@ -141,22 +158,28 @@ def true_classes(model: SavedModel, dataset: Dataset) -> np.ndarray:
     ]
 
 
-def plain_row(model: SavedModel, dataset: Dataset, predicted: np.ndarray, flips: int) -> dict[str, Any]:
-    """Returns the row of a model that no attack of this run has touched."""
-    correct = predicted[dataset.split.test] == true_classes(model, dataset)
+def untouched_row(
+    dataset: Dataset, method: str, accuracies: list[float] | None, flips: int
+) -> dict[str, Any]:
+    """Returns the row of a method that no attack of this run has touched."""
     return {
         "dataset": dataset.name,
-        "method": model.method,
+        "method": method,
         "attack": "given flips" if flips else "none",
         "rate": 0.0,
         "flips": flips,
-        "seeds": 1,
-        "accuracy_mean": float(correct.mean()) if len(correct) else None,
-        "accuracy_std": 0.0 if len(correct) else None,
+        "seeds": len(accuracies) if accuracies else 1,
+        "accuracy_mean": float(np.mean(accuracies)) if accuracies else None,
+        "accuracy_std": float(np.std(accuracies)) if accuracies else None,
         "threat": "none",
         "targeted": False,
         "budget": 0,
     }
+
+
+def plain_row(model: SavedModel, dataset: Dataset, predicted: np.ndarray, flips: int) -> dict[str, Any]:
+    correct = predicted[dataset.split.test] == true_classes(model, dataset)
+    return untouched_row(dataset, model.method, [correct.mean()] if len(correct) else None, flips)
 
 
 def class_names(model: SavedModel, predicted: np.ndarray) -> np.ndarray:

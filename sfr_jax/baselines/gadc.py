@@ -1,0 +1,88 @@
+"""GADC: diffuses the features once along edges weighted by similarity, then trains an MLP."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from robustgraph.graph import Edges, Graph, Labelled, Labels
+from robustgraph.layers import Params, input_dropout, unit_rows
+from robustgraph.method import Logits, Method, Traits, compiled
+from robustgraph.propagation import normalize
+from robustgraph.settings import option
+from robustgraph.similarity import cosines
+from robustgraph.sparse import Matrix, dense, entrywise, row_norms
+from robustgraph.training import History
+from sfr_jax.baselines.mlp import MLP
+
+
+@dataclasses.dataclass(frozen=True)
+class _Classifier(MLP):
+    def corrupted(self, key: PRNGKeyArray, features: Matrix) -> Matrix:
+        return input_dropout(key, features, self.dropout)
+
+
+@dataclasses.dataclass(frozen=True)
+class GADC(Method):
+    """Graph adversarial diffusion convolution (Liu et al., ICML 2024).
+
+    The MLP reads 1 / (1 + λ) Σ_k≤K (λ / (1 + λ) T)^k X, with X's rows scaled to sum to 1. Against attacks,
+    T = I + A ⊙ cos(X), which is not normalised: many hops blow the features up near hubs. For heterophily,
+    T = Â - ε A ⊙ cos(X). The weights start uniform, where the authors' code draws them from a normal.
+    """
+
+    network: _Classifier = _Classifier(
+        hidden=32, learning_rate=0.02, weight_decay=1e-5, epochs=100, keep="loss"
+    )
+    hops: int = option(6, at_least=0)
+    strength: float = option(1.0, at_least=0)
+    """λ."""
+    transition: str = option("attack", choices=("attack", "heterophily"))
+    epsilon: float = option(1.0, at_least=0)
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(local=True, needs_features=True)
+
+    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
+        return 20 * num_nodes * num_features
+
+    def diffused(
+        self, x: Float[Array, "nodes width"], unit: Float[Array, "nodes features"], adjacency: Edges
+    ) -> Float[Array, "nodes width"]:
+        similar = adjacency.times(cosines(unit, adjacency.pairs))
+        if self.transition == "attack":
+            step = similar.matrix(self_weight=1.0)
+        else:
+            step = entrywise(lambda a, b: a - self.epsilon * b, normalize(adjacency), similar.matrix())
+        share = self.strength / (1 + self.strength)
+        total = jax.lax.fori_loop(0, self.hops, lambda _, total: x + share * (step @ total), x)
+        return total / (1 + self.strength)
+
+    def prepare(self, params: Params, features: Matrix) -> Any:
+        # The diffusion is linear, so at test time it is applied to the narrow X W1.
+        return unit_rows(dense(features)), self.network.prepare(params, features) / row_norms(features)[
+            :, None
+        ]
+
+    def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
+        unit, projected = prepared
+        return self.network.forward(params, self.diffused(projected, unit, adjacency), adjacency, None)
+
+    @compiled
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
+        features = dense(graph.features)
+        diffused = self.diffused(
+            features / row_norms(features)[:, None], unit_rows(features), graph.adjacency.indexed()
+        )
+        # The MLP needs no rows but the labelled ones.
+        rows = diffused[jnp.concat([labels.train.nodes, labels.val.nodes])]
+        train, val = jnp.split(jnp.arange(len(rows)), [len(labels.train)])
+        labels = labels.replace(
+            train=Labelled(train, labels.train.classes), val=Labelled(val, labels.val.classes)
+        )
+        return self.network.fit(
+            key, Graph(rows, Edges(jnp.zeros((0, 2), jnp.int32), jnp.zeros(0), len(rows))), labels
+        )

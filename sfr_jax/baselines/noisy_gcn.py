@@ -1,0 +1,41 @@
+"""NoisyGCN: a GCN that is trained with Gaussian noise in its hidden layer."""
+
+import dataclasses
+from typing import Any
+
+import jax
+from jaxtyping import PRNGKeyArray
+
+from robustgraph.gcn import GCN
+from robustgraph.graph import Graph
+from robustgraph.layers import Params, glorot_layer
+from robustgraph.method import Logits
+from robustgraph.settings import option
+
+
+@dataclasses.dataclass(frozen=True)
+class NoisyGCN(GCN):
+    """H = ReLU(Â X W1 + b1 + β ε) in training, and a plain GCN afterwards (Ennadir et al., AAAI 2024).
+
+    The authors' code ignores its weight decay, and keeps the best of 15 values of β on validation data. Here
+    the decay applies, and that search is the `tune` command's.
+    """
+
+    noise: float = option(0.1, at_least=0)
+    """β."""
+
+    def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
+        first, second = jax.random.split(key)
+        return {
+            "first": glorot_layer(first, graph.num_features, self.hidden),
+            "second": glorot_layer(second, self.hidden, num_classes),
+        }
+
+    def network(
+        self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
+    ) -> Logits:
+        if dropout_key is not None:
+            dropout_key, noise_key = jax.random.split(dropout_key)
+            bias = params["first"]["bias"] + self.noise * jax.random.normal(noise_key, prepared.shape)
+            params = params | {"first": params["first"] | {"bias": bias}}
+        return super().network(params, prepared, operator, dropout_key)

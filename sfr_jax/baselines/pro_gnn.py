@@ -1,0 +1,144 @@
+"""Pro-GNN: learns a sparse, low-rank and smooth adjacency together with a GCN."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from robustgraph.gcn import GCN
+from robustgraph.graph import Edges, Graph, Labelled, Labels
+from robustgraph.layers import Params
+from robustgraph.losses import cross_entropy
+from robustgraph.method import Logits, Method, Traits, compiled
+from robustgraph.propagation import symmetrically_scaled
+from robustgraph.settings import option
+from robustgraph.sparse import Matrix, dense
+from robustgraph.training import History, Validation, train
+
+Square = Float[Array, "nodes nodes"]
+
+
+class Structure(NamedTuple):
+    matrix: Square
+    velocity: Square
+    steps: Int[Array, ""]
+    """The GCN's steps so far."""
+
+
+def normalized(matrix: Square) -> Matrix:
+    return symmetrically_scaled(matrix + jnp.eye(len(matrix), dtype=matrix.dtype))
+
+
+def roughness(matrix: Square, gram: Square) -> Array:
+    """Returns tr(Xᵀ L X) for the normalised Laplacian L of the symmetrised matrix, given X Xᵀ."""
+    degrees = (matrix.sum(axis=0) + matrix.sum(axis=1)) / 2
+    scale = jax.lax.rsqrt(degrees + 1e-3)
+    return jnp.sum(degrees * scale**2 * jnp.diag(gram)) - scale @ (matrix * gram) @ scale
+
+
+def singular_value_cut(matrix: Square, amount: float) -> Square:
+    """Returns what S loses when each singular value falls by `amount`, or to 0.
+
+    The eigenvectors of SᵀS would be twice as fast, but in float32 they blur the values near `amount`.
+    """
+    left, values, right = jnp.linalg.svd(matrix)
+    return jnp.matmul(left * jnp.minimum(values, amount), right, precision="highest")
+
+
+@dataclasses.dataclass(frozen=True)
+class ProGNN(Method):
+    """Property GNN (Jin et al., KDD 2020), with the authors' settings for Cora.
+
+    Each epoch takes one proximal step on the dense S, for ‖S - A‖ + γ NLL + λ tr(Xᵀ L X) + α ‖S‖₁ + β ‖S‖_*,
+    and then `inner_steps` Adam steps on the GCN. Validation chooses among the states after those steps; the
+    authors also look between the two kinds of step. An epoch is cubic in the nodes.
+
+    S is part of the parameters, and `apply` reads no other edges. The gradient in A treats the cut of the
+    singular values as a constant, since their own derivative is infinite where two are equal.
+    """
+
+    network: GCN = GCN(learning_rate=5e-4, epochs=1000)
+    inner_steps: int = option(2, at_least=1)
+    structure_rate: float = option(0.01, above=0)
+    alpha: float = option(5e-4, at_least=0)
+    beta: float = option(1.5, at_least=0)
+    gamma: float = option(1.0, at_least=0)
+    smoothness: float = option(1e-3, at_least=0)
+    """λ."""
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(stores_graph=True, slow=True)
+
+    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
+        return 4 * num_nodes * (20 * num_nodes + num_features)
+
+    def prepare(self, params: Params, features: Matrix) -> Any:
+        return self.network.prepare(params, features)
+
+    def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
+        return self.network.network(params, prepared, normalized(params["structure"]), None)
+
+    def structure_step(
+        self,
+        params: Params,
+        structure: Structure,
+        given: Square,
+        gram: Square,
+        features: Matrix,
+        train: Labelled,
+    ) -> Structure:
+        def smooth_part(matrix: Square) -> Array:
+            prepared = self.prepare(params, features)
+            logits = self.network.network_at(train.nodes, params, prepared, normalized(matrix), None)
+            # The norm is not squared, and the constant gives it the gradient 0 at S = A.
+            distance = jnp.sqrt(jnp.sum((matrix - given) ** 2) + 1e-20)
+            fit = self.gamma * cross_entropy(logits, train.classes)
+            return distance + fit + self.smoothness * roughness(matrix, gram)
+
+        velocity = 0.9 * structure.velocity + jax.grad(smooth_part)(structure.matrix)
+        matrix = structure.matrix - self.structure_rate * velocity
+        if self.beta:
+            matrix -= singular_value_cut(jax.lax.stop_gradient(matrix), self.structure_rate * self.beta)
+        return Structure(jnp.clip(matrix - self.structure_rate * self.alpha, 0, 1), velocity, structure.steps)
+
+    @compiled
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
+        init_key, train_key = jax.random.split(key)
+        gcn, features, given = self.network, graph.features, dense(graph.adjacency.matrix())
+        gram = features @ dense(features).T
+
+        def advance(params: Params, structure: Structure) -> Structure:
+            moved = jax.lax.cond(
+                structure.steps % self.inner_steps == 0,
+                lambda: self.structure_step(params, structure, given, gram, features, labels.train),
+                lambda: structure,
+            )
+            return moved._replace(steps=structure.steps + 1)
+
+        def logits(params: Params, structure: Structure, part: Labelled, key: PRNGKeyArray | None) -> Logits:
+            prepared = self.prepare(params, features)
+            return gcn.network_at(part.nodes, params, prepared, normalized(structure.matrix), key)
+
+        def loss(params: Params, structure: Structure, key: PRNGKeyArray) -> tuple[Array, Structure]:
+            return cross_entropy(
+                logits(params, structure, labels.train, key), labels.train.classes
+            ), structure
+
+        params, structure, history = train(
+            train_key,
+            loss,
+            gcn.init(init_key, graph, labels.num_classes),
+            gcn.optimizer(),
+            gcn.epochs * self.inner_steps,
+            state=Structure(given, jnp.zeros_like(given), jnp.int32(0)),
+            validation=Validation(lambda *model: logits(*model, labels.val, None), labels.val, gcn.keep),
+            patience=gcn.patience * self.inner_steps,
+            advance=advance,
+        )
+        by_epoch = (steps[self.inner_steps - 1 :: self.inner_steps] for steps in history[:-1])
+        return params | {"structure": structure.matrix}, History(
+            *by_epoch, -(-history.kept_epoch // self.inner_steps)
+        )
