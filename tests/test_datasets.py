@@ -1,13 +1,16 @@
 """The named data sets and published attacks against their known counts, and downloads from a local server."""
 
 import csv
+import gzip
 import hashlib
 import http.server
+import io
 import json
 import os
 import pickle
 import socket
 import threading
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +23,8 @@ from robustgraph.data.catalog import DATASETS
 from robustgraph.data.planetoid import read_pickle
 from robustgraph.data.published import published_files
 
-PUBLIC_HOST = download._HOST
+OPTIMISE = True
+HOSTS = {name: getattr(download, name) for name in ("_HOST", "_TU_HOST", "_OGB_HOST")}
 FILE, CONTENT = "planetoid/sample", b"a graph"
 COUNTS = {  # nodes, edges, features, classes, train, val, test
     "cora": (2485, 5069, 1433, 7, 247, 249, 1988),
@@ -31,6 +35,19 @@ COUNTS = {  # nodes, edges, features, classes, train, val, test
     "cora-planetoid": (2708, 5278, 1433, 7, 140, 500, 1000),
     "citeseer-planetoid": (3327, 4552, 3703, 6, 120, 500, 1000),
     "pubmed-planetoid": (19717, 44324, 500, 3, 60, 500, 1000),
+    "chameleon": (2277, 31371, 2325, 5, 228, 228, 1821),
+    "chameleon-filtered": (890, 8854, 2325, 5, 88, 88, 714),
+    "squirrel": (5201, 198353, 2089, 5, 520, 520, 4161),
+    "squirrel-filtered": (2223, 46998, 2089, 5, 223, 223, 1777),
+    "coauthor-physics": (34493, 247962, 8415, 5, 3449, 3449, 27595),
+}
+OGB = {
+    "raw/node-feat.csv.gz": "0.5,-1\n0,2\n1e-3,3\n4,4\n5,5\n",
+    "raw/node-label.csv.gz": "0\n2\n1\nnan\n0\n",
+    "raw/edge.csv.gz": "0,1\n1,0\n3,2\n4,4\n",
+    "split/{}/train.csv.gz": "1\n0\n",
+    "split/{}/valid.csv.gz": "2\n",
+    "split/{}/test.csv.gz": "4\n",
 }
 
 
@@ -52,7 +69,8 @@ def server(monkeypatch):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as listening:
         threading.Thread(target=listening.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(download, "_HOST", f"http://127.0.0.1:{listening.server_port}")
+        for name in HOSTS:
+            monkeypatch.setattr(download, name, f"http://127.0.0.1:{listening.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield Handler
         listening.shutdown()
@@ -109,6 +127,61 @@ def test_the_data_folder_comes_first_and_is_never_written(server, cached, tmp_pa
     assert local.read_bytes() == b"other"
 
 
+def test_a_file_may_be_known_by_its_git_blob(server, cached, monkeypatch):
+    server.content = b"hello\n"
+    monkeypatch.setattr(
+        download, "checksums", lambda: {FILE: "ce013625030ba8dba906f756967f9e9ca394464a " + "0" * 64}
+    )
+    assert download.fetch(FILE).read_bytes() == b"hello\n"
+
+
+def ogb_members(split):
+    return {name.format(split): gzip.compress(text.encode()) for name, text in OGB.items()}
+
+
+@pytest.mark.parametrize(("name", "split"), [("arxiv", "time"), ("products", "sales_ranking")])
+def test_a_folder_in_ogbs_layout_is_read_and_its_faults_are_named(server, tmp_path, name, split):
+    folder = tmp_path / "ogb" / name
+    for member, content in ogb_members(split).items():
+        (folder / member).parent.mkdir(parents=True, exist_ok=True)
+        (folder / member).write_bytes(content)
+    data = load_dataset(f"ogbn-{name}", tmp_path)
+    assert data.features[[0, 2]].tolist() == np.float32([[0.5, -1], [1e-3, 3]]).tolist()
+    assert data.pairs.tolist() == [[0, 1], [2, 3]] and data.classes.tolist() == [0, 2, 1, -1, 0]
+    assert [part.tolist() for part in data.split] == [[0, 1], [2], [4]]
+    for member, content, message in [
+        (f"split/{split}/test.csv.gz", gzip.compress(b"5\n"), "outside 0 to 4"),
+        ("raw/edge.csv.gz", gzip.compress(b"source,target\n0,1\n"), "edge.csv.gz is damaged"),
+        ("raw/node-feat.csv.gz", gzip.compress(b"1,2\n" * 99)[:-9], "node-feat.csv.gz is damaged"),
+    ]:
+        (folder / member).write_bytes(content)
+        with pytest.raises(InputError, match=message):
+            load_dataset(f"ogbn-{name}", tmp_path)
+    (folder / "raw/edge.csv.gz").unlink()
+    with pytest.raises(InputError, match=rf"lacks raw/edge.csv.gz. Fetch .*/{name}.zip and unpack it in"):
+        load_dataset(f"ogbn-{name}", tmp_path)
+    assert not server.requests
+
+
+def test_ogbs_archive_is_downloaded_only_if_its_members_can_be_checked(server, cached, monkeypatch):
+    members, packed = ogb_members("time"), io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for member, content in members.items():
+            archive.writestr(f"arxiv/{member}", content)
+    server.content = packed.getvalue()
+    known = {
+        f"ogb/arxiv/{member}": hashlib.sha256(content).hexdigest() for member, content in members.items()
+    }
+    monkeypatch.setattr(download, "checksums", lambda: known | {"ogb/arxiv/raw/edge.csv.gz": "0" * 64})
+    with pytest.raises(InputError, match="SHA-256 is wrong"):
+        load_dataset("ogbn-arxiv")
+    monkeypatch.setattr(download, "checksums", lambda: known)
+    with pytest.raises(InputError, match=r"products\.zip and unpack it"):
+        load_dataset("ogbn-products")
+    assert load_dataset("ogbn-arxiv").num_edges == load_dataset("ogbn-arxiv").num_edges == 2
+    assert server.requests == 2
+
+
 @pytest.mark.parametrize("name", ["os\nmkdir", "builtins\nopen", "numpy\nload", "numpy\nndarray.tofile"])
 def test_a_pickle_may_name_only_plain_data(tmp_path, name):
     (tmp_path / "bad").write_bytes(f"c{name}\n(V{tmp_path}/made\ntR.".encode())
@@ -120,7 +193,7 @@ def test_a_pickle_may_name_only_plain_data(tmp_path, name):
 
 
 def test_every_data_set_has_known_counts():
-    assert DATASETS.keys() == {"synthetic", *COUNTS}
+    assert DATASETS.keys() == {"synthetic", "ogbn-arxiv", "ogbn-products", *COUNTS}
 
 
 @pytest.mark.real_data
@@ -132,7 +205,8 @@ def test_counts(name):
     assert data.has_features == (name != "polblogs")
     assert (data.classes < 0).sum() == (15 if name == "citeseer-planetoid" else 0)
     # Labels in another order than the edges would agree only by chance.
-    assert np.mean(np.equal(*data.classes[data.pairs].T)) > 0.7
+    homophily = np.mean(np.equal(*data.classes[data.pairs].T))
+    assert 0.2 < homophily < 0.25 if name.startswith(("chameleon", "squirrel")) else homophily > 0.7
 
 
 @pytest.mark.real_data
@@ -142,9 +216,14 @@ def test_urls_and_hashes_match_the_manifest(monkeypatch):
         pytest.skip("the data folder has no manifest")
     with manifest.open(encoding="utf-8") as file:
         listed = {row["path"]: row for row in csv.DictReader(file, delimiter="\t")}
-    for path, checksum in download.checksums().items():
-        assert download.url(path).replace(download._HOST, PUBLIC_HOST) == listed[path]["url"]
-        assert checksum == listed[path]["sha256"] and listed[path]["status"].startswith("identical")
+    for name, host in HOSTS.items():
+        monkeypatch.setattr(download, name, host)
+    known = download.checksums()
+    assert known.keys() - listed.keys() == {"ogb/arxiv/raw/edge.csv.gz", "ogb/arxiv/raw/node-feat.csv.gz"}
+    for path in known.keys() & listed.keys():
+        assert download.url(path) == listed[path]["url"].partition("#")[0].replace("http:", "https:")
+        assert listed[path]["sha256"] in known[path].split()
+        assert listed[path]["status"].startswith(("identical", "member")) or len(known[path].split()) == 2
 
 
 def touching_train(published):

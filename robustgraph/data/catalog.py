@@ -18,6 +18,13 @@ DATASETS = {
     "cora-planetoid": "2,708 papers; the public split",
     "citeseer-planetoid": "3,327 papers; the public split",
     "pubmed-planetoid": "19,717 papers; the public split",
+    "chameleon": "2,277 Wikipedia pages; heterophilous, with duplicates",
+    "chameleon-filtered": "890 Wikipedia pages; heterophilous",
+    "squirrel": "5,201 Wikipedia pages; heterophilous, with duplicates",
+    "squirrel-filtered": "2,223 Wikipedia pages; heterophilous",
+    "coauthor-physics": "34,493 authors",
+    "ogbn-arxiv": "169,343 papers; OGB's split",
+    "ogbn-products": "2,449,029 products; OGB's split; unpack it by hand",
 }
 
 
@@ -25,10 +32,18 @@ def load_dataset(name: str = "synthetic", data_dir: PathLike | None = None) -> "
     """Loads a named data set from `data_dir` or ROBUSTGRAPH_DATA, and downloads what is not there."""
     if name not in DATASETS:
         raise unknown_name("data set", name, DATASETS)
-    from robustgraph.data import planetoid, pro_gnn, synthetic
+    from robustgraph.data import planetoid, pro_gnn, synthetic, unsplit
 
     if name == "synthetic":
         return synthetic.synthetic_dataset()
     if name.endswith("-planetoid"):
         return planetoid.load_planetoid(name.removesuffix("-planetoid"), data_dir)
+    if name.startswith(("chameleon", "squirrel")):
+        return unsplit.load_wikipedia(name, data_dir)
+    if name == "coauthor-physics":
+        return unsplit.load_physics(data_dir)
+    if name.startswith("ogbn-"):
+        from robustgraph.data import ogb  # pandas is slow to import
+
+        return ogb.load_ogbn(name.removeprefix("ogbn-"), data_dir)
     return pro_gnn.load_pro_gnn(name, data_dir)

@@ -1,40 +1,57 @@
-"""Finds a public data file in the user's folder or cache, or downloads it. Every file is checked by hash."""
+"""Finds public data in the user's folder or cache, or downloads it. Every download is checked by hash."""
 
 import functools
+import hashlib
 import os
+import zipfile
+from collections.abc import Callable, Sequence
 from importlib import resources
 from pathlib import Path
 
 import pooch
 
 from robustgraph.errors import InputError
-from robustgraph.files import PathLike
+from robustgraph.files import PathLike, replacing
 
 _HOST = "https://raw.githubusercontent.com"
+_TU_HOST = "https://www.chrsmrrs.com"
+_OGB_HOST = "https://snap.stanford.edu"
 _PRO_GNN = "ChandlerBang/Pro-GNN/90e11956bf8145dc2ff441fc9923bc95b535f289"
 # For each of our folders, where its files are published, at a fixed commit.
 _SOURCES = {
+    "gnn-benchmark": "shchur/gnn-benchmark/1e72912a0810cdf27ae54fd589a3b43358a2b161/data/npz",
     "gnn-meta-attack": "danielzuegner/gnn-meta-attack/982d900d05f19f0bd061b8d4988310bd7baa5f91/data",
+    "heterophilous-graphs": "yandex-research/heterophilous-graphs/"
+    "a431395582e929d88271309716bea4fe24ce6318/data",
     "planetoid": "kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data",
     "sfr-gnn": "Xing-Ai1003/Revisiting-Adversarial-Robustness-of-GNNs/"
     "7d819d7d5a97499ed28ea7371bd1db0c4166f30f/ModifiedGraph",
 }
+_OGB_SHELVES = {"arxiv": "nodeproppred", "products": "nodeproppred", "hiv": "graphproppred/csv_mol_download"}
 
 
 @functools.cache
 def checksums() -> dict[str, str]:
-    """Maps every known file, as `folder/name`, to its SHA-256."""
+    """Maps every known file to its SHA-256, or to those of several copies of the same data.
+
+    A digest of 40 digits is the id of a git blob.
+    """
     lines = (
         resources.files("robustgraph.data").joinpath("checksums.txt").read_text(encoding="utf-8").splitlines()
     )
-    return dict(line.split() for line in lines)
+    return dict(line.split(maxsplit=1) for line in lines)
 
 
 def url(path: str) -> str:
-    folder, name = path.split("/")
+    """Returns where a file is published. For one of OGB's, that is the archive that holds it."""
+    folder, name, *_ = path.split("/")
     if folder == "pro-gnn":
         part = "nettack" if "nettack" in name else "splits" if "splits" in name else "meta"
         return f"{_HOST}/{_PRO_GNN}/{part}/{name}"
+    if folder == "ogb":
+        return f"{_OGB_HOST}/ogb/data/{_OGB_SHELVES[name]}/{name}.zip"
+    if folder == "tu":
+        return f"{_TU_HOST}/graphkerneldatasets/{name}"
     return f"{_HOST}/{_SOURCES[folder]}/{name}"
 
 
@@ -43,30 +60,79 @@ def cache_folder() -> Path:
     return Path(os.environ.get("ROBUSTGRAPH_CACHE") or pooch.os_cache("robustgraph"))
 
 
+def _users_copy(path: str, data_dir: PathLike | None) -> Path | None:
+    if not (folder := data_dir or os.environ.get("ROBUSTGRAPH_DATA")):
+        return None
+    if not Path(folder).is_dir():
+        raise InputError(f"The data folder {folder} does not exist.")
+    return Path(folder, path) if Path(folder, path).exists() else None
+
+
+def _is_intact(path: str, content: bytes) -> bool:
+    known = checksums()[path].split()
+    if hashlib.sha256(content).hexdigest() in known:
+        return True
+    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() in known
+
+
+def _download(path: str, target: Path, check: Callable[[Path], bool], by_hand: str) -> None:
+    try:
+        with replacing(target) as temporary:
+            pooch.HTTPDownloader(timeout=60)(url(path), str(temporary), None)
+            if not check(temporary):
+                raise ValueError("its SHA-256 is wrong")
+    except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"Could not download {url(path)} ({_cause(error)}). Fetch it by hand and {by_hand}"
+        ) from error
+
+
 def fetch(path: str, data_dir: PathLike | None = None) -> Path:
     """Returns a verified local copy of `path`. `data_dir`, or ROBUSTGRAPH_DATA, is read but never written."""
-    expected = checksums()[path]
-    if folder := data_dir or os.environ.get("ROBUSTGRAPH_DATA"):
-        if not Path(folder).is_dir():
-            raise InputError(f"The data folder {folder} does not exist.")
-        if (local := Path(folder, path)).exists():
-            if pooch.file_hash(str(local)) != expected:
-                raise InputError(f"{local} fails its SHA-256 check. Replace it with {url(path)}")
-            return local
+
+    def is_intact(file: Path) -> bool:
+        return _is_intact(path, file.read_bytes())
+
+    if local := _users_copy(path, data_dir):
+        if not is_intact(local):
+            raise InputError(f"{local} fails its SHA-256 check. Replace it with {url(path)}")
+        return local
     cached = cache_folder() / "data" / path
-    try:
-        return Path(pooch.retrieve(url(path), expected, fname=cached.name, path=cached.parent))
-    except (OSError, ValueError) as error:
+    if not (cached.is_file() and is_intact(cached)):
         stale = ", whose copy fails its SHA-256 check" if cached.is_file() else ""
-        raise InputError(
-            f"Could not download {url(path)} ({_cause(error)}). "
-            f"Fetch it by hand and put it in {cached.parent}{stale}"
-        ) from error
+        _download(path, cached, is_intact, f"put it in {cached.parent}{stale}")
+    return cached
+
+
+def fetch_ogb(name: str, members: Sequence[str], data_dir: PathLike | None = None) -> Path:
+    """Returns a folder in OGB's layout that holds `members`. One that the user unpacked is taken as it is.
+
+    OGB publishes no hashes. An archive is downloaded only if we know those of all the members.
+    """
+    path = f"ogb/{name}"
+    folder = _users_copy(path, data_dir) or cache_folder() / "data" / path
+    if not (missing := [member for member in members if not (folder / member).is_file()]):
+        return folder
+    by_hand = f"unpack it in {folder.parent}"
+    if _users_copy(path, data_dir) or any(f"{path}/{member}" not in checksums() for member in members):
+        raise InputError(f"{folder} lacks {', '.join(missing)}. Fetch {url(path)} and {by_hand}")
+
+    def is_intact(file: Path) -> bool:
+        with zipfile.ZipFile(file) as archive:
+            return all(_is_intact(f"{path}/{member}", archive.read(f"{name}/{member}")) for member in members)
+
+    _download(path, packed := folder.with_suffix(".zip"), is_intact, by_hand)
+    with zipfile.ZipFile(packed) as archive:
+        for member in members:
+            with replacing(folder / member) as temporary:
+                temporary.write_bytes(archive.read(f"{name}/{member}"))
+    packed.unlink()
+    return folder
 
 
 def _cause(error: Exception) -> str:
     if (response := getattr(error, "response", None)) is not None:
         return f"HTTP {response.status_code}"
-    if "SHA256" in str(error):
-        return "its SHA-256 is wrong"
+    if type(error) is ValueError:
+        return str(error)
     return getattr(error, "strerror", None) or type(error).__name__

@@ -1,0 +1,44 @@
+"""The benchmark graphs that both papers split at random, 10/10/80."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from robustgraph.data.dataset import Column, Dataset
+from robustgraph.data.download import fetch
+from robustgraph.data.pro_gnn import csr_in
+from robustgraph.data.splits import stratified_split
+from robustgraph.files import PathLike
+
+
+def _dataset(name: str, words: str, features: Any, pairs: np.ndarray, classes: np.ndarray) -> Dataset:
+    classes = classes.astype(np.int64)
+    return Dataset(
+        name=name,
+        features=scipy.sparse.csr_array(features, dtype=np.float32),
+        pairs=pairs,
+        classes=classes,
+        split=stratified_split(classes, seed=0),
+        class_names=tuple(map(str, range(classes.max() + 1))),
+        columns=(Column(f"{words} words", features.shape[1]),),
+    )
+
+
+def load_wikipedia(name: str, data_dir: PathLike | None = None) -> Dataset:
+    """Loads Chameleon or Squirrel, or the `-filtered` version without its duplicated nodes."""
+    with np.load(fetch(f"heterophilous-graphs/{name.replace('-', '_')}.npz", data_dir)) as arrays:
+        words = name.removesuffix("-filtered")
+        dataset = _dataset(name, words, arrays["node_features"], arrays["edges"], arrays["node_labels"])
+    if name.endswith("-filtered"):
+        return dataset
+    return dataset.noting(
+        f"Many nodes of {name} are duplicates, which leak labels into the test set (Platonov et al., 2023). "
+        f"{name}-filtered has none."
+    )
+
+
+def load_physics(data_dir: PathLike | None = None) -> Dataset:
+    with np.load(fetch("gnn-benchmark/ms_academic_phy.npz", data_dir)) as arrays:
+        pairs = np.column_stack(csr_in(arrays, "adj").nonzero())
+        return _dataset("coauthor-physics", "physics", csr_in(arrays, "attr"), pairs, arrays["labels"])
