@@ -19,7 +19,9 @@ COMMANDS = {
     "predict": "classify a graph's nodes with a saved model",
     "attack": "run one attack, and save its flips",
     "certify": "certify a smoothed model's predictions against edited edges",
-    "list": "show the methods, attacks and data sets",
+    "tune": "search a method's hyperparameters on validation data",
+    "reproduce": "rerun a table of the SFR-GNN or the RES paper",
+    "list": "show the methods, attacks, data sets and tables",
 }
 _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
 
@@ -48,14 +50,17 @@ def run(argv: Sequence[str]) -> int:
         print("robustgraph: out of memory. Use a smaller graph, model or block of pairs.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("robustgraph: interrupted. An audit resumes when you repeat its command.", file=sys.stderr)
+        print(
+            "robustgraph: interrupted. audit, tune and reproduce resume when you repeat them.",
+            file=sys.stderr,
+        )
         return 130
     return 0
 
 
 def _dispatch(argv: Sequence[str]) -> None:
     if not argv or argv[0] in (*_HELP, "help"):
-        listed = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+        listed = "\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items())
         print(
             f"Usage: robustgraph COMMAND [--flag=value ...]\n\n{listed}\n\n"
             "robustgraph COMMAND --help lists its flags."

@@ -5,6 +5,7 @@ import json
 from absl import flags
 
 from launch import cli, registry
+from launch.reproduction.catalog import TABLES
 from launch.shared_flags import Values
 from robustgraph.data.catalog import DATASETS
 
@@ -18,7 +19,7 @@ def run(values: Values, command_line: str) -> None:
         "methods": {name: entry.summary for name, entry in registry.METHODS.items()},
         "attacks": {name: entry.summary for name, entry in registry.ATTACKS.items()},
         "datasets": DATASETS,
-        "tables": {},
+        "tables": TABLES,
     }
     if values.json:
         print(json.dumps({kind: list(names) for kind, names in kinds.items()}))

@@ -64,11 +64,14 @@ class Output:
         out: Out,
         overwrite: bool,
         command: str,
-        dataset: Dataset,
+        dataset: Dataset | None,
         settings: dict[str, Any],
         files: Sequence[str],
     ) -> None:
-        """Claims the folder. `files` are glob patterns for what the job writes beside its results."""
+        """Claims the folder. `files` are glob patterns for what the job writes beside its results.
+
+        A job over several data sets has no `dataset`, and its `settings` name a "table" instead.
+        """
         self.command, self.dataset = command, dataset
         self.settings = json.loads(json.dumps(settings, default=lambda value: np.asarray(value).tolist()))
         self.command_line = out.command_line if isinstance(out, Invocation) else None
@@ -77,12 +80,13 @@ class Output:
         self._flips: dict[str, Perturbation] = {}
         run = {
             "command": command,
-            "graph": dataset_digest(dataset),
+            "graph": dataset and dataset_digest(dataset),
             "version": results.versions()["robustgraph"],
         }
         self._run = run = run | self.settings
         if isinstance(out, Invocation):
-            out = out.folder or Path("results", f"{command}-{file_name(dataset.name)}-{digest(run)[:6]}")
+            subject = file_name(dataset.name if dataset else settings["table"])
+            out = out.folder or Path("results", f"{command}-{subject}-{digest(run)[:6]}")
         self.folder = None if out is None else Path(out)
         if self.folder is not None:
             try:
@@ -102,6 +106,9 @@ class Output:
         if _read_json(self.folder / "run.json") != self._run:
             raise InputError(f"{self.folder} was removed or taken by another run. Give each its own --out.")
         return self.folder / name
+
+    def has_cell(self, name: Sequence[Any]) -> bool:
+        return self.folder is not None and self._path(f"cells/{digest(name)}.json").exists()
 
     def cell(self, name: Sequence[Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Returns a finished cell of this run, or computes and stores it."""
@@ -139,8 +146,8 @@ class Output:
             "command": self.command,
             "command_line": self.command_line,
             "rows": rows,
-            "notes": list(dict.fromkeys([*self.dataset.notes, *notes])),
-            "dataset": results.describe_dataset(self.dataset),
+            "notes": list(dict.fromkeys([*(self.dataset.notes if self.dataset else ()), *notes])),
+            "dataset": self.dataset and results.describe_dataset(self.dataset),
             **(sections or {}),
             "settings": self.settings,
             "versions": results.versions(),

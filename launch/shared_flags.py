@@ -28,6 +28,10 @@ def define_graph_and_output(values: Values) -> None:
     flags.DEFINE_integer(
         "split_seed", 0, "The seed of the split, if your nodes have none.", 0, flag_values=values
     )
+    define_folders(values)
+
+
+def define_folders(values: Values) -> None:
     flags.DEFINE_string(
         "data_dir", None, "A folder to look in before downloading; also ROBUSTGRAPH_DATA.", values
     )
@@ -88,8 +92,6 @@ def graph_and_output(values: Values, command_line: str, columns: Any = None) -> 
 
     The graph is read only when the job asks for it, so a bad setting is refused before a long download.
     """
-    from launch.output import Invocation
-
     if values.dataset is not None and values.edges is not None:
         raise InputError("Give either --dataset or --edges, not both.")
     if values.nodes is not None and values.edges is None:
@@ -112,12 +114,14 @@ def graph_and_output(values: Values, command_line: str, columns: Any = None) -> 
     def read_flips(dataset: "robustgraph.Dataset") -> "robustgraph.Perturbation":
         return robustgraph.read_flips(path(values.flips), dataset, encoding=values.encoding)
 
-    return {
-        "dataset": read_dataset,
-        "flips": None if values.flips is None else read_flips,
-        "out": Invocation(path(values.out), command_line),
-        "overwrite": values.overwrite,
-    }
+    graph = {"dataset": read_dataset, "flips": None if values.flips is None else read_flips}
+    return graph | output(values, command_line)
+
+
+def output(values: Values, command_line: str) -> dict[str, Any]:
+    from launch.output import Invocation
+
+    return {"out": Invocation(path(values.out), command_line), "overwrite": values.overwrite}
 
 
 def training(values: Values) -> dict[str, Any]:

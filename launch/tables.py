@@ -37,6 +37,8 @@ def level(row: dict[str, Any]) -> str:
 
 
 def dataset_line(content: Content) -> str:
+    if content["dataset"] is None:
+        return content["title"]
     return (
         "{name}: {nodes:,} nodes, {edges:,} edges, {features:,} features, {classes} classes; "
         "{train:,} train, {val:,} validation and {test:,} test nodes"
@@ -102,8 +104,11 @@ def certificate_tables(content: Content) -> list[Table]:
 
 
 def all_tables(content: Content) -> list[Table]:
+    laid_out = [Table(**table) for table in content.get("tables", [])]
+    if content["command"] == "reproduce":
+        return laid_out
     main = attack_table(content) if content["command"] == "attack" else accuracy_tables(content)
-    return main + certificate_tables(content)
+    return laid_out + main + certificate_tables(content)
 
 
 def as_text(content: Content, width: int = 110) -> str:

@@ -36,8 +36,12 @@ class _Display:
         self.bars.update(self.tasks[name], completed=done, total=total, left=left)
         self.status[name] = f"{name} {done}/{total} {left}".strip()
         if self.bars.disable and now - self.last_line > _SECONDS_BETWEEN_LINES:
-            print(" | ".join(self.status.values()), file=sys.stderr, flush=True)
+            say(" | ".join(self.status.values()))
             self.last_line = now
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager

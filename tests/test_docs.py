@@ -14,9 +14,11 @@ import pytest
 from absl import flags
 
 from launch import cli, hyperparameters, registry, shared_flags
+from launch.reproduction.catalog import TABLES
 from robustgraph import InputError
 from robustgraph.data.catalog import DATASETS
 
+OPTIMISE = True
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, ROOT / "BUILD.md", ROOT / "benchmarks" / "README.md"]
@@ -65,6 +67,8 @@ def check_command(argv):
     assert values([name, *rest]) == [name], "unexpected argument"
     given = {flag: value for flag, value in values.flag_values_dict().items() if value is not None}
     assert given.get("dataset", "synthetic") in DATASETS, "unknown data set"
+    assert set(given.get("datasets", ())) <= DATASETS.keys(), "unknown data set"
+    assert name != "reproduce" or given["table"] in TABLES, "unknown table"
     methods = [*given.get("methods", ()), *(given[flag] for flag in ("method", "victim") if flag in given)]
     named = {method: registry.method(method) for method in methods}
     if name == "certify" and not methods:

@@ -1,36 +1,17 @@
-"""The report's plots. They avoid pyplot and set their own colours, whatever a notebook's style is."""
+"""The report's plots."""
 
-import functools
 import io
-import textwrap
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from matplotlib import font_manager, ticker
-from matplotlib.axes import Axes
+from matplotlib import ticker
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from launch.report import wording
+from launch.report import drawing, wording
 from launch.report.curves import MLP, Curves, Row, by_threat, first_certificates
 from launch.report.wording import share
 from launch.tables import Content
-
-# Okabe and Ito's palette without its yellow. Markers and dashes repeat the distinction for grey print.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MARKERS = "os^DvPX*<>hp"
-_DASHES = ("-", "-.", (0, (5, 1)))
-_INK, _GREY, _GRID = "#222222", "#666666", "#E6E6E6"
-_FONT, _SIZE = "DejaVu Sans", 10.5
-_TEXT: dict[str, Any] = {
-    "color": _INK,
-    "fontfamily": _FONT,
-    "fontsize": _SIZE,
-    "parse_math": False,
-    "usetex": False,
-}
-_LEGEND_CHARACTERS = 52
 
 
 class Plot(NamedTuple):
@@ -67,7 +48,7 @@ def certificate_plots(content: Content) -> list[Plot]:
 def _accuracy(name: str, curves: Curves, methods: list[str]) -> Plot:
     first = curves.first
     targeted = first["targeted"]
-    axes = _axes(
+    axes = drawing.axes(
         "Flips a target" if targeted else "Budget (% of the edges flipped)",
         "Accuracy on the targets (%)" if targeted else "Test accuracy (%)",
     )
@@ -75,7 +56,7 @@ def _accuracy(name: str, curves: Curves, methods: list[str]) -> Plot:
     for method, rows in curves.by_method.items():
         x = [row["budget"] if targeted else 100 * row["rate"] for row in rows]
         mean, std = (100 * np.array([row[key] for row in rows]) for key in ("accuracy_mean", "accuracy_std"))
-        style = _style(method, methods)
+        style = drawing.style(method, methods)
         (line,) = axes.plot(x, mean, clip_on=False, zorder=3, **style)
         if len(rows) > 1:
             axes.fill_between(x, mean - std, mean + std, color=style["color"], alpha=0.14, linewidth=0)
@@ -83,7 +64,7 @@ def _accuracy(name: str, curves: Curves, methods: list[str]) -> Plot:
             axes.errorbar(x, mean, std, color=style["color"], capsize=4 if std.any() else 0)
             if method == MLP:
                 axes.axhline(mean[0], **style)
-        legend.append((line, "mlp (ignores edges)" if method == MLP else _label(method, methods)))
+        legend.append((line, "mlp (ignores edges)" if method == MLP else drawing.label(method, methods)))
         ends = rows if len(rows) == 1 else (rows[0], rows[-1])
         values = (f"{share(row['accuracy_mean'])} {wording.graph(row)}" for row in ends)
         described.append(f"{method}: {', '.join(values)}.")
@@ -95,7 +76,7 @@ def _accuracy(name: str, curves: Curves, methods: list[str]) -> Plot:
     if MLP in curves.by_method:
         caption += " The dashed grey line is the floor: the MLP, which ignores the edges."
     elif curves.floor:
-        line = axes.axhline(100 * curves.floor.accuracy, **_style(MLP, methods))
+        line = axes.axhline(100 * curves.floor.accuracy, **drawing.style(MLP, methods))
         legend.append((line, curves.floor.name))
         caption += f" The dashed grey line is {curves.floor.name}, at {share(curves.floor.accuracy)}."
     else:
@@ -107,101 +88,38 @@ def _accuracy(name: str, curves: Curves, methods: list[str]) -> Plot:
     elif targeted:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     alt = f"Accuracy against the attacker's budget ({curves.threat}). {' '.join(described)}"
-    return Plot(name, _finished(axes, legend), alt, caption + _key(list(curves.by_method), methods))
+    return Plot(name, drawing.finished(axes, legend), alt, caption + _key(list(curves.by_method), methods))
 
 
 def _certified(kind: str, entries: list[Row], methods: list[str]) -> Plot:
     edits = "insertions or deletions" if kind == "insertions" else "deletions only"
     nodes = "targets" if entries[0]["targeted"] else "test nodes"
-    axes = _axes(f"Radius ({edits})", "Certified accuracy (%)")
+    axes = drawing.axes(f"Radius ({edits})", "Certified accuracy (%)")
     legend, described = [], []
     for entry in entries:
-        curve, style = entry[kind], _style(entry["method"], methods)
+        curve, style = entry[kind], drawing.style(entry["method"], methods)
         (line,) = axes.plot(
             100 * np.array(curve), markevery=max(1, len(curve) // 12), clip_on=False, zorder=3, **style
         )
         axes.axhline(100 * entry["no_edge_accuracy"], color=style["color"], linestyle=":", linewidth=1.6)
-        legend.append((line, _label(entry["method"], methods)))
+        legend.append((line, drawing.label(entry["method"], methods)))
         reach = max((radius for radius, accuracy in enumerate(curve) if accuracy), default=0)
         described.append(
             f"{entry['method']}: {share(curve[0])} at radius 0, {share(curve[reach])} at radius {reach}, "
             f"and {share(entry['no_edge_accuracy'])} with no edges."
         )
-    legend.append((Line2D([], [], color=_GREY, linestyle=":", linewidth=1.6), "with no edges"))
+    legend.append((Line2D([], [], color=drawing.GREY, linestyle=":", linewidth=1.6), "with no edges"))
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     alt = f"Certified accuracy against radius, for {edits}. {' '.join(described)}"
     caption = f"The {nodes} that are correct and certified against {edits}, {wording.graph(entries[0])}."
     caption += _key([entry["method"] for entry in entries], methods)
-    return Plot(f"certified-{kind}", _finished(axes, legend), alt, caption)
+    return Plot(f"certified-{kind}", drawing.finished(axes, legend), alt, caption)
 
 
 def _methods(content: Content) -> list[str]:
     return list(dict.fromkeys(row["method"] for row in content["rows"]))
 
 
-def _style(method: str, methods: list[str]) -> dict[str, Any]:
-    """A method looks the same in every plot of a report."""
-    if method == MLP:
-        return {"color": _GREY, "linestyle": "--", "linewidth": 1.6}
-    index = [name for name in methods if name != MLP].index(method)
-    return {
-        "color": _COLOURS[index % len(_COLOURS)],
-        "linestyle": _DASHES[index // len(_COLOURS) % len(_DASHES)],
-        "marker": _MARKERS[index % len(_MARKERS)],
-        "markersize": 5.5,
-        "linewidth": 1.8,
-    }
-
-
-@functools.cache
-def _glyphs() -> frozenset[int]:
-    return frozenset(font_manager.get_font(font_manager.findfont(_FONT)).get_charmap())
-
-
-def _label(method: str, methods: list[str]) -> str:
-    """Numbers a method whose name is too long for a legend, or in a script that the font lacks."""
-    fits = len(method) <= 2 * _LEGEND_CHARACTERS and _glyphs().issuperset(map(ord, method))
-    return method if fits else f"method {methods.index(method) + 1}"
-
-
 def _key(shown: list[str], methods: list[str]) -> str:
-    labels = {method: _label(method, methods) for method in shown}
+    labels = {method: drawing.label(method, methods) for method in shown}
     return "".join(f" {label.capitalize()} is {name}." for name, label in labels.items() if label != name)
-
-
-def _axes(xlabel: str, ylabel: str) -> Axes:
-    axes = Figure(layout="constrained", facecolor="white").add_subplot(facecolor="white")
-    axes.set_xlabel(xlabel, **_TEXT)
-    axes.set_ylabel(ylabel, **_TEXT)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.spines[["left", "bottom"]].set_color(_GREY)
-    axes.tick_params(color=_GREY, labelcolor=_INK, labelsize=_SIZE, labelfontfamily=_FONT)
-    axes.grid(axis="y", color=_GRID)
-    axes.set_axisbelow(True)
-    return axes
-
-
-def _finished(axes: Axes, legend: Sequence[tuple[Line2D, str]]) -> Figure:
-    """Puts the legend under the plot, which keeps it narrow enough for a phone, and makes room for it."""
-    # The whole range, since a cropped axis makes a small loss look like a collapse.
-    axes.set_ylim(0, 100)
-    labels = [textwrap.fill(label, _LEGEND_CHARACTERS - 8) for _, label in legend]
-    columns = max(1, min(len(labels), 4, (_LEGEND_CHARACTERS + 10) // (max(map(len, labels)) + 7)))
-    columns = -(-len(labels) // -(-len(labels) // columns))
-    lines = -(-sum(label.count("\n") + 1 for label in labels) // columns)
-    figure = axes.get_figure()
-    assert isinstance(figure, Figure)
-    figure.set_size_inches(5.6, 3.3 + 0.23 * lines)
-    # The labels are set afterwards, because some versions of Matplotlib drop one that starts with "_".
-    drawn = figure.legend(
-        [line for line, _ in legend],
-        ["name"] * len(legend),
-        loc="outside lower center",
-        ncols=columns,
-        frameon=False,
-        fontsize=_SIZE,
-        columnspacing=1.4,
-    )
-    for text, label in zip(drawn.get_texts(), labels, strict=True):
-        text.set(text=label, **_TEXT)
-    return figure

@@ -1,0 +1,187 @@
+"""The `reproduce` job."""
+
+import contextlib
+import datetime
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+
+from launch import hyperparameters, registry, terminal
+from launch.jobs import inputs
+from launch.output import Out, Output
+from launch.reproduction import catalog, costs, layouts
+from launch.reproduction.design import Cell, Experiment, Row
+from launch.reproduction.lab import Lab
+from launch.results import Results
+from robustgraph import InputError, progress
+from robustgraph.data.catalog import DATASETS
+from robustgraph.errors import unknown_name
+from robustgraph.files import PathLike, replacing, write_text
+
+_FILES = ["table.md", "table.tex", "cells/*.json", "flips/*.csv", "plots/*.png", "plots/*.svg"]
+_LONGEST_FIT = 900
+"""On a CPU, a method whose one fit would take more seconds than this runs only if it is asked for by name."""
+
+
+@terminal.showing_progress()
+def reproduce(
+    table: str,
+    *,
+    datasets: str | Sequence[str] | None = None,
+    methods: inputs.Methods | None = None,
+    rates: Sequence[float] | None = None,
+    seeds: int | None = None,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    data_dir: PathLike | None = None,
+    out: Out = None,
+    overwrite: bool = False,
+) -> Results:
+    """Reruns one of the papers' tables, or the part with some `datasets`, `methods` and `rates`.
+
+    A data set or method that the table lacks is added to it. A cell that cannot be run does not stop the
+    rest: its row has a `status` and a `reason`, and it is tried again when the run resumes. Other arguments
+    are as in `audit`.
+    """
+    table = table and table.strip().lower()
+    experiment = catalog.experiment(table)
+    names = _dataset_names(experiment.datasets if datasets is None else datasets)
+    named = inputs.methods(
+        [variant.method for variant in experiment.variants] if methods is None else methods
+    )
+    all_seeds = inputs.seeds(seed, experiment.seeds if seeds is None else seeds)
+    attacks = {
+        case.attack: registry.attack(case.attack)
+        for name in names
+        for case in experiment.cases(name)
+        if case.rate
+    }
+    attacks = {
+        name: part
+        for name, part in hyperparameters.configure(named | attacks, settings).items()
+        if name in attacks
+    }
+    if not (cells := experiment.cells(names, named, rates, settings or {})):
+        raise InputError("Give at least one rate, such as 0.05.")
+    run = {
+        "table": table,
+        "datasets": names,
+        "methods": inputs.identity(named),
+        "attacks": inputs.identity(attacks),
+    }
+    run |= {"rates": rates and sorted(set(rates)), "seeds": all_seeds, "changes": dict(settings or {})}
+    output = Output(out, overwrite, "reproduce", None, run, _FILES)
+
+    lab = Lab(output, cells, attacks, all_seeds, data_dir)
+    rows = _rows(lab, experiment, patient=methods is not None or jax.default_backend() != "cpu")
+    notes = [*experiment.notes, *(note for row in rows for note in row.pop("notes", ())), *_omissions(rows)]
+    shown = [
+        part
+        for name in names
+        for part in experiment.layout(name, [row for row in rows if row["dataset"] == name])
+    ]
+    notes = list(dict.fromkeys(notes))
+    output.write("table.md", lambda path: write_text(path, layouts.markdown(experiment.title, shown, notes)))
+    output.write("table.tex", lambda path: write_text(path, layouts.latex(shown, notes)))
+    for plot in experiment.figures(rows) if output.folder else ():
+        for suffix in ("png", "svg"):
+            output.write(f"plots/{plot.name}.{suffix}", functools.partial(_write_bytes, plot.encoded(suffix)))
+    if output.resumed:
+        notes.append(f"{output.resumed} finished cells were taken from {output.folder}.")
+    return output.finish(
+        rows, notes, {"title": experiment.title, "tables": [part._asdict() for part in shown]}
+    )
+
+
+def _write_bytes(content: bytes, path: PathLike) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def _dataset_names(chosen: str | Sequence[str]) -> list[str]:
+    names = [name.strip().lower() for name in (chosen.split(",") if isinstance(chosen, str) else chosen)]
+    for name in names or [""]:
+        if name not in DATASETS:
+            raise unknown_name("data set", name, DATASETS)
+    return list(dict.fromkeys(names))
+
+
+def _key(cell: Cell) -> list[Any]:
+    return [cell.case, cell.variant.label, cell.measure.__name__, hyperparameters.as_dict(cell.method)]
+
+
+def _too_slow(lab: Lab, cell: Cell) -> bool:
+    return costs.fit_seconds(cell, lab.dataset(cell.case.dataset)) > _LONGEST_FIT
+
+
+def _estimates(lab: Lab, patient: bool) -> list[float]:
+    """Returns each cell's seconds. An attack counts once, with the first cell that needs it."""
+    seconds, attacked = [0.0] * len(lab.cells), {}
+    for number, cell in enumerate(lab.cells):
+        with contextlib.suppress(InputError):  # such a cell fails at once
+            if lab.output.has_cell(_key(cell)) or (not patient and _too_slow(lab, cell)):
+                continue
+            dataset, case, flips = lab.dataset(cell.case.dataset), cell.case, lab.budget(cell.case)
+            made = attacked.get((case.dataset, case.attack), 0)
+            attacked[case.dataset, case.attack] = max(flips, made)
+            seconds[number] = costs.cell_seconds(cell, dataset, len(lab.seeds))
+            seconds[number] += costs.attack_seconds(case, dataset, max(flips - made, 0))
+    return seconds
+
+
+def _rows(lab: Lab, experiment: Experiment, patient: bool) -> list[Row]:
+    seconds, rows = _estimates(lab, patient), []
+    estimate = datetime.timedelta(seconds=round(sum(seconds)))
+    terminal.say(
+        f"{sum(map(bool, seconds))} of {len(seconds)} cells to run. Estimated time: "
+        f"{estimate} on two CPU cores."
+    )
+    for number, cell in enumerate(lab.cells):
+        progress.report("reproduce, %", int(100 * sum(seconds[:number]) / (sum(seconds) + 1e-9)), 100)
+        case = cell.case
+        row = {
+            "dataset": case.dataset,
+            "method": cell.variant.label,
+            "attack": case.attack,
+            "rate": case.rate,
+        }
+        row |= {"flips": None, "seeds": len(lab.seeds), "accuracy_mean": None, "accuracy_std": None}
+        row |= {
+            "case": case.label,
+            "mode": case.mode,
+            "published": case.published,
+            "measure": cell.measure.__name__,
+        }
+        rows.append(row | {"paper": experiment.printed(row)} | _outcome(lab, cell, patient))
+    progress.report("reproduce, %", 100, 100)
+    return rows
+
+
+def _outcome(lab: Lab, cell: Cell, patient: bool) -> Row:
+    try:
+        if not patient and not lab.output.has_cell(_key(cell)) and _too_slow(lab, cell):
+            raise InputError("One fit takes too long on a CPU. To run it anyway, name it in --methods.")
+        return lab.output.cell(_key(cell), functools.partial(cell.measure, lab, cell)) | {"status": "done"}
+    except InputError as error:
+        return {"status": "not run", "reason": str(error)}
+    except Exception as error:  # hours of other cells must not be lost to one
+        return {"status": "failed", "reason": f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"}
+
+
+def _omissions(rows: list[Row]) -> list[str]:
+    """Returns one warning for each reason, with the cells that it concerns."""
+    groups: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        if row["status"] != "done":
+            groups.setdefault((row["status"], row["reason"]), []).append(row)
+
+    def listed(group: list[Row], key: str) -> str:
+        return ", ".join(dict.fromkeys(row[key] for row in group))
+
+    return [
+        f"Warning: {status} on {listed(group, 'dataset')} ({listed(group, 'case')}): "
+        f"{listed(group, 'method')}. {reason}"
+        for (status, reason), group in groups.items()
+    ]

@@ -1,0 +1,1 @@
+"""The two papers' experiments as data, and what runs, lays out and draws them."""

@@ -1,0 +1,109 @@
+"""An experiment as data: which methods meet which graphs, what is measured, and how it is shown."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from launch import hyperparameters, tables
+from launch.search_spaces import Space
+from robustgraph import Dataset, InputError, Method
+
+if TYPE_CHECKING:
+    from launch.report.plots import Plot
+    from launch.reproduction.lab import Lab
+
+Row = dict[str, Any]
+
+
+class Case(NamedTuple):
+    """A data set, clean or under one attack."""
+
+    dataset: str
+    attack: str = "none"
+    rate: float = 0.0
+    published: str | None = None
+    """The source of the attacked graph. Without one, the attack is run here."""
+    mode: str = "poisoning"
+    aimed_at: str | None = None
+    """For an attack that needs a victim, the method that stands in for all. By default each is its own."""
+    flips_a_target: int = 0
+    """The budget of a targeted attack. Its `rate` is then the share of the test nodes that it attacks."""
+
+    @property
+    def label(self) -> str:
+        if self.flips_a_target:
+            return f"{self.attack}, {self.flips_a_target} a target"
+        return f"{self.attack} {100 * self.rate:g}%" if self.rate else "clean"
+
+
+class Variant(NamedTuple):
+    """A column of a table: a method of the registry, with the changes that make it this column."""
+
+    label: str
+    method: str
+    settings: Mapping[str, Any] = {}
+    search: Space | None = None
+    """Hyperparameters to choose on each case's validation nodes."""
+    features: Callable[[Dataset], Dataset] | None = None
+    """Changes the features after the attack is made."""
+
+
+class Cell(NamedTuple):
+    case: Case
+    variant: Variant
+    method: Method
+    measure: Callable[["Lab", "Cell"], Row]
+
+
+class Experiment(NamedTuple):
+    title: str
+    datasets: Sequence[str]
+    cases: Callable[[str], Sequence[Case]]
+    variants: Sequence[Variant]
+    measures: Callable[[Case], Sequence[Callable[["Lab", Cell], Row]]]
+    layout: Callable[[str, list[Row]], list[tables.Table]]
+    """Takes a data set's name and its rows."""
+    seeds: int
+    presets: Callable[[Case, str], Mapping[str, Any]] = lambda case, method: {}
+    """The settings that a method's authors give for a case."""
+    printed: Callable[[Row], str | None] = lambda row: None
+    figures: Callable[[list[Row]], list["Plot"]] = lambda rows: []
+    notes: Sequence[str] = ()
+
+    def cells(
+        self,
+        datasets: Sequence[str],
+        methods: Mapping[str, Method],
+        rates: Sequence[float] | None,
+        settings: Mapping[str, Any],
+    ) -> list[Cell]:
+        """Lists the cells of some methods. The user's `settings` override the table's and its searches."""
+        variants = [variant for variant in self.variants if variant.method in methods]
+        variants += [Variant(name, name) for name in methods if all(v.method != name for v in variants)]
+        cases = [case for name in datasets for case in self.cases(name)]
+        if rates is not None and (unknown := set(rates) - {case.rate for case in cases}):
+            known = ", ".join(f"{rate:g}" for rate in sorted({case.rate for case in cases}))
+            raise InputError(f"This table has the rates {known}, but not {min(unknown):g}.")
+
+        def cell(case: Case, variant: Variant, measure: Any) -> Cell:
+            name = variant.method
+            own = {
+                key.partition(".")[2]: value
+                for key, value in settings.items()
+                if key.partition(".")[0] == name
+            }
+            changes = {**self.presets(case, name), **variant.settings, **own}
+            search = {key: values for key, values in (variant.search or {}).items() if key not in own}
+            return Cell(
+                case,
+                variant._replace(search=search),
+                hyperparameters.updated(methods[name], changes),
+                measure,
+            )
+
+        return [
+            cell(case, variant, measure)
+            for case in cases
+            if rates is None or case.rate in rates
+            for measure in self.measures(case)
+            for variant in variants
+        ]

@@ -1,0 +1,55 @@
+"""The experiments' figures, in the report's style."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from launch.report import drawing
+from launch.report.plots import Plot
+from launch.reproduction.design import Row
+
+
+def done_by_dataset(rows: list[Row]) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        if row["status"] == "done":
+            groups.setdefault(row["dataset"], []).append(row)
+    return groups
+
+
+def accuracy_against_rate(rows: list[Row]) -> list[Plot]:
+    """Draws one figure a data set and attack. The axis is cropped, since the methods lie close together."""
+    methods, plots = list(dict.fromkeys(row["method"] for row in rows)), []
+    for dataset, own in done_by_dataset([row for row in rows if row["measure"] == "accuracy"]).items():
+        for attack in dict.fromkeys(row["attack"] for row in own if row["rate"]):
+            axes, legend = drawing.axes(f"{dataset}: edges flipped by {attack} (%)", "Test accuracy (%)"), []
+            for method in dict.fromkeys(row["method"] for row in own):
+                curve = [row for row in own if row["method"] == method and row["attack"] in (attack, "none")]
+                x, y, spread = (
+                    100 * np.array([row[key] for row in curve])
+                    for key in ("rate", "accuracy_mean", "accuracy_std")
+                )
+                style = drawing.style(method, methods)
+                axes.fill_between(x, y - spread, y + spread, color=style["color"], alpha=0.1, linewidth=0)
+                legend.append((axes.plot(x, y, **style)[0], drawing.label(method, methods)))
+            caption = f"Test accuracy on {dataset} under {attack}, with bands of ± one standard deviation."
+            plots.append(
+                Plot(f"{dataset}-{attack}", drawing.finished(axes, legend, cropped=True), caption, caption)
+            )
+    return plots
+
+
+def time_against_hyperparameters(rows: list[Row], counts: Mapping[str, int]) -> list[Plot]:
+    methods, plots = list(dict.fromkeys(row["method"] for row in rows)), []
+    for dataset, own in done_by_dataset([row for row in rows if row["method"] in counts]).items():
+        axes, legend = (
+            drawing.axes(f"{dataset}: training time (ms an epoch)", "Hyperparameters beyond a GCN's"),
+            [],
+        )
+        for row in own:
+            style = drawing.style(row["method"], methods) | {"linestyle": "", "markersize": 9}
+            legend.append((axes.plot(row["ms_an_epoch"], counts[row["method"]], **style)[0], row["method"]))
+        axes.set(xscale="log", yticks=range(max(counts.values()) + 1))
+        caption = f"The time of an epoch on {dataset} against the number of extra hyperparameters."
+        plots.append(Plot(f"{dataset}-speed", drawing.finished(axes, legend, cropped=True), caption, caption))
+    return plots

@@ -1,0 +1,86 @@
+"""Arranges an experiment's rows as tables of text, and writes those as Markdown and LaTeX."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from launch import tables
+from launch.reproduction.design import Row
+from launch.tables import Table
+
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "|": r"\textbar{}",
+}
+_LATEX |= {"±": r"$\pm$", "×": r"$\times$", "<": "$<$", ">": "$>$", "[": "{[}", "]": "{]}", "*": "{*}"}
+_LATEX |= {"α": r"$\alpha$", "β": r"$\beta$", "μ": r"$\mu$"} | {sign: "\\" + sign for sign in "&%$#_{}"}
+
+
+def beside_paper(row: Row, ours: Callable[[Row], str]) -> str:
+    """Returns our figure or the cell's status, and the printed mean in brackets."""
+    text = ours(row) if row["status"] == "done" else row["status"]
+    return f"{text} ({row['paper'].partition('±')[0]})" if row.get("paper") else text
+
+
+def pivot(title: str, rows: Sequence[Row], text: Callable[[Row], str], across: str = "case") -> list[Table]:
+    """Returns a table with a line a method and a column for each value of `across`, if there are rows."""
+    columns, lines = (list(dict.fromkeys(row[key] for row in rows)) for key in (across, "method"))
+    cells = {(row["method"], row[across]): text(row) for row in rows}
+    body = [[line, *(cells.get((line, column), "") for column in columns)] for line in lines]
+    return [Table(title, ["method", *columns], body)] if rows else []
+
+
+def heading(dataset: str, what: str, rows: Sequence[Row]) -> str:
+    seeds = max((row["seeds"] for row in rows), default=0)
+    paper = "; the paper's in brackets" if any(row.get("paper") for row in rows) else ""
+    return f"{dataset}: {what}, {seeds} seed{'s' * (seeds != 1)}{paper}"
+
+
+def measured(rows: Sequence[Row], measure: str) -> list[Row]:
+    return [row for row in rows if row["measure"] == measure]
+
+
+def accuracies(dataset: str, rows: list[Row]) -> list[Table]:
+    rows = measured(rows, "accuracy")
+    return pivot(
+        heading(dataset, "test accuracy (%)", rows), rows, lambda row: beside_paper(row, tables.accuracy)
+    )
+
+
+def speeds(dataset: str, rows: list[Row]) -> list[Table]:
+    def line(row: Row) -> list[str]:
+        seconds = (f"{row[key]:.2f}" if key in row else "" for key in ("seconds_a_fit", "seconds_first_fit"))
+        return [row["method"], beside_paper(row, lambda row: f"{row['ms_an_epoch']:,.2f}"), *seconds]
+
+    rows = measured(rows, "speed")
+    header = ["method", "ms an epoch", "s a fit", "s with compiling"]
+    return (
+        [Table(heading(dataset, "training time", rows), header, [line(row) for row in rows])] if rows else []
+    )
+
+
+def markdown(title: str, shown: Sequence[Table], notes: Sequence[str]) -> str:
+    def text(plain: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", " ".join(plain.split()))
+
+    lines = [f"# {text(title)}"]
+    for table in shown:
+        header, *body = ("| " + " | ".join(map(text, row)) + " |" for row in [table.header, *table.rows])
+        lines += ["", text(table.title), "", header, "|---|" + "--:|" * (len(table.header) - 1), *body]
+    return "\n".join([*lines, "", *(f"- {text(note)}" for note in notes)]) + "\n"
+
+
+def latex(shown: Sequence[Table], notes: Sequence[str]) -> str:
+    """Returns `table` environments that need only the booktabs package."""
+
+    def text(plain: str) -> str:
+        return "".join(_LATEX.get(letter, letter) for letter in " ".join(plain.split()))
+
+    lines = [f"% {text(note)}" for note in notes]
+    for table in shown:
+        header, *body = (" & ".join(map(text, row)) + r" \\" for row in [table.header, *table.rows])
+        lines += [r"\begin{table}", r"\centering\scriptsize", rf"\caption{{{text(table.title)}}}"]
+        lines += [rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}", r"\toprule", header, r"\midrule"]
+        lines += [*body, r"\bottomrule", r"\end{tabular}", r"\end{table}"]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,246 @@
+"""The experiments of "SFR-GNN: Simple and Fast Robust GNNs against Structural Attacks" (Ai et al., 2024)."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from importlib import resources
+from typing import Any
+
+from launch import search_spaces, tables
+from launch.reproduction import figures, lab, layouts, other_features
+from launch.reproduction.design import Case, Experiment, Row, Variant
+
+_CITATIONS = ("cora", "citeseer", "pubmed")
+_RATES = (0.05, 0.1, 0.2)
+_BASELINES = ("rgcn", "gcn-jaccard", "simp-gcn", "pro-gnn", "stable", "evennet", "gadc", "noisy-gcn")
+_EXTRA_HYPERPARAMETERS = {"gcn": 0, "sfr": 0, "gcn-jaccard": 1, "simp-gcn": 2, "evennet": 2, "noisy-gcn": 2}
+_EXTRA_HYPERPARAMETERS |= {"rgcn": 3, "gadc": 3, "pro-gnn": 4, "stable": 5}
+"""As the paper counts them in its Table 1. The counts of RGCN and GCN-Jaccard are ours."""
+
+_STABLE_KEYS = ("alpha", "neighbours", "jaccard_threshold", "cosine_threshold")
+_STABLE = {
+    "cora": {
+        0: (-0.5, 1, 0.0, 0.1),
+        0.05: (-0.3, 5, 0.03, 0.1),
+        0.1: (0.3, 7, 0.03, 0.1),
+        0.2: (0.6, 7, 0.03, 0.25),
+    },
+    "citeseer": {
+        0: (-0.5, 3, 0.0, 0.1),
+        0.05: (-0.3, 3, 0.02, 0.1),
+        0.1: (-0.1, 5, 0.02, 0.1),
+        0.2: (0.1, 5, 0.03, 0.1),
+    },
+    "pubmed": dict.fromkeys((0, *_RATES), (0.1, 5, 0.03, 0.1)),
+}
+_HETEROPHILOUS_GADC = {"transition": "heterophily", "hops": 16, "hidden": 64, "epochs": 200}
+_HETEROPHILOUS_GADC |= {"learning_rate": 0.01, "weight_decay": 5e-4}
+_HETEROPHILOUS_EVENNET = {"weight_decay": 0.0, "alpha": 0.1, "epochs": 1000, "patience": 200}
+_LARGE_GDC = {"batch_norm": True, "weight_decay": 0.0, "alpha": 0.1, "patience": 300}
+_WIDE = {"hidden": 256, "weight_decay": 0.0}
+_PRESETS: dict[str, dict[str, dict[str, Any]]] = {
+    "citeseer": {"pro-gnn": {"smoothness": 1e-4}},
+    "pubmed": {
+        "sfr": {"augmented_share": 0.2},
+        "simp-gcn": {"gamma": 0.1, "similarity_weight": 10.0},
+        "pro-gnn": {"alpha": 0.3, "beta": 2.5, "learning_rate": 0.01, "epochs": 100, "inner_steps": 30},
+        "gadc": {"hops": 2, "epochs": 200},
+        "hang-quad": {"steps": 6},
+    },
+    "chameleon": {"gadc": _HETEROPHILOUS_GADC, "evennet": _HETEROPHILOUS_EVENNET},
+    "squirrel": {"gadc": _HETEROPHILOUS_GADC, "evennet": _HETEROPHILOUS_EVENNET | {"learning_rate": 0.05}},
+    "ogbn-arxiv": {
+        "gcn": _WIDE,
+        "sfr": _WIDE,
+        "gadc": {"hops": 1},
+        "soft-medoid-gdc": _LARGE_GDC,
+        "soft-median-gdc": _LARGE_GDC | {"hidden": 256, "layers": 3},
+    },
+    "ogbn-products": {
+        "gcn": _WIDE | {"hidden": 64},
+        "sfr": _WIDE | {"hidden": 64},
+        "gadc": {"hops": 1},
+        "soft-median-gdc": {
+            "batch_norm": True,
+            "hidden": 128,
+            "neighbours": 32,
+            "temperature": 5.0,
+            "epochs": 500,
+        },
+    },
+}
+
+
+def _presets(case: Case, method: str) -> Mapping[str, Any]:
+    if method == "stable" and case.dataset in _STABLE:
+        return dict(zip(_STABLE_KEYS, _STABLE[case.dataset][case.rate], strict=True))
+    return _PRESETS.get(case.dataset.removesuffix("-filtered"), {}).get(method, {})
+
+
+@functools.cache
+def _printed_figures() -> dict[tuple[str, str, str, float, str], str]:
+    found, text = (
+        {},
+        resources.files("launch.reproduction").joinpath("sfr_printed.txt").read_text(encoding="utf-8"),
+    )
+    for block in text.strip().split("\n\n")[1:]:
+        head, *lines = block.splitlines()
+        table, methods = head[1:].split("] ")
+        for dataset, attack, rate, *values in (line.split(", ") for line in lines):
+            for method, value in zip(methods.split(", "), values, strict=True):
+                found[table, dataset, attack, float(rate), method] = value
+    return found
+
+
+def _printed(table: str, row: Row) -> str | None:
+    attack = "speed" if row["measure"] == "speed" else row["attack"]
+    return _printed_figures().get((table, row["dataset"], attack, row["rate"], row["method"]))
+
+
+def _under(
+    attacks: Sequence[str], source: str | None, rates: Sequence[float] = _RATES
+) -> Callable[[str], list[Case]]:
+    """The published graphs serve the paper's citation graphs. Any other data set is attacked here."""
+
+    def cases(dataset: str) -> list[Case]:
+        published = source if dataset in _CITATIONS else None
+        attacked = [
+            Case(dataset, attack, rate, published, aimed_at="gcn") for attack in attacks for rate in rates
+        ]
+        return [Case(dataset, published=published), *attacked]
+
+    return cases
+
+
+def _plain(*names: str) -> list[Variant]:
+    return [Variant(name, name) for name in names]
+
+
+def _paired_layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
+    clean = {row["method"]: row["accuracy_mean"] for row in rows if not row["rate"]}
+
+    def text(row: Row) -> str:
+        if not row["rate"] or clean.get(row["method"]) is None:
+            return tables.accuracy(row)
+        return f"{tables.accuracy(row)} ({100 * (row['accuracy_mean'] - clean[row['method']]):+.1f})"
+
+    title = layouts.heading(dataset, "test accuracy (%) and the attack's effect", rows)
+    return layouts.pivot(title, rows, lambda row: layouts.beside_paper(row, text))
+
+
+def _experiment(name: str, title: str, **parts: Any) -> tuple[str, Experiment]:
+    usual: dict[str, Any] = {
+        "datasets": _CITATIONS,
+        "measures": lambda case: [lab.accuracy],
+        "layout": layouts.accuracies,
+        "figures": figures.accuracy_against_rate,
+        "seeds": 10,
+        "presets": _presets,
+        "printed": functools.partial(_printed, f"sfr-{name}"),
+    }
+    return name, Experiment(title, **(usual | parts))
+
+
+_SEARCHED_SFR = Variant("sfr", "sfr", search=search_spaces.PRESETS["sfr"])
+_AUTHORS = (
+    "Baselines have their authors' settings. The epochs of sfr are chosen on each graph's validation nodes."
+)
+
+EXPERIMENTS = dict(
+    [
+        _experiment(
+            "robustness",
+            "SFR-GNN, Table 2",
+            cases=_under(["mettack", "grad"], "sfr-gnn"),
+            variants=[*_plain("mlp", "gcn", *_BASELINES), _SEARCHED_SFR],
+            notes=[
+                "Cora, Citeseer and Pubmed have the attacked graphs that the paper's first author published. "
+                "The paper has neither mlp nor gcn here, "
+                "and its Pro-GNN figures seem to come from other graphs.",
+                _AUTHORS,
+            ],
+        ),
+        _experiment(
+            "large",
+            "SFR-GNN, Table 3",
+            datasets=("ogbn-arxiv", "ogbn-products"),
+            cases=_under(["prbcd"], None, (0.01, 0.05, 0.1)),
+            variants=[
+                *_plain("gcn", "gadc", "evennet", "soft-medoid-gdc", "soft-median-gdc"),
+                Variant("sfr w/o CL", "sfr", {"contrastive_weight": 0.0}),
+                *_plain("sfr"),
+            ],
+            measures=lambda case: [lab.accuracy] if case.rate else [lab.accuracy, lab.speed],
+            layout=lambda dataset, rows: layouts.accuracies(dataset, rows) + layouts.speeds(dataset, rows),
+            notes=[
+                "PRBCD is aimed at a GCN here, and every method is retrained on the result. The paper loads "
+                "graphs that others attacked, and does not give its networks' widths."
+            ],
+        ),
+        _experiment(
+            "speed",
+            "SFR-GNN, Table 4 and Figure 1",
+            cases=lambda dataset: [Case(dataset)],
+            variants=[
+                Variant(name, name, {"epochs": 5} if name == "pro-gnn" else {})
+                for name in ("gcn", *_BASELINES, "sfr")
+            ],
+            measures=lambda case: [lab.speed],
+            layout=layouts.speeds,
+            figures=functools.partial(figures.time_against_hyperparameters, counts=_EXTRA_HYPERPARAMETERS),
+            seeds=3,
+            notes=[
+                "An epoch's time is a whole fit's, with its preprocessing, "
+                "over the epochs of all its stages. "
+                "A fit of pro-gnn is cut to 5 epochs. The paper's times are from PyTorch on an NVIDIA L20."
+            ],
+        ),
+        _experiment(
+            "heterophily",
+            "SFR-GNN, Table 6",
+            datasets=("chameleon", "squirrel"),
+            cases=_under(["mettack"], None),
+            variants=[*_plain("mlp", "gcn", *_BASELINES), _SEARCHED_SFR],
+            notes=[
+                "The paper's splits and attacked graphs are not published, so these are our own.",
+                _AUTHORS,
+            ],
+        ),
+        _experiment(
+            "ablation",
+            "SFR-GNN, Figure 3",
+            datasets=_CITATIONS[:2],
+            cases=_under(["mettack"], "sfr-gnn", (0.05, 0.1, 0.15, 0.2, 0.25)),
+            variants=[
+                *_plain("sfr"),
+                Variant("w/o CL", "sfr", {"contrastive_weight": 0.0}),
+                Variant("w/o Fin", "mlp", {"keep": "last"}),
+                Variant("w/ Ran", "sfr", {"augmentation": "random"}),
+                Variant("w/ ND", "sfr", {"augmentation": "node-drop"}),
+                Variant("w/ ER", "sfr", {"augmentation": "edge-removal"}),
+                Variant("w/ FM", "sfr", {"augmentation": "feature-mask"}),
+                Variant("InterNAA on 20%", "sfr", {"augmented_share": 0.2}),
+            ],
+            presets=lambda case, method: {},
+            notes=["The paper draws these results and prints no figures."],
+        ),
+        _experiment(
+            "paired",
+            "SFR-GNN, Lemma 2: the paired effect",
+            datasets=_CITATIONS[:2],
+            cases=_under(["mettack"], "pro-gnn"),
+            variants=[
+                Variant("gcn, true features", "gcn"),
+                Variant("gcn, half the columns", "gcn", features=other_features.half_the_columns),
+                Variant("gcn, a random projection", "gcn", features=other_features.random_projection),
+                Variant("gcn, pre-trained embeddings", "gcn", features=other_features.pretrained_embeddings),
+                Variant("gcn, node ids only", "gcn", features=other_features.node_ids),
+            ],
+            layout=_paired_layout,
+            notes=[
+                "Each graph was attacked with the true features, "
+                "on the citation graphs by Pro-GNN's authors. "
+                "The lemma says that it does less harm with any others."
+            ],
+        ),
+    ]
+)
