@@ -117,7 +117,7 @@ def dense_rows(matrix: Matrix, rows: Int[Array, "chosen"]) -> Float[Array, "chos
 
 def row_norms(matrix: Matrix) -> Float[Array, "rows"]:
     """Returns each row's L1 norm, or 1 for a row of zeros so that it is safe to divide by."""
-    norms = row_sums(entrywise(abs, matrix))
+    norms = row_sums(entrywise(jnp.abs, matrix))
     return jnp.where(norms > 0, norms, 1)
 
 

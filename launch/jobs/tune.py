@@ -22,10 +22,8 @@ def trial(
     method: Method, changes: Mapping[str, Any], seeds: list[int], graph: Graph, labels: Labels
 ) -> dict[str, Any]:
     """Returns the validation accuracy of one setting, or None if it diverged. No test label is in reach."""
-    changed, (nodes, classes) = (
-        hyperparameters.updated(method, changes),
-        map(np.asarray, (labels.val.nodes, labels.val.classes)),
-    )
+    changed = hyperparameters.updated(method, changes)
+    nodes, classes = np.asarray(labels.val.nodes), np.asarray(labels.val.classes)
     try:
         fitted = models.fit(changed, seeds, graph, labels)
     except models.DivergedError:
@@ -64,24 +62,23 @@ def tune(
     preset. The method's own settings are tried beside at most `trials` others. The winner's are
     `results.content["best"]`, in the form that `settings` takes. Other arguments are as in `audit`.
     """
-    name, method = inputs.method(method)
-    method, all_seeds = hyperparameters.configure({name: method}, settings)[name], inputs.seeds(seed, seeds)
+    name, given = inputs.method(method)
+    start: Method = hyperparameters.configure({name: given}, settings)[name]
+    all_seeds = inputs.seeds(seed, seeds)
     check_number("trials", trials, whole=True, at_least=1, at_most=MAX_TRIALS)
     space = {key.removeprefix(f"{name}."): values for key, values in (space or {}).items()}
-    candidates = search_spaces.candidates(method, space or search_spaces.preset(name, method), trials, seed)
+    candidates = search_spaces.candidates(start, space or search_spaces.preset(name, start), trials, seed)
     dataset, num_flips = inputs.dataset(dataset, flips)
     if not len(dataset.labels().val):
         raise InputError("Tuning needs validation nodes. Mark some labelled nodes as val.")
     for changes in candidates:
-        limits.check_memory(dataset, {name: hyperparameters.updated(method, changes)})
-    run = {"methods": inputs.identity({name: method}), "candidates": candidates, "seeds": all_seeds}
+        limits.check_memory(dataset, {name: hyperparameters.updated(start, changes)})
+    run = {"methods": inputs.identity({name: start}), "candidates": candidates, "seeds": all_seeds}
     output = Output(out, overwrite, "tune", dataset, run, ["best.flags", "cells/*.json"])
 
     bench = Bench(dataset, dataset.split.test, all_seeds, 0)
     tried = [
-        output.cell(
-            [changes], functools.partial(trial, method, changes, all_seeds, bench.graph, bench.labels)
-        )
+        output.cell([changes], functools.partial(trial, start, changes, all_seeds, bench.graph, bench.labels))
         for changes in progress.track(candidates, "trials")
     ]
     winner = best(tried)
@@ -90,7 +87,7 @@ def tune(
         "best.flags", lambda path: write_text(path, "".join(f"--set={k}={v}\n" for k, v in chosen.items()))
     )
 
-    tuned, accuracies = hyperparameters.updated(method, winner["settings"]), None
+    tuned, accuracies = hyperparameters.updated(start, winner["settings"]), None
     if len(bench.nodes):
         accuracies = bench.score(tuned, bench.runs(tuned, [dataset.perturbation(())], "evasion"))[
             "accuracies"
@@ -112,4 +109,4 @@ def tune(
         ],
     )
     sections = {"best": chosen, "trials": tried, "tables": [table._asdict()]}
-    return output.finish([row], models.training_notes(dataset, {name: method}), sections)
+    return output.finish([row], models.training_notes(dataset, {name: start}), sections)

@@ -33,4 +33,4 @@ def random_projection(dataset: Dataset, width: int = 256) -> Dataset:
 
 
 def node_ids(dataset: Dataset) -> Dataset:
-    return _with(dataset, scipy.sparse.eye_array(dataset.num_nodes, dtype=np.float32).tocsr())
+    return _with(dataset, scipy.sparse.eye_array(dataset.num_nodes).tocsr().astype(np.float32))

@@ -1,6 +1,7 @@
 """Pro-GNN: learns a sparse, low-rank and smooth adjacency together with a GCN."""
 
 import dataclasses
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -134,11 +135,12 @@ class ProGNN(Method):
             gcn.optimizer(),
             gcn.epochs * self.inner_steps,
             state=Structure(given, jnp.zeros_like(given), jnp.int32(0)),
-            validation=Validation(lambda *model: logits(*model, labels.val, None), labels.val, gcn.keep),
+            validation=Validation(partial(logits, part=labels.val, key=None), labels.val, gcn.keep),
             patience=gcn.patience * self.inner_steps,
             advance=advance,
         )
-        by_epoch = (steps[self.inner_steps - 1 :: self.inner_steps] for steps in history[:-1])
-        return params | {"structure": structure.matrix}, History(
-            *by_epoch, -(-history.kept_epoch // self.inner_steps)
+        by_epoch = History._make(
+            steps[self.inner_steps - 1 :: self.inner_steps] if steps.ndim else -(-steps // self.inner_steps)
+            for steps in history
         )
+        return params | {"structure": structure.matrix}, by_epoch
