@@ -165,12 +165,13 @@ def test_simp_gcn_mixes_three_graphs_and_regresses_similarity():
     assert training_loss(method, params, *parts) == pytest.approx(nll(logits) + 2 * error, rel=1e-4)
 
 
-def test_cutting_singular_values_equals_the_svd():
+@pytest.mark.parametrize("decomposition", ["svd", "gram"])
+def test_cutting_singular_values_equals_the_svd(decomposition):
     matrix = A + RNG.normal(0, 0.05, A.shape)
     left, values, right = np.linalg.svd(matrix)
     assert values.min() < 0.2 < values.max()
     np.testing.assert_allclose(
-        matrix - singular_value_cut(matrix, 0.2), left * relu(values - 0.2) @ right, atol=2e-4
+        matrix - singular_value_cut(matrix, 0.2, decomposition), left * relu(values - 0.2) @ right, atol=2e-4
     )
 
 

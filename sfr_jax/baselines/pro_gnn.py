@@ -39,11 +39,14 @@ def roughness(matrix: Square, gram: Square) -> Array:
     return jnp.sum(degrees * scale**2 * jnp.diag(gram)) - scale @ (matrix * gram) @ scale
 
 
-def singular_value_cut(matrix: Square, amount: float) -> Square:
-    """Returns what S loses when each singular value falls by `amount`, or to 0.
-
-    The eigenvectors of SᵀS would be twice as fast, but in float32 they blur the values near `amount`.
-    """
+def singular_value_cut(matrix: Square, amount: float, decomposition: str = "svd") -> Square:
+    """Returns what S loses when each singular value falls by `amount`, or to 0."""
+    if decomposition == "gram":
+        product = partial(jnp.matmul, precision="highest")
+        _, right = jnp.linalg.eigh(product(matrix.T, matrix))
+        scaled_left = product(matrix, right)
+        values = jnp.linalg.norm(scaled_left, axis=0)
+        return product(scaled_left * (amount / jnp.maximum(values, amount)), right.T)
     left, values, right = jnp.linalg.svd(matrix)
     return jnp.matmul(left * jnp.minimum(values, amount), right, precision="highest")
 
@@ -68,6 +71,8 @@ class ProGNN(Method):
     gamma: float = option(1.0, at_least=0)
     smoothness: float = option(1e-3, at_least=0)
     """λ."""
+    decomposition: str = option("svd", choices=("svd", "gram"))
+    """`gram` uses the eigenvectors of SᵀS: twice as fast, but float32 blurs the smallest singular values."""
 
     @property
     def traits(self) -> Traits:
@@ -102,7 +107,8 @@ class ProGNN(Method):
         velocity = 0.9 * structure.velocity + jax.grad(smooth_part)(structure.matrix)
         matrix = structure.matrix - self.structure_rate * velocity
         if self.beta:
-            matrix -= singular_value_cut(jax.lax.stop_gradient(matrix), self.structure_rate * self.beta)
+            amount = self.structure_rate * self.beta
+            matrix -= singular_value_cut(jax.lax.stop_gradient(matrix), amount, self.decomposition)
         return Structure(jnp.clip(matrix - self.structure_rate * self.alpha, 0, 1), velocity, structure.steps)
 
     @compiled
