@@ -62,6 +62,8 @@ class Attack(Settings, abc.ABC):
     modes: ClassVar[tuple[str, ...]] = ("poisoning", "evasion")
     """The modes in which it makes sense. The first is its usual one."""
     scopes: ClassVar[tuple[str, ...]] = ("global", "targeted")
+    tasks: ClassVar[tuple[str, ...]] = ("nodes",)
+    """With "graphs" it also works inside each graph of a collection, by global evasion."""
     knows_test_labels: ClassVar[bool] = False
     """Whether it usually knows the test labels."""
     victim_loss: ClassVar[str | None] = None
@@ -92,9 +94,15 @@ class Attack(Settings, abc.ABC):
         }
         return Threat(budget, **(usual | changes))
 
-    def check(self, threat: Threat) -> None:
+    def check(self, threat: Threat, task: str = "nodes") -> None:
         """Raises if the attack has no meaning under `threat`."""
         name, scope = type(self).__name__, "targeted" if threat.targeted else "global"
+        if task not in self.tasks:
+            raise InputError(
+                f"{name} is not defined for classifying {task}. Use prbcd, grbcd, pgd or random."
+            )
+        if task == "graphs" and (threat.mode != "evasion" or threat.targeted):
+            raise InputError("A collection is attacked by evasion, inside all of its test graphs at once.")
         if threat.mode not in self.modes:
             raise InputError(f"{name} is an attack by {self.modes[0]}, and cannot be used for {threat.mode}.")
         if scope not in self.scopes:
@@ -104,12 +112,12 @@ class Attack(Settings, abc.ABC):
         self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, threat: Threat
     ) -> tuple[Perturbation, Info]:
         """Returns the flips and diagnostics. `info["shortfall"]` is the unspent budget, which also warns."""
-        self.check(threat)
+        self.check(threat, graph.task)
         if self.victim_loss and knowledge.objective is None:
             raise InputError(f"{type(self).__name__} needs a victim: give its Knowledge an objective.")
         if not len(knowledge.targets):
             raise InputError("The attack has no target. Mark some labelled nodes as test nodes.")
-        start = Ledger(graph, threat, self.keeps_connected)
+        start = Ledger(graph, threat, self.keeps_connected, knowledge.targets.nodes)
         study_key, key = jax.random.split(key)
         if start.budget:
             knowledge = knowledge._replace(surrogate=self.study(study_key, graph, knowledge.labels))

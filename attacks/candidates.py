@@ -23,6 +23,13 @@ def count_pairs(num_nodes: int) -> int:
     return num_nodes * (num_nodes - 1) // 2
 
 
+def count_open(ledger: Ledger) -> int:
+    """Counts the pairs of nodes that both have room for a flip, and lie in one graph."""
+    free = np.flatnonzero(ledger.room > 0)
+    sizes = np.bincount(ledger.shares.graph_of[free]) if ledger.shares else np.array([len(free)])
+    return int(np.sum(sizes * (sizes - 1) // 2))
+
+
 def all_pairs(num_nodes: int) -> np.ndarray:
     return np.column_stack(np.triu_indices(num_nodes, 1)).astype(np.int32)
 
@@ -34,8 +41,8 @@ def pairs_at(node: int, num_nodes: int) -> np.ndarray:
 
 
 def near_targets(targets: Labelled, ledger: Ledger) -> np.ndarray:
-    """Returns the targets, and for a targeted attack their neighbours too."""
-    nodes = np.asarray(targets.nodes)
+    """Returns the targets, and for a targeted attack their neighbours too. In a collection, their nodes."""
+    nodes = np.flatnonzero(ledger.room > 0) if ledger.shares else np.asarray(targets.nodes)
     if not ledger.threat.targeted:
         return nodes
     return np.union1d(nodes, ledger.clean[np.isin(ledger.clean, nodes).any(axis=1)])
@@ -52,7 +59,9 @@ def sample_insertions(
     anchors = free if anchors is None else anchors[ledger.room[anchors] > 0]
     if ledger.threat.changes == "remove" or not len(anchors):
         return np.zeros((0, 2), np.int32)
-    if len(anchors) * len(free) <= 4 * count:
+    if ledger.shares:
+        drawn = ledger.shares.pairs_among(rng, free, 2 * count + 16)
+    elif len(anchors) * len(free) <= 4 * count:
         drawn = np.column_stack([np.repeat(anchors, len(free)), np.tile(free, len(anchors))])
     else:
         size = count + count // 4 + 16
@@ -78,7 +87,7 @@ def insert_at_random(
             return made
         made += offer(sample_insertions(rng, ledger, 2 * (count - made) + 64))
     # Allowed pairs are so rare that sampling misses them, so list them all if that is possible.
-    listed = count_pairs(int(np.count_nonzero(ledger.room)))
+    listed = count_open(ledger)
     return made + (offer(sample_insertions(rng, ledger, listed)) if listed <= _LISTABLE_PAIRS else 0)
 
 

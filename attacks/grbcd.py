@@ -24,6 +24,7 @@ class GRBCD(Attack):
     """
 
     modes = ("evasion",)
+    tasks = ("nodes", "graphs")
     knows_test_labels = True
     victim_loss = "masked-cross-entropy"
 

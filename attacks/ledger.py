@@ -1,10 +1,11 @@
 """The one place where a flip is allowed or refused, so that every attack keeps the same threat."""
 
 import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from attacks.shares import Shares
 from attacks.threat import Threat
 from robustgraph import pairs as pair_sets
 from robustgraph.errors import InputError
@@ -18,10 +19,14 @@ class Ledger:
       clean: the clean graph's pairs.
       room: how many more flips may touch each node.
       degrees: each node's degree after the flips so far.
+      shares: for a collection of graphs, each one's part of the budget.
     """
 
-    def __init__(self, graph: Graph, threat: Threat, keep_connected: bool = False) -> None:
-        """`keep_connected` is the singleton rule: no deletion may take a node's last edge."""
+    def __init__(self, graph: Graph, threat: Threat, keep_connected: bool = False, targets: Any = ()) -> None:
+        """`keep_connected` is the singleton rule: no deletion may take a node's last edge.
+
+        In a collection, only the graphs that are `targets` are attacked.
+        """
         self.threat, self.keep_connected, self.num_nodes = threat, keep_connected, graph.num_nodes
         if threat.protected and threat.protected[-1] >= graph.num_nodes:
             raise InputError(f"Protected node {threat.protected[-1]} is not in the graph.")
@@ -32,6 +37,10 @@ class Ledger:
             graph.num_nodes, self.budget if threat.node_budget is None else threat.node_budget
         )
         self.room[list(threat.protected)] = 0
+        self.shares = graph.graph_index and Shares.split(self.budget, graph.graph_index, self.clean, targets)
+        if self.shares:
+            self.budget = int(self.shares.left.sum())
+            self.room[self.shares.left[self.shares.graph_of] == 0] = 0
         self._codes = np.append(pair_sets.encode(self.clean), -1)
         self._flipped: dict[int, None] = {}  # a set that keeps its order
         self._graph = graph
@@ -53,6 +62,7 @@ class Ledger:
         """Returns a copy on which flips can be tried."""
         other = copy.copy(self)
         other.degrees, other.room, other._flipped = self.degrees.copy(), self.room.copy(), dict(self._flipped)
+        other.shares = self.shares and self.shares._replace(left=self.shares.left.copy())
         return other
 
     def graph(self) -> Graph:
@@ -69,6 +79,8 @@ class Ledger:
         u, v = pairs.T
         deletes = self.is_clean_edge(pairs)
         allowed = (u != v) & (self.room[u] > 0) & (self.room[v] > 0)
+        if self.shares:
+            allowed &= self.shares.graph_of[u] == self.shares.graph_of[v]
         if self._flipped:
             allowed &= ~pair_sets.contains(self.flips, pairs)
         if self.threat.changes != "both":
@@ -95,6 +107,8 @@ class Ledger:
                 for node in (u, v):
                     self.room[node] -= 1
                     self.degrees[node] += -1 if deletes else 1
+                if self.shares:
+                    self.room[self.shares.spend(u)] = 0
                 taken += 1
                 if taken == wanted:
                     break

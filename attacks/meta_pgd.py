@@ -20,6 +20,7 @@ class MetaPGD(PRBCD):
     """
 
     modes = ("poisoning",)
+    tasks = ("nodes",)
     victim_loss = "tanh-margin"
 
     steps: int = option(40, at_least=1)

@@ -17,6 +17,7 @@ class PGD(ProjectedAttack):
     """The topology attack of Xu et al. (2019). Time and memory are quadratic in the nodes."""
 
     modes = ("evasion",)
+    tasks = ("nodes", "graphs")
 
     def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
         return 150 * count_pairs(num_nodes)

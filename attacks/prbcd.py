@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from attacks.base import Knowledge
-from attacks.candidates import count_pairs, near_targets, sample_insertions
+from attacks.candidates import count_open, count_pairs, near_targets, sample_insertions
 from attacks.ledger import Ledger
 from attacks.projected import ProjectedAttack
 from attacks.relaxation import Block, Solution, largest
@@ -23,6 +23,7 @@ class PRBCD(ProjectedAttack):
     """
 
     modes = ("evasion",)
+    tasks = ("nodes", "graphs")
 
     block_size: int = option(100_000, at_least=2)
     """Candidate insertions in a block. It is raised to four times the budget where that is more."""
@@ -38,7 +39,7 @@ class PRBCD(ProjectedAttack):
         self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
     ) -> Block:
         size = max(self.block_size, 4 * ledger.budget)
-        if size >= count_pairs(graph.num_nodes):
+        if size >= (count_open(ledger) if ledger.shares else count_pairs(graph.num_nodes)):
             return Block.complete(graph, ledger)
         inserts = ~ledger.is_clean_edge(kept.pairs)
         heaviest = kept.pairs[inserts][largest(kept.extent[inserts], size // 2)]

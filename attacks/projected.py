@@ -77,7 +77,8 @@ class ProjectedAttack(Attack):
                 steepest = np.partition(movable, -min(ledger.budget, len(movable)))[-ledger.budget :]
                 direction = free * gradient / steepest.mean() + self.sharpening * (step / self.steps) * extent
                 moved = extent + self.step_size / (tuning + 1) ** 0.5 * direction
-                extent = np.asarray(within_budgets(block, moved, ledger.budget, ledger.threat.node_budget))
+                budgets = ledger.shares.left if ledger.shares else ledger.budget
+                extent = np.asarray(within_budgets(block, moved, budgets, ledger.threat.node_budget))
 
         reserve = block.pairs[largest(np.where(block.allowed, gradient, -np.inf), 4 * ledger.budget)]
         solution = Solution.within(block, extent)

@@ -2,11 +2,10 @@
 
 import dataclasses
 
-import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from attacks.base import Attack, Info, Knowledge
-from attacks.candidates import count_pairs, host_generator, pairs_at, spend_the_rest
+from attacks.candidates import count_open, host_generator, pairs_at, spend_the_rest
 from attacks.ledger import Ledger
 from robustgraph.graph import Graph
 
@@ -18,13 +17,15 @@ class Random(Attack):
     A targeted attack draws from the pairs that hold the target.
     """
 
+    tasks = ("nodes", "graphs")
+
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         rng = host_generator(key)
         if ledger.threat.targeted:
             ledger.take(rng.permutation(pairs_at(int(knowledge.targets.nodes[0]), graph.num_nodes)))
             return {}
         deletable = ledger.clean[ledger.allows(ledger.clean)]
-        allowed = max(count_pairs(int(np.count_nonzero(ledger.room))), 1)
+        allowed = max(count_open(ledger), 1)
         ledger.take(rng.permutation(deletable), rng.binomial(ledger.budget, len(deletable) / allowed))
         spend_the_rest(rng, ledger)
         return {}

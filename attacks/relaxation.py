@@ -11,13 +11,12 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from attacks.candidates import all_pairs, spend_the_rest
+from attacks.candidates import all_pairs, count_open, sample_insertions, spend_the_rest
 from attacks.ledger import Ledger
 from robustgraph import pairs as pair_sets
 from robustgraph.graph import Edges, Graph
 from robustgraph.objectives import Objective
-
-_BISECTIONS = 40
+from robustgraph.projection import project
 
 
 class Block(struct.PyTreeNode):
@@ -39,7 +38,11 @@ class Block(struct.PyTreeNode):
 
     @classmethod
     def complete(cls, graph: Graph, ledger: Ledger) -> Self:
-        """Holds all pairs, which propagate as a dense matrix."""
+        """Holds all pairs, which propagate as a dense matrix. In a collection, those within its graphs."""
+        if ledger.shares:
+            absent = sample_insertions(np.random.default_rng(0), ledger, count_open(ledger))
+            block = cls.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + len(absent))
+            return block.replace(is_complete=True)
         pairs = all_pairs(graph.num_nodes)
         adjacency = Edges.from_host(pairs, ledger.is_clean_edge(pairs), graph.num_nodes, dense=True)
         return cls(graph.replace(adjacency=adjacency), jnp.asarray(ledger.allows(pairs)), is_complete=True)
@@ -62,43 +65,16 @@ def slope(
     return value, jnp.where(block.allowed, gradient, 0)
 
 
-def project(x: Float[Array, "pairs"], budget: Any) -> Float[Array, "pairs"]:
-    """Returns the nearest point with entries in [0, 1] that sum to at most `budget` (Xu et al., 2019).
-
-    That is clip(x - μ, 0, 1) for the least μ ≥ 0 that meets the budget, which bisection finds.
-    """
-
-    def total(shift: Array) -> Array:
-        return jnp.clip(x - shift, 0, 1).sum()
-
-    def unfinished(state: tuple[Array, ...]) -> Array:
-        _, _, spent, count = state
-        return (spent < 0.999 * budget) & (count < _BISECTIONS)
-
-    def halve(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        low, high, spent, count = state
-        middle = (low + high) / 2
-        over = (tried := total(middle)) > budget
-        return (
-            jnp.where(over, middle, low),
-            jnp.where(over, high, middle),
-            jnp.where(over, spent, tried),
-            count + 1,
-        )
-
-    zero = jnp.zeros((), x.dtype)
-    fits = total(zero) <= budget
-    start = zero, jnp.where(fits, zero, x.max()), jnp.where(fits, budget, zero), jnp.int32(0)
-    return jnp.clip(x - jax.lax.while_loop(unfinished, halve, start)[1], 0, 1)
-
-
 @jax.jit
 def within_budgets(block: Block, extent: Any, budget: Any, node_budget: Any) -> Float[Array, "pairs"]:
-    """Projects onto the budget. With a `node_budget`, the pairs of an overloaded node then shrink to fit."""
-    extent = project(extent, budget)
+    """Projects onto the budget, or in a collection onto each graph's.
+
+    With a `node_budget`, the pairs of an overloaded node then shrink to fit.
+    """
+    adjacency, index = block.graph.adjacency, block.graph.graph_index
+    extent = project(extent, budget, None if index is None else index.of_node[adjacency.pairs[:, 0]])
     if node_budget is None:
         return extent
-    adjacency = block.graph.adjacency
     share = node_budget / jnp.maximum(adjacency.replace(weights=extent).degrees(), node_budget)
     return extent * share[adjacency.pairs].min(axis=1)
 

@@ -9,7 +9,7 @@ from launch.shared_flags import Values
 
 
 def define_flags(values: Values) -> None:
-    flags.DEFINE_string("attack", "mettack", "The attack.", values)
+    flags.DEFINE_string("attack", None, "By default mettack, or prbcd for whole graphs.", values)
     flags.DEFINE_string("victim", "gcn", "The method to attack.", values)
     flags.DEFINE_float(
         "rate", None, "The budget as a share of the edges. By default 0.05.", flag_values=values

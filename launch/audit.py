@@ -12,10 +12,11 @@ from launch.shared_flags import Values
 
 
 def define_flags(values: Values) -> None:
-    flags.DEFINE_list(
-        "methods", ",".join(registry.AUDITED), "The methods. smoothed-NAME smooths any.", values
+    usual = ",".join(registry.DEFAULTS["nodes"].audited)
+    flags.DEFINE_list("methods", None, f"For nodes by default {usual}. smoothed-NAME smooths any.", values)
+    flags.DEFINE_string(
+        "attack", None, "By default mettack, or prbcd for whole graphs. adaptive tries many.", values
     )
-    flags.DEFINE_string("attack", "mettack", "An attack, or adaptive for the worst case over many.", values)
     flags.DEFINE_list("rates", None, "Budgets as shares of the edges. By default 0,0.05,0.1,0.2.", values)
     flags.DEFINE_list("budgets", None, "Budgets as numbers of flips, instead of --rates.", values)
     flags.DEFINE_integer("seeds", 3, "How many times to train each method.", flag_values=values)

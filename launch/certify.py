@@ -11,9 +11,25 @@ from robustgraph.errors import InputError
 
 
 def define_flags(values: Values) -> None:
-    flags.DEFINE_string("method", None, "The method to train and certify. By default res-grace.", values)
+    flags.DEFINE_string(
+        "method", None, "The method. By default res-grace, or res-graphcl for whole graphs.", values
+    )
     flags.DEFINE_string("model", None, "A model.safetensors to certify instead.", values)
     shared_flags.define_certification(values)
+    flags.DEFINE_integer(
+        "radius", None, "Edits to withstand. Without --beta, β is chosen for them.", flag_values=values
+    )
+    flags.DEFINE_integer("deletions", None, "Deletions to withstand, beside --radius.", flag_values=values)
+    flags.DEFINE_enum(
+        "rule", "tight", ["tight", "paper", "exact"], "paper is looser; exact draws no sample.", values
+    )
+    flags.DEFINE_bool("simultaneous", False, "Make --alpha hold for all certificates together.", values)
+    flags.DEFINE_float(
+        "early_stop", None, "Stop sampling once at most this share could still gain.", flag_values=values
+    )
+    flags.DEFINE_integer(
+        "anchors", None, "Certify an encoder without labels, by this many anchors.", flag_values=values
+    )
     flags.DEFINE_integer(
         "batch_size", None, "Noisy graphs at once. It changes no result.", flag_values=values
     )
@@ -33,9 +49,17 @@ def run(values: Values, command_line: str) -> Any:
         beta=values.beta,
         samples=values.samples,
         alpha=values.alpha,
+        rule=values.rule,
+        simultaneous=values.simultaneous,
+        early_stop=values.early_stop,
+        radius=values.radius,
+        deletions=values.deletions,
+        anchors=values.anchors,
         batch_size=values.batch_size,
         **shared_flags.training(values),
-        **shared_flags.graph_and_output(values, command_line, model and model.columns),
+        **shared_flags.graph_and_output(
+            values, command_line, model and model.columns, values.anchors is None
+        ),
     )
 
 

@@ -1,11 +1,13 @@
 """Refuses work that cannot fit in memory, before it starts."""
 
 import contextlib
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
 import jax
+import numpy as np
 import psutil
 
 from attacks import Attack
@@ -46,7 +48,9 @@ def method_memory(method: Method, dataset: Dataset) -> int:
     widths = [value for path, value in settings.items() if path.split(".")[-1] in ("hidden", "width")]
     width, num_features = max(16, dataset.num_classes, *widths), dataset.features.shape[1]
     # `size` counts only the stored entries of a sparse matrix. A user's model gets dense features.
-    sparse = hyperparameters.is_built_in(method) or settings.get("sparse_features")
+    sparse = (
+        hyperparameters.is_built_in(method) or settings.get("sparse_features")
+    ) and dataset.task == "nodes"
     stored = min(24 * dataset.features.size, 4 * dataset.num_nodes * num_features)
     features = stored if sparse else 4 * dataset.num_nodes * num_features
     return (
@@ -58,9 +62,11 @@ def method_memory(method: Method, dataset: Dataset) -> int:
 
 
 def attack_memory(attack: Attack, dataset: Dataset) -> int:
-    return attack.memory(
-        dataset.num_nodes, dataset.num_edges, dataset.features.shape[1], len(dataset.split.train)
-    )
+    nodes = dataset.num_nodes
+    if dataset.graph_index is not None:
+        # One graph of this size has as many pairs as the test graphs have.
+        nodes = math.ceil(np.linalg.norm(np.bincount(dataset.graph_index)[dataset.split.test]))
+    return attack.memory(nodes, dataset.num_edges, dataset.features.shape[1], len(dataset.split.train))
 
 
 def fits(attack: Attack, dataset: Dataset) -> bool:
@@ -78,8 +84,13 @@ def check_memory(dataset: Dataset, work: Mapping[str, Method | Attack], flips: i
 
     for name, part in work.items():
         if needs(part) > available:
-            entries = registry.ATTACKS if isinstance(part, Attack) else registry.METHODS
-            fitting = [other for other, entry in entries.items() if needs(entry.build()) <= available]
+            entries = registry.ATTACKS if isinstance(part, Attack) else registry.BY_TASK[dataset.task]
+            others = {other: entry.build() for other, entry in entries.items()}
+            fitting = [
+                other
+                for other, built in others.items()
+                if needs(built) <= available and dataset.task in getattr(built, "tasks", [dataset.task])
+            ]
             advice = (
                 f"With their defaults these would fit: {', '.join(fitting)}."
                 if fitting

@@ -17,16 +17,23 @@ def define_flags(values: Values) -> None:
 def run(values: Values, command_line: str) -> None:
     kinds = {
         "methods": {name: entry.summary for name, entry in registry.METHODS.items()},
+        "graph_methods": {name: entry.summary for name, entry in registry.GRAPH_METHODS.items()},
         "attacks": {name: entry.summary for name, entry in registry.ATTACKS.items()},
         "datasets": DATASETS,
         "tables": TABLES,
     }
     if values.json:
+        kinds["methods"] |= kinds["graph_methods"]
         print(json.dumps({kind: list(names) for kind, names in kinds.items()}))
         return
     for kind, names in kinds.items():
         if names:
-            print(f"{kind}:", *(f"  {name:20}{summary}" for name, summary in names.items()), "", sep="\n")
+            print(
+                f"{kind.replace('_', ' ')}:",
+                *(f"  {name:20}{summary}" for name, summary in names.items()),
+                "",
+                sep="\n",
+            )
     print(f"{registry.SMOOTHED}NAME smooths any method. audit --attack=adaptive finds the worst case.")
 
 

@@ -44,9 +44,15 @@ def dataset_digest(dataset: Dataset) -> str:
     stored = (
         (features.data, features.indices, features.indptr) if scipy.sparse.issparse(features) else [features]
     )
+    graphs = [] if dataset.graph_index is None else [array_digest([dataset.graph_index]), *dataset.item_ids]
     ids = None if dataset.node_ids is None else dataset.ids.tolist()
     return digest(
-        [array_digest([*stored, dataset.pairs, dataset.classes, *dataset.split]), ids, dataset.class_names]
+        [
+            array_digest([*stored, dataset.pairs, dataset.classes, *dataset.split]),
+            ids,
+            dataset.class_names,
+            *graphs,
+        ]
     )
 
 

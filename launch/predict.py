@@ -12,6 +12,7 @@ from robustgraph.errors import InputError
 
 def define_flags(values: Values) -> None:
     flags.DEFINE_string("model", None, "The model.safetensors that train wrote.", values)
+    flags.DEFINE_bool("embeddings", False, "Also write an encoder's embeddings.csv.", values)
     shared_flags.define_graph_and_output(values)
 
 
@@ -21,7 +22,11 @@ def run(values: Values, command_line: str) -> Any:
     from launch.jobs.predict import predict
 
     model = robustgraph.load_model(shared_flags.path(values.model))
-    return predict(model=model, **shared_flags.graph_and_output(values, command_line, model.columns))
+    return predict(
+        model=model,
+        embeddings=values.embeddings,
+        **shared_flags.graph_and_output(values, command_line, model.columns),
+    )
 
 
 if __name__ == "__main__":

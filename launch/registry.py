@@ -7,13 +7,26 @@ import attacks
 import res_jax
 import robustgraph
 import sfr_jax
-from robustgraph.errors import unknown_name
+from robustgraph.errors import InputError, unknown_name
 
 T = TypeVar("T")
 SMOOTHED = "smoothed-"
 """In front of any method's name, this smooths it at test time."""
-AUDITED = ("gcn", "mlp", "sfr", "res-grace")
-"""The methods of an audit that names none."""
+
+
+class Defaults(NamedTuple):
+    """What a job uses where it is told nothing."""
+
+    audited: tuple[str, ...]
+    trained: str
+    certified: str
+    attack: str
+
+
+DEFAULTS = {
+    "nodes": Defaults(("gcn", "mlp", "sfr", "res-grace"), "sfr", "res-grace", "mettack"),
+    "graphs": Defaults(("gcn", "mlp", "graphcl", "res-graphcl"), "gcn", "res-graphcl", "prbcd"),
+}
 
 
 class Entry(NamedTuple, Generic[T]):
@@ -43,7 +56,26 @@ METHODS: dict[str, Entry["robustgraph.Method"]] = {
         "GRACE with randomized edge-drop smoothing, which certifies",
         lambda: res_jax.RES(res_jax.Grace(epochs=500, learning_rate=1e-3, hidden=128)),
     ),
+    "bgrl": Entry("embeddings that predict their own moving average", lambda: res_jax.BGRL()),
+    "res-bgrl": Entry("BGRL with edge-drop smoothing", lambda: res_jax.RES(res_jax.BGRL())),
+    "dgi": Entry("embeddings that tell the graph from a shuffled one", lambda: res_jax.DGI()),
+    "res-dgi": Entry("DGI with edge-drop smoothing", lambda: res_jax.RES(res_jax.DGI())),
+    "ariel": Entry("GRACE with an adversarial third view", lambda: res_jax.Ariel()),
+    "gcl-jaccard": Entry("GRACE on the edges whose ends share features", lambda: res_jax.GCLJaccard()),
+    "node2vec": Entry("embeddings from random walks; holds its graph", lambda: res_jax.Node2Vec()),
+    "gae": Entry("embeddings whose products rebuild the edges", lambda: res_jax.GAE()),
+    "flip-grace": Entry("RES's ablation, which toggles pairs; quadratic", lambda: res_jax.Flip()),
 }
+
+GRAPH_METHODS: dict[str, Entry["robustgraph.Method"]] = {
+    "gcn": Entry("a supervised GCN with sum pooling", lambda: robustgraph.GraphClassifier()),
+    "mlp": Entry("the same without edges: the floor", lambda: robustgraph.GraphMLP()),
+    "graphcl": Entry("contrastive GIN embeddings with a linear probe", lambda: res_jax.GraphCL()),
+    "res-graphcl": Entry("GraphCL with edge-drop smoothing", lambda: res_jax.RES(res_jax.GraphCL())),
+    "bgrl": Entry("nodes predict their graph's embedding", lambda: res_jax.GraphBGRL()),
+    "res-bgrl": Entry("that BGRL with edge-drop smoothing", lambda: res_jax.RES(res_jax.GraphBGRL())),
+}
+BY_TASK = {"nodes": METHODS, "graphs": GRAPH_METHODS}
 
 ATTACKS: dict[str, Entry["attacks.Attack"]] = {
     "mettack": Entry("poisoning by the exact meta-gradient of a linear GCN", lambda: attacks.Mettack()),
@@ -66,11 +98,16 @@ ATTACKS: dict[str, Entry["attacks.Attack"]] = {
 }
 
 
-def method(name: str) -> "robustgraph.Method":
-    plain = name.removeprefix(SMOOTHED)
-    if plain not in METHODS:
-        raise unknown_name("method", name, METHODS)
-    built = METHODS[plain].build()
+def method(name: str, task: str = "nodes") -> "robustgraph.Method":
+    plain, entries = name.removeprefix(SMOOTHED), BY_TASK[task]
+    if plain not in entries:
+        if plain in METHODS or plain in GRAPH_METHODS:
+            raise InputError(
+                f"Here the {task} have the labels, and {name} does not classify {task}. "
+                f"Use one of: {', '.join(entries)}."
+            )
+        raise unknown_name("method", name, entries)
+    built = entries[plain].build()
     return built if plain == name or isinstance(built, res_jax.Smoothed) else res_jax.Smoothed(built)
 
 

@@ -21,6 +21,9 @@ def define_flags(values: Values) -> None:
     flags.DEFINE_integer(
         "seeds", None, "How many times to train each. By default as in the paper.", flag_values=values
     )
+    flags.DEFINE_string(
+        "preset", None, "For RES's tables, ours (the default) or paper, its authors' settings.", values
+    )
     shared_flags.define_folders(values)
     shared_flags.define_training(values)
 
@@ -34,6 +37,7 @@ def run(values: Values, command_line: str) -> Any:
         methods=values.methods,
         rates=shared_flags.numbers("rates", values.rates, float),
         seeds=values.seeds,
+        preset=values.preset,
         data_dir=shared_flags.path(values.data_dir),
         **shared_flags.training(values),
         **shared_flags.output(values, command_line),

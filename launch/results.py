@@ -28,6 +28,8 @@ def versions() -> dict[str, str]:
 def describe_dataset(dataset: "Dataset") -> dict[str, Any]:
     return {
         "name": dataset.name,
+        "task": dataset.task,
+        "graphs": 1 if dataset.graph_index is None else dataset.num_items,
         "nodes": dataset.num_nodes,
         "edges": dataset.num_edges,
         "features": dataset.features.shape[1] if dataset.has_features else 0,
@@ -43,7 +45,8 @@ class Results:
       content: everything in `results.json`.
       folder: where the files were written, if anywhere.
       model: from `train`.
-      predictions: each node's class name, from `train`, `predict` and `certify`.
+      predictions: each node's or graph's class name, from `train`, `predict` and `certify`.
+      embeddings: one row a node or graph, from `train` and `predict` if asked for.
       perturbation: from `attack`.
       certificates: from `certify`.
     """
@@ -54,6 +57,7 @@ class Results:
     predictions: "np.ndarray | None" = None
     perturbation: "Perturbation | None" = None
     certificates: "Certificates | None" = None
+    embeddings: "np.ndarray | None" = None
 
     @property
     def rows(self) -> list[dict[str, Any]]:

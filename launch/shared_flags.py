@@ -2,15 +2,26 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from absl import flags
 
 import robustgraph
+from robustgraph.data.catalog import COLLECTIONS
 from robustgraph.errors import InputError
 
 T = TypeVar("T")
 Values = flags.FlagValues
+
+
+class Deferred(NamedTuple):
+    """A data set that is read when called."""
+
+    read: Callable[[], "robustgraph.Dataset"]
+    task: str
+
+    def __call__(self) -> "robustgraph.Dataset":
+        return self.read()
 
 
 def define_graph_and_output(values: Values) -> None:
@@ -23,6 +34,7 @@ def define_graph_and_output(values: Values) -> None:
     flags.DEFINE_string(
         "nodes", None, "Your nodes: a table of id, label, optionally split, and features.", values
     )
+    flags.DEFINE_string("graphs", None, "Your graphs to classify whole: a folder in TU format.", values)
     flags.DEFINE_string("flips", None, "A flips.csv to apply before anything else.", values)
     flags.DEFINE_string("encoding", "utf-8", "The encoding of your text files.", values)
     flags.DEFINE_integer(
@@ -87,34 +99,40 @@ def path(text: str | None) -> Any:
     return text and os.path.expanduser(text)  # noqa: PTH111  (Path's raises on a name such as ~draft.csv)
 
 
-def graph_and_output(values: Values, command_line: str, columns: Any = None) -> dict[str, Any]:
+def graph_and_output(
+    values: Values, command_line: str, columns: Any = None, labelled: bool = True
+) -> dict[str, Any]:
     """Returns a job's `dataset`, `flips`, `out` and `overwrite`. `columns` are those of a saved model.
 
     The graph is read only when the job asks for it, so a bad setting is refused before a long download.
     """
-    if values.dataset is not None and values.edges is not None:
-        raise InputError("Give either --dataset or --edges, not both.")
+    if len(given := [name for name in ("dataset", "edges", "graphs") if values[name].value is not None]) > 1:
+        raise InputError(f"Give either --{given[0]} or --{given[1]}, not both.")
     if values.nodes is not None and values.edges is None:
         raise InputError("--nodes needs --edges.")
-    if values.split_seed and values.edges is None:
+    if values.split_seed and values.edges is None and values.graphs is None:
         raise InputError("--split_seed is for your own graph. A named data set has a fixed split.")
 
+    name = "synthetic" if values.dataset is None else values.dataset.lower()
+
     def read_dataset() -> "robustgraph.Dataset":
-        if values.edges is None:
-            name = "synthetic" if values.dataset is None else values.dataset.lower()
-            return robustgraph.load_dataset(name, path(values.data_dir))
-        return robustgraph.read_dataset(
-            path(values.edges),
-            path(values.nodes),
-            encoding=values.encoding,
-            split_seed=values.split_seed,
-            columns=columns,
-        )
+        options = {
+            "encoding": values.encoding,
+            "split_seed": values.split_seed,
+            "columns": columns,
+            "labelled": labelled,
+        }
+        if values.graphs is not None:
+            return robustgraph.read_collection(path(values.graphs), **options)
+        if values.edges is not None:
+            return robustgraph.read_dataset(path(values.edges), path(values.nodes), **options)
+        return robustgraph.load_dataset(name, path(values.data_dir))
 
     def read_flips(dataset: "robustgraph.Dataset") -> "robustgraph.Perturbation":
         return robustgraph.read_flips(path(values.flips), dataset, encoding=values.encoding)
 
-    graph = {"dataset": read_dataset, "flips": None if values.flips is None else read_flips}
+    task = "graphs" if values.graphs is not None or name in COLLECTIONS else "nodes"
+    graph = {"dataset": Deferred(read_dataset, task), "flips": None if values.flips is None else read_flips}
     return graph | output(values, command_line)
 
 

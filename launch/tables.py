@@ -20,11 +20,17 @@ def percent(share: float | None) -> str:
 
 def accuracy(row: dict[str, Any]) -> str:
     spread = f" ± {percent(row['accuracy_std'])}" if row["seeds"] > 1 else ""
-    return percent(row["accuracy_mean"]) + spread
+    area = f" (AUC {percent(row['roc_auc_mean'])})" if "roc_auc_mean" in row else ""
+    return percent(row["accuracy_mean"]) + spread + area
 
 
-def certified_at(entry: dict[str, Any], radius: int) -> float:
-    return entry["insertions"][radius] if radius < len(entry["insertions"]) else 0.0
+def item(content: Content) -> str:
+    """Names what is classified: a node or a graph."""
+    return content["dataset"].get("task", "nodes")[:-1]
+
+
+def certified_at(entry: dict[str, Any], radius: int, kind: str = "insertions") -> float:
+    return entry[kind][radius] if radius < len(entry[kind]) else 0.0
 
 
 def level(row: dict[str, Any]) -> str:
@@ -40,9 +46,11 @@ def dataset_line(content: Content) -> str:
     if content["dataset"] is None:
         return content["title"]
     return (
-        "{name}: {nodes:,} nodes, {edges:,} edges, {features:,} features, {classes} classes; "
-        "{train:,} train, {val:,} validation and {test:,} test nodes"
-    ).format(**content["dataset"])
+        "{name}: "
+        + "{graphs:,} graphs, " * (item(content) == "graph")
+        + "{nodes:,} nodes, {edges:,} edges, {features:,} features, {classes} classes; "
+        "{train:,} train, {val:,} validation and {test:,} test {item}s"
+    ).format(**content["dataset"], item=item(content))
 
 
 def by_threat(content: Content) -> dict[str, list[dict[str, Any]]]:
@@ -90,23 +98,32 @@ def attack_table(content: Content) -> list[Table]:
 def certificate_tables(content: Content) -> list[Table]:
     if not (entries := content.get("certificates")):
         return []
+    first = entries[0]
+    asked = [first["asked"]["edits"]] if first.get("asked") else []
     rows = [
         [entry["method"], level(entry), f"{entry['beta']:g}"]
         + [percent(certified_at(entry, radius)) for radius in RADII]
+        + [percent(entry["asked"]["certified"]) for _ in asked]
         + [percent(entry["no_edge_accuracy"])]
         for entry in entries
     ]
-    title = (
-        "Certified accuracy (%) against any r edits at test time, "
-        f"{entries[0]['samples']:,} samples, α = {entries[0]['alpha']:g}"
+    what = "Share (%) that keeps its anchor" if first.get("anchors") else "Certified accuracy (%)"
+    how = f"{first['samples']:,} samples, α = {first['alpha']:g}" + " for all together" * first.get(
+        "simultaneous", False
     )
-    return [Table(title, ["method", "graph", "β", *(f"r = {r}" for r in RADII), "no edges"], rows)]
+    how = {"exact": "by exact enumeration", "paper": f"by the paper's rule, {how}"}.get(
+        first.get("rule"), how
+    )
+    title = f"{what} against any r edits at test time, {how}"
+    return [Table(title, ["method", "graph", "β", *(f"r = {r}" for r in RADII), *asked, "no edges"], rows)]
 
 
 def all_tables(content: Content) -> list[Table]:
     laid_out = [Table(**table) for table in content.get("tables", [])]
     if content["command"] == "reproduce":
         return laid_out
+    if content["settings"].get("anchors"):
+        return certificate_tables(content)
     main = attack_table(content) if content["command"] == "attack" else accuracy_tables(content)
     return laid_out + main + certificate_tables(content)
 

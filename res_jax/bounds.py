@@ -8,6 +8,7 @@ m = pA - pB, a prediction survives r_a insertions and r_d deletions if and only 
     m > 1 - β^r_d · (2 - β^-r_a).
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,21 @@ def confidence_bounds(top: Any, runner_up: Any, samples: int, alpha: float) -> t
     # By the beta distribution's symmetry, so that 1 - alpha / 2 is never rounded.
     complement = betaincinv(np.maximum(samples - runner_up, 1), runner_up + 1, alpha / 2)
     return lower, np.minimum(1 - lower, np.where(runner_up < samples, 1 - complement, 1.0))
+
+
+def margin(top: Any, runner_up: Any, samples: int, alpha: float) -> np.ndarray:
+    """Returns m = pA - pB for the `confidence_bounds`."""
+    return np.subtract(*confidence_bounds(top, runner_up, samples, alpha))
+
+
+def survives(margin: Any, beta: float, insertions: int, deletions: int) -> np.ndarray:
+    """Says which margins certify both counts at once. Any of the insertions may be deletions instead."""
+    if beta == 0:
+        threshold = float(insertions + deletions > 0)
+    else:
+        # From β^-r_a = 2 on nothing is certified, so a higher power is never needed.
+        threshold = 1 - beta**deletions * (2 - math.exp(min(-insertions * math.log(beta), 1)))
+    return np.asarray(margin, np.float64) - _SLACK > threshold
 
 
 def worst_margin(lower: Any, upper: Any, beta: float, insertions: int, deletions: int) -> np.ndarray:

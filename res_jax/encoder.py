@@ -3,35 +3,53 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from res_jax.probe import fit_probe, probe_logits
 from robustgraph.graph import Edges, Graph, Labels
-from robustgraph.layers import Params
+from robustgraph.layers import Params, with_running, without_running
 from robustgraph.method import Logits, Method, compiled
 from robustgraph.settings import option
-from robustgraph.sparse import Matrix
 from robustgraph.training import History, State, adam, train
 
-Embeddings = Float[Array, "nodes width"]
-Noise = Callable[[PRNGKeyArray, Edges], Edges]
-"""What RES does to the edges of one training view, on top of the encoder's own augmentations."""
+Embeddings = Float[Array, "items width"]
+Corruption = Callable[[PRNGKeyArray, Edges], Any]
+StepLoss = Callable[[Params, PRNGKeyArray], tuple[Array, State]]
+"""Returns one step's loss, and the new `encoder["running"]` of a network that has such a part."""
+_PROBE_ROWS = 20_000
 
 
-def no_noise(key: PRNGKeyArray, adjacency: Edges) -> Edges:
+def untouched(key: PRNGKeyArray, adjacency: Edges) -> Edges:
     return adjacency
+
+
+class Noise(NamedTuple):
+    """What a wrapper such as RES does to the edges, on top of an encoder's own augmentations."""
+
+    first_view: Corruption = untouched
+    second_view: Corruption = untouched
+    test: Corruption = untouched
+    probe_samples: int = 1
+    """The probe is fitted on this many graphs under the noise of `test`, or on at most 20,000 rows."""
+
+    def views(self, key: PRNGKeyArray, first: Edges, second: Edges) -> tuple[Edges, Edges]:
+        return self.first_view(key, first), self.second_view(jax.random.fold_in(key, 1), second)
+
+
+NO_NOISE = Noise()
 
 
 @dataclasses.dataclass(frozen=True)
 class Encoder(Method):
     """Learns embeddings without labels, then fits a probe on them.
 
-    A subclass writes `init`, `loss`, `project` and `encode`, which take the encoder's own parameters. The
-    parameters of the whole method are {"encoder": ..., "probe": ...}.
+    A subclass writes `init`, `objective`, `project` and `encode`, which take the encoder's own parameters.
+    The parameters of the whole method are {"encoder": ..., "probe": ...}.
     """
 
     epochs: int = option(200, at_least=0)
@@ -43,18 +61,24 @@ class Encoder(Method):
         """Draws the encoder's starting parameters."""
 
     @abc.abstractmethod
-    def loss(self, encoder: Params, key: PRNGKeyArray, graph: Graph, noise: Noise = no_noise) -> Array:
-        """Returns one step's unsupervised loss."""
+    def objective(self, graph: Graph, noise: Noise = NO_NOISE) -> StepLoss:
+        """Does the work that all steps share, and returns the unsupervised loss."""
 
     @abc.abstractmethod
-    def project(self, encoder: Params, features: Matrix) -> Any:
+    def project(self, encoder: Params, features: Any) -> Any:
         """Does the work that no edge affects."""
 
     @abc.abstractmethod
     def encode(self, encoder: Params, projected: Any, adjacency: Edges) -> Embeddings:
         """Returns embeddings from the result of `project`, without dropout."""
 
-    def prepare(self, params: Params, features: Matrix) -> Any:
+    def steps_an_epoch(self, graph: Graph) -> int:
+        return 1
+
+    def optimizer(self) -> optax.GradientTransformation:
+        return adam(self.learning_rate, self.weight_decay)
+
+    def prepare(self, params: Params, features: Any) -> Any:
         return self.project(params["encoder"], features)
 
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
@@ -62,49 +86,61 @@ class Encoder(Method):
 
     @compiled
     def embed(self, params: Params, graph: Graph) -> Embeddings:
-        return self.encode(params["encoder"], self.prepare(params, graph.features), graph.adjacency)
+        return self.encode(params["encoder"], self.prepare(params, graph.inputs), graph.adjacency)
 
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
-        return self.fit_with_noise(key, graph, labels, no_noise, probe_samples=1)
+        return self.fit_with_noise(key, graph, labels, NO_NOISE)
 
     def pretrain(
         self,
         key: PRNGKeyArray,
         graph: Graph,
         *,
-        noise: Noise = no_noise,
+        noise: Noise = NO_NOISE,
         start: Params = None,
         epochs: int | None = None,
     ) -> tuple[Params, History]:
         """Trains the encoder alone, from `start` if given, and returns its last parameters."""
         init_key, train_key = jax.random.split(key)
-        graph = graph.replace(adjacency=graph.adjacency.indexed())
+        objective = self.objective(graph.replace(adjacency=graph.adjacency.indexed()), noise)
+        weights, running = without_running(self.init(init_key, graph) if start is None else start)
+        weights, running, history = train(
+            train_key,
+            lambda weights, running, key: objective(with_running(weights, running), key),
+            weights,
+            self.optimizer(),
+            (epochs or self.epochs) * self.steps_an_epoch(graph),
+            state=running,
+        )
+        return with_running(weights, running), history
 
-        def loss(encoder: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
-            return self.loss(encoder, key, graph, noise), state
-
-        start = self.init(init_key, graph) if start is None else start
-        optimizer = adam(self.learning_rate, self.weight_decay)
-        encoder, _, history = train(train_key, loss, start, optimizer, epochs or self.epochs)
-        return encoder, history
-
-    def fit_with_noise(
-        self, key: PRNGKeyArray, graph: Graph, labels: Labels, noise: Noise, probe_samples: int
-    ) -> tuple[Params, History]:
-        """Trains under `noise`, then fits one probe on the embeddings of `probe_samples` noisy graphs."""
-        train_key, noise_key, probe_key = jax.random.split(key, 3)
-        encoder, history = self.pretrain(train_key, graph, noise=noise)
-        projected = self.project(encoder, graph.features)
+    def noisy_embeddings(
+        self, key: PRNGKeyArray, encoder: Params, graph: Graph, noise: Noise, parts: list[Array]
+    ) -> list[Embeddings]:
+        """Returns the rows of each set of items, stacked over samples of the noise at test time."""
+        projected = self.project(encoder, graph.inputs)
 
         def sample(key: PRNGKeyArray) -> list[Embeddings]:
-            embeddings = self.encode(encoder, projected, noise(key, graph.adjacency))
-            return [embeddings[labels.train.nodes], embeddings[labels.val.nodes]]
+            embeddings = self.encode(encoder, projected, noise.test(key, graph.adjacency))
+            return [embeddings[items] for items in parts]
 
-        samples = jax.lax.map(sample, jax.random.split(noise_key, probe_samples))
+        count = min(noise.probe_samples, -(-_PROBE_ROWS // len(parts[0])))
+        return [
+            rows.reshape(-1, rows.shape[-1]) for rows in jax.lax.map(sample, jax.random.split(key, count))
+        ]
+
+    def fit_with_noise(
+        self, key: PRNGKeyArray, graph: Graph, labels: Labels, noise: Noise
+    ) -> tuple[Params, History]:
+        """Trains under `noise`, then fits one probe on the embeddings of noisy graphs."""
+        train_key, noise_key, probe_key = jax.random.split(key, 3)
+        encoder, history = self.pretrain(train_key, graph, noise=noise)
+        parts = labels.train, labels.val
+        stacks = self.noisy_embeddings(noise_key, encoder, graph, noise, [part.nodes for part in parts])
+        copies = len(stacks[0]) // len(labels.train)
         training, validation = (
-            (rows.reshape(-1, rows.shape[-1]), jnp.tile(part.classes, probe_samples))
-            for rows, part in zip(samples, (labels.train, labels.val), strict=True)
+            (rows, jnp.tile(part.classes, copies)) for rows, part in zip(stacks, parts, strict=True)
         )
         probe = fit_probe(probe_key, training, validation, labels.num_classes)
         return {"encoder": encoder, "probe": probe}, history

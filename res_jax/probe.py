@@ -63,5 +63,10 @@ def fit_probe(
     )
     best = _WITHOUT_VALIDATION
     if len(validation[1]):
-        best = jnp.argmax(jax.vmap(lambda p: accuracy(probe_logits(p, validation[0]), validation[1]))(probes))
+        logits = jax.vmap(probe_logits, (0, None))(probes, validation[0])
+        right, loss = (
+            jax.vmap(score, (0, None))(logits, validation[1]) for score in (accuracy, cross_entropy)
+        )
+        # Where one class is rare, every penalty may reach the same accuracy.
+        best = jnp.argmin(jnp.where(right == right.max(), loss, jnp.inf))
     return jax.tree.map(lambda stacked: stacked[best], probes)

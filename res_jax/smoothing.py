@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from res_jax.encoder import Encoder
+from res_jax.encoder import Encoder, Noise, untouched
 from res_jax.sampling import Buffers, share, surviving_edges
 from res_jax.voting import default_batch_size, tally
 from robustgraph.coins import drop_edges, survivors
@@ -17,9 +17,6 @@ from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
-from robustgraph.sparse import Matrix
-
-_PROBE_ROWS = 20_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +40,10 @@ class Smoothed(Method):
         # Not local: the coins depend on the nodes' numbers.
         return self.base.traits._replace(local=False, random=True)
 
+    @property
+    def noise(self) -> Noise:
+        return Noise(test=partial(drop_edges, beta=self.beta))
+
     def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
         return self.base.memory(num_nodes, num_edges, num_features)
 
@@ -52,7 +53,7 @@ class Smoothed(Method):
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
         return self.base.fit(key, graph, labels)
 
-    def prepare(self, params: Params, features: Matrix) -> Any:
+    def prepare(self, params: Params, features: Any) -> Any:
         return self.base.prepare(params, features)
 
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
@@ -91,14 +92,23 @@ class RES(Smoothed):
 
     probe_samples: int = option(20, at_least=1)
     """Fewer are drawn where the training nodes alone give the probe 20,000 rows."""
+    noisy_views: int = option(1, at_least=0, at_most=2)
+    """How many of the two training views lose edges. Any but 1 is an ablation."""
+    training_beta: float = option(-1.0, at_least=-1, at_most=1)
+    """Their chance of losing each. A negative value stands for `beta`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not isinstance(self.base, Encoder):
             raise InputError("RES trains a contrastive encoder. Wrap any other method in Smoothed.")
 
+    @property
+    def noise(self) -> Noise:
+        drop = partial(drop_edges, beta=self.beta if self.training_beta < 0 else self.training_beta)
+        first, second = (drop if view < self.noisy_views else untouched for view in range(2))
+        return Noise(first, second, super().noise.test, self.probe_samples)
+
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
         assert isinstance(self.base, Encoder)
-        samples = min(self.probe_samples, -(-_PROBE_ROWS // len(labels.train)))
-        return self.base.fit_with_noise(key, graph, labels, partial(drop_edges, beta=self.beta), samples)
+        return self.base.fit_with_noise(key, graph, labels, self.noise)

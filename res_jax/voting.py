@@ -66,7 +66,7 @@ _tally = jax.jit(tally, static_argnames=("method", "beta", "buffers", "batch_siz
 
 @partial(jax.jit, static_argnames=("method", "lone_edges"))
 def _share(method: Method, params: Params, graph: Graph, lone_edges: bool) -> Shared:
-    return share(method, params, method.prepare(params, graph.features), graph.adjacency, lone_edges)
+    return share(method, params, method.prepare(params, graph.inputs), graph.adjacency, lone_edges)
 
 
 def count_votes(
@@ -78,8 +78,9 @@ def count_votes(
     samples: int,
     batch_size: int | None = None,
     buffers: Buffers | None = None,
+    first: int = 0,
 ) -> Int[np.ndarray, "nodes classes"]:
-    """Returns exact counts over `samples` noisy graphs, with progress. Not for use in `jit`.
+    """Returns exact counts over `samples` noisy graphs, numbered from `first`. Not for use in `jit`.
 
     A sample that overflows the buffers is run again, with the same coins, at full size.
     """
@@ -94,7 +95,7 @@ def count_votes(
 
     def count_from(start: int) -> np.ndarray:
         numbers = np.arange(start, start + per_call, dtype=np.int32)
-        numbers[numbers >= samples] = -1
+        numbers = np.where(numbers < samples, numbers + first, -1)
         votes, overflowed = run(numbers, buffers=buffers, batch_size=batch_size)
         again = numbers[np.asarray(overflowed)]
         reruns = (run(number[None], buffers=Buffers.full(adjacency), batch_size=1)[0] for number in again)
@@ -104,8 +105,6 @@ def count_votes(
     workers = min(os.cpu_count() or 1, _MOST_THREADS) if jax.default_backend() == "cpu" else 1
     total: Any = 0
     with ThreadPoolExecutor(workers) as pool:
-        for first in progress.track(range(0, samples, workers * per_call), "voting"):
-            total += sum(
-                pool.map(count_from, range(first, min(first + workers * per_call, samples), per_call))
-            )
+        for start in progress.track(range(0, samples, workers * per_call), "voting"):
+            total += sum(pool.map(count_from, range(start, samples, per_call)[:workers]))
     return total

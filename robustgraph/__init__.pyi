@@ -3,6 +3,7 @@ from .adapters import from_flax as from_flax
 from .adapters import from_functions as from_functions
 from .data.catalog import load_dataset as load_dataset
 from .data.convert import from_jraph as from_jraph
+from .data.convert import from_jraph_batch as from_jraph_batch
 from .data.convert import from_networkx as from_networkx
 from .data.convert import from_pyg as from_pyg
 from .data.convert import from_scipy as from_scipy
@@ -15,6 +16,7 @@ from .data.dataset import Split as Split
 from .data.flips import read_flips as read_flips
 from .data.flips import write_flips as write_flips
 from .data.published import load_published as load_published
+from .data.readers import read_collection as read_collection
 from .data.readers import read_dataset as read_dataset
 from .errors import InputError as InputError
 from .gcn import GCN as GCN
@@ -22,7 +24,10 @@ from .graph import Edges as Edges
 from .graph import Graph as Graph
 from .graph import Labelled as Labelled
 from .graph import Labels as Labels
+from .graph_classifier import GraphClassifier as GraphClassifier
+from .graph_classifier import GraphMLP as GraphMLP
 from .layers import graph_convolution as graph_convolution
+from .message_passing import PooledNetwork as PooledNetwork
 from .method import Method as Method
 from .method import Traits as Traits
 from .objectives import evasion as evasion

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from robustgraph import pairs as pair_sets
 from robustgraph.errors import InputError
+from robustgraph.graph_index import Collection, GraphIndex
 from robustgraph.kernels import CsrIndex
 from robustgraph.sparse import Matrix, Sparse, as_indices
 
@@ -153,16 +154,20 @@ class Edges(struct.PyTreeNode):
 
 
 class Graph(struct.PyTreeNode):
-    """Node features, dense or sparse, and the edges between the nodes."""
+    """Node features, dense or sparse, and the edges between the nodes.
+
+    With a `graph_index` it is a collection of graphs, which are classified whole.
+    """
 
     features: Matrix
     adjacency: Edges
+    graph_index: GraphIndex | None = None
 
     @classmethod
-    def create(cls, features: Any, pairs: Any, capacity: int | None = None) -> Self:
+    def create(cls, features: Any, pairs: Any, capacity: int | None = None, graph_index: Any = None) -> Self:
         """Builds a graph from a NumPy or SciPy feature matrix and (edges, 2) node indices.
 
-        Features are stored sparse when most of them are zero, whichever form they came in.
+        One graph's features are stored sparse when most of them are zero, whichever form they came in.
         """
         is_sparse = scipy.sparse.issparse(features)
         features = features.tocsr() if is_sparse else np.asarray(features)
@@ -172,10 +177,11 @@ class Graph(struct.PyTreeNode):
         if not np.isfinite(values.astype(np.float32, copy=False)).all():
             raise InputError("Features must be finite and fit in float32, but some are not.")
         adjacency = Edges.from_pairs(pairs, features.shape[0], capacity)
-        if np.count_nonzero(values) < _SPARSE_BELOW * features.shape[0] * features.shape[1]:
+        index = None if graph_index is None else GraphIndex.create(graph_index, pairs, features.shape[0])
+        if index is None and np.count_nonzero(values) < _SPARSE_BELOW * features.shape[0] * features.shape[1]:
             return cls(Sparse.from_scipy(features), adjacency)
         array = features.toarray() if is_sparse else features
-        return cls(jax.device_put(array.astype(np.float32, copy=False)), adjacency)
+        return cls(jax.device_put(array.astype(np.float32, copy=False)), adjacency, index)
 
     @property
     def num_nodes(self) -> int:
@@ -184,6 +190,20 @@ class Graph(struct.PyTreeNode):
     @property
     def num_features(self) -> int:
         return self.features.shape[1]
+
+    @property
+    def task(self) -> str:
+        return "nodes" if self.graph_index is None else "graphs"
+
+    @property
+    def num_items(self) -> int:
+        """How many things are classified: the nodes, or a collection's graphs."""
+        return self.num_nodes if self.graph_index is None else self.graph_index.num_graphs
+
+    @property
+    def inputs(self) -> Any:
+        """All but the edges, as `Method.prepare` takes it: the features, or a `Collection` of them."""
+        return self.features if self.graph_index is None else Collection(self.features, self.graph_index)
 
     def with_weights(self, weights: Float[Array, "edges"]) -> Self:
         return self.replace(adjacency=self.adjacency.replace(weights=weights))
@@ -200,7 +220,7 @@ def _node_indices(nodes: Any) -> np.ndarray:
 
 
 class Labelled(struct.PyTreeNode):
-    """Some nodes and their classes."""
+    """Some nodes and their classes. In a collection, `nodes` numbers its graphs."""
 
     nodes: Int[Array, "labelled"]
     classes: Int[Array, "labelled"]

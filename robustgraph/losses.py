@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from robustgraph.layers import unit_rows
 
@@ -25,17 +25,20 @@ def info_nce(
     second: Float[Array, "items width"],
     temperature: float,
     same_view_negatives: bool = False,
+    real: Bool[Array, "items"] | None = None,
 ) -> Float[Array, ""]:
     """Returns InfoNCE between two views of the same items, averaged over both directions.
 
     With s = cosine / temperature, item i costs -s(u_i, v_i) + log Σ_j exp s(u_i, v_j). GRACE (Zhu et al.,
-    2020) adds Σ_{j≠i} exp s(u_i, u_j) inside the logarithm, which `same_view_negatives` turns on.
+    2020) adds Σ_{j≠i} exp s(u_i, u_j) inside the logarithm, which `same_view_negatives` turns on. Items that
+    are not `real` are padding, and count for nothing.
     """
     first, second = unit_rows(first), unit_rows(second)
 
     def affinity(u: Array, v: Array) -> Array:
         # A cosine is at most 1, so one shift serves every row and column, and no maximum is needed.
-        return jnp.exp((u @ v.T - 1) / temperature)
+        scores = jnp.exp((u @ v.T - 1) / temperature)
+        return scores if real is None else scores * (real == real[:, None])
 
     across = affinity(first, second)
     totals = [across.sum(axis=1), across.sum(axis=0)]
@@ -44,7 +47,8 @@ def info_nce(
         within = [jnp.sum(affinity(view, view) * others, axis=1) for view in (first, second)]
         totals = [a + b for a, b in zip(totals, within, strict=True)]
     positive = (jnp.sum(first * second, axis=1) - 1) / temperature
-    return jnp.mean((jnp.log(totals[0]) + jnp.log(totals[1])) / 2 - positive)
+    losses = (jnp.log(totals[0]) + jnp.log(totals[1])) / 2 - positive
+    return jnp.mean(losses) if real is None else jnp.sum(losses * real) / jnp.maximum(real.sum(), 1)
 
 
 def node_batch(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "size"] | slice:

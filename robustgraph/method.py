@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from robustgraph.errors import InputError
 from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.settings import Settings
-from robustgraph.sparse import Matrix
 
 F = TypeVar("F", bound=Callable[..., Any])
 Logits = Float[Array, "nodes classes"]
@@ -40,11 +40,13 @@ class Traits(NamedTuple):
     """Its predictions depend on the key given to `apply`."""
     slow: bool = False
     """A fit takes much longer than compiling it, even on a small graph."""
+    task: str = "nodes"
+    """With "graphs" it takes a collection, and returns one row of logits a graph."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Method(Settings, abc.ABC):
-    """A node classifier and its training, as a frozen dataclass of hyperparameters.
+    """A classifier and its training, as a frozen dataclass of hyperparameters.
 
     A subclass writes `fit` and `forward`, and `prepare` if some work does not depend on the edges. All are
     pure, written for one seed, and work under `jit`, `vmap` and `grad`.
@@ -58,8 +60,8 @@ class Method(Settings, abc.ABC):
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
         """Returns the trained parameters, and diagnostics such as a `History`."""
 
-    def prepare(self, params: Params, features: Matrix) -> Any:
-        """Does the work that no edge affects, such as X·W1."""
+    def prepare(self, params: Params, features: Any) -> Any:
+        """Does the work that no edge affects, such as X·W1, on `Graph.inputs`."""
         return features
 
     @abc.abstractmethod
@@ -69,9 +71,10 @@ class Method(Settings, abc.ABC):
     @compiled
     def apply(self, params: Params, graph: Graph, key: PRNGKeyArray | None = None) -> Logits:
         """Returns every node's logits. Only a method that is random at test time reads `key`."""
-        return self.forward(params, self.prepare(params, graph.features), graph.adjacency, key)
+        check_task(self, graph.task)
+        return self.forward(params, self.prepare(params, graph.inputs), graph.adjacency, key)
 
-    def bind(self, params: Params, features: Matrix) -> Callable[[Edges], Logits]:
+    def bind(self, params: Params, features: Any) -> Callable[[Edges], Logits]:
         """Returns the model as a function of the edges alone, with `prepare` done once."""
         prepared = self.prepare(params, features)
         return lambda adjacency: self.forward(params, prepared, adjacency, None)
@@ -83,3 +86,10 @@ class Method(Settings, abc.ABC):
     def relaxed(self) -> "Method":
         """Returns a differentiable stand-in for attackers, which takes the same parameters."""
         return self
+
+
+def check_task(method: Method, task: str) -> None:
+    if method.traits.task != task:
+        raise InputError(
+            f"{type(method).__name__} classifies {method.traits.task}, but here the {task} have the labels."
+        )

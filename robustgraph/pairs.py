@@ -63,6 +63,11 @@ def degrees(pairs: Any, num_nodes: int) -> np.ndarray:
     return np.bincount(np.asarray(pairs, np.int64).ravel(), minlength=num_nodes)
 
 
+def at_each_item(pairs: np.ndarray, num_items: int, graph_index: np.ndarray | None) -> np.ndarray:
+    """Counts the pairs at each node or, given each node's graph, in each graph."""
+    return degrees(pairs if graph_index is None else graph_index[pairs[:, 0]], num_items)
+
+
 def digest(*arrays: Any) -> str:
     """Returns a short fingerprint of some integer arrays."""
     hasher = hashlib.sha256()

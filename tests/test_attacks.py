@@ -11,11 +11,11 @@ from attacks import PRBCD, Dice, Knowledge, Nettack, Random, Threat
 from attacks.candidates import sample_insertions
 from attacks.ledger import Ledger
 from attacks.nettack import logits_after_flips
-from attacks.relaxation import project
 from launch import api
 from res_jax import Smoothed
 from robustgraph.evaluation.envelope import envelope, rauc
 from robustgraph.objectives import LOSSES
+from robustgraph.projection import project
 
 DATASET = tiny_dataset()
 GRAPH, LABELS, TEST = DATASET.graph(), DATASET.labels(), DATASET.test_labels()

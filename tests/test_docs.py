@@ -16,7 +16,7 @@ from absl import flags
 from launch import cli, hyperparameters, registry, shared_flags
 from launch.reproduction.catalog import TABLES
 from robustgraph import InputError
-from robustgraph.data.catalog import DATASETS
+from robustgraph.data.catalog import COLLECTIONS, DATASETS
 
 OPTIMISE = True
 ROOT = Path(__file__).parents[1]
@@ -70,10 +70,12 @@ def check_command(argv):
     assert set(given.get("datasets", ())) <= DATASETS.keys(), "unknown data set"
     assert name != "reproduce" or given["table"] in TABLES, "unknown table"
     methods = [*given.get("methods", ()), *(given[flag] for flag in ("method", "victim") if flag in given)]
-    named = {method: registry.method(method) for method in methods}
+    whole = given.get("dataset") in COLLECTIONS or "graphs" in given or given.get("table") == "res-graphs"
+    task = "graphs" if whole else "nodes"
+    named = {method: registry.method(method, task) for method in methods}
     if name == "certify" and not methods:
         named["res-grace"] = registry.method("res-grace")
-    if name == "audit" and given["attack"] == "adaptive":
+    if name == "audit" and given.get("attack") == "adaptive":
         named |= {attack: registry.attack(attack) for attack in registry.ATTACKS}
     elif "attack" in given:
         named[given["attack"]] = registry.attack(given["attack"])

@@ -88,16 +88,20 @@ class AdaptivePlan:
         if floor is not None:
             check_number("floor", floor, at_least=0, below=1)
         self.request, self.floor = request, floor
-        known = scenario.knows_test_labels is not False
+        known, task = scenario.knows_test_labels is not False, request.dataset.task
         self.threat = dataclasses.replace(scenario, knows_test_labels=known).threat(
             request.attacks["random"], request.dataset
         )
-        self.modes = [self.threat.mode] if scenario.mode or scenario.inductive else ["evasion", "poisoning"]
+        self.modes = (
+            [self.threat.mode]
+            if scenario.mode or scenario.inductive or task == "graphs"
+            else ["evasion", "poisoning"]
+        )
         self.bench, levels = request.bench(self.threat, USUAL_RATES)
         self.levels = levels if not levels[0].budget else [Level(0.0, 0), *levels]
         limits.check_memory(request.dataset, {"prbcd": request.attacks["prbcd"]})
         # A plain GCN is always a source of transfers: they are what reveals masked gradients.
-        self.sources = {"gcn": registry.method("gcn")} | request.methods
+        self.sources = {"gcn": registry.method("gcn", task)} | request.methods
         self._aimed: dict[tuple[str, str, int], list[Trial]] = {}
         self.skipped: list[str] = []
         self.curves = [
@@ -163,7 +167,11 @@ class AdaptivePlan:
         if (dataset.columns[0].name, dataset.num_edges) == _CORA and not self.bench.inductive:
             return _CORA_FLOOR
         clean = self.study.cell(
-            self.bench, ("mlp", registry.method("mlp")), [dataset.perturbation(())], "evasion", "floor"
+            self.bench,
+            ("mlp", registry.method("mlp", dataset.task)),
+            [dataset.perturbation(())],
+            "evasion",
+            "floor",
         )
         return float(np.mean(clean["accuracies"]))
 
@@ -230,13 +238,15 @@ class AdaptivePlan:
     def _run(
         self, recipe: Recipe, victim: str | None, mode: str, budget: int, hint: np.ndarray | None = None
     ) -> tuple[str, Flips] | None:
-        """Returns a recipe's label and flips, or None if it does not fit in memory."""
+        """Returns a recipe's label and flips, or None if it does not apply or fit in memory."""
         dataset, method = self.request.dataset, None if victim is None else self.sources[victim]
         if recipe.attack == "pgd" and (
             dataset.num_nodes > _ALL_PAIRS_UP_TO or (method and method.traits.slow)
         ):
             recipe = recipe._replace(attack="prbcd")
         attack: Any = self.request.attacks[recipe.attack]
+        if dataset.task not in attack.tasks:
+            return None
         if not limits.fits(attack, dataset):
             self.study.notes.append(f"Not run: {recipe.attack}, which would not fit in memory.")
             return None

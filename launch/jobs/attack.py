@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from attacks import Attack
-from launch import hyperparameters, limits, terminal
+from launch import hyperparameters, limits, registry, terminal
 from launch.jobs import inputs, models
 from launch.jobs.bench import Bench
 from launch.jobs.scenario import Scenario
@@ -20,7 +20,7 @@ from robustgraph import InputError, Method, write_flips
 @terminal.showing_progress()
 def attack(
     dataset: inputs.Source = None,
-    attack: str | Attack = "mettack",
+    attack: str | Attack | None = None,
     victim: str | Method = "gcn",
     *,
     rate: float | None = None,
@@ -38,7 +38,8 @@ def attack(
     The budget is `rate` × the edges, by default 5%, or `budget` flips. A targeted attack makes 3 flips a
     target by default. Other arguments are as in `audit`.
     """
-    (attack_name, attack), (name, victim) = inputs.attack(attack), inputs.method(victim)
+    name, victim = inputs.method(victim, task := inputs.task(dataset))
+    attack_name, attack = inputs.attack(registry.DEFAULTS[task].attack if attack is None else attack)
     named = hyperparameters.configure({name: victim, attack_name: attack}, settings)
     attacker, method, all_seeds = named[attack_name], named[name], inputs.seeds(seed, seeds)
     rates, budgets = (None if rate is None else [rate]), (None if budget is None else [budget])
@@ -52,7 +53,7 @@ def attack(
     nodes = scenario.scored_nodes(threat, dataset, seed)
     if rate is None and budget is None:
         rates, budgets = (None, [3]) if threat.targeted else ([0.05], None)
-    (level,) = inputs.levels(rates, budgets, dataset.num_edges, len(nodes) if threat.targeted else None)
+    (level,) = inputs.levels(rates, budgets, dataset.edges_at_stake, len(nodes) if threat.targeted else None)
     limits.check_memory(dataset, named, level.budget)
     bench = Bench(dataset, nodes, all_seeds, level.budget, scenario.inductive)
     run = {"methods": inputs.identity({name: method}), "attacks": inputs.identity({attack_name: attacker})}

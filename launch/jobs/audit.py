@@ -33,8 +33,8 @@ _FILES = [
 @terminal.showing_progress()
 def audit(
     dataset: inputs.Source = None,
-    methods: inputs.Methods = registry.AUDITED,
-    attack: str | Attack = "mettack",
+    methods: inputs.Methods | None = None,
+    attack: str | Attack | None = None,
     *,
     rates: Sequence[float] | None = None,
     budgets: Sequence[int] | None = None,
@@ -56,8 +56,8 @@ def audit(
 
     Args:
       dataset: a `Dataset` or the name of one. By default the generated graph.
-      methods: names or `Method`s, or a dictionary that names them.
-      attack: a name, an `Attack`, or "adaptive" for the worst case over many attacks.
+      methods: names or `Method`s, or a dictionary that names them. By default gcn, mlp, sfr and res-grace.
+      attack: a name, an `Attack`, or "adaptive" for the worst case over many. By default Mettack.
       rates: the budgets, as shares of the edges. `budgets` gives them as numbers of flips instead.
       seeds: how many times each method is trained, from `seed` upwards.
       published: "pro-gnn" or "sfr-gnn", to load that source's attacked graphs instead of attacking.
@@ -68,7 +68,9 @@ def audit(
       out: a folder for the results, the report and the flips. The same call resumes there after a kill.
       overwrite: allows `out` to hold another run, whose files are replaced.
     """
-    named, all_seeds = inputs.methods(methods), inputs.seeds(seed, seeds)
+    usual, all_seeds = registry.DEFAULTS[task := inputs.task(dataset)], inputs.seeds(seed, seeds)
+    named = inputs.methods(usual.audited if methods is None else methods, task)
+    attack = usual.attack if attack is None else attack
     rates = None if rates is None else list(rates)
     budgets = None if budgets is None else list(budgets)
     if published is None:  # the published Nettack graphs have rates above 1

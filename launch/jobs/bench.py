@@ -85,6 +85,8 @@ class Bench:
         victim = victim if attack.victim_loss else None
         if threat.knows_test_labels:
             targets = self.truth
+        elif victim is None and self.dataset.task == "graphs":
+            targets = self.truth.replace(classes=0 * self.truth.classes)  # only a random attack has no victim
         elif victim is None:
             targets = guess_classes(guess_key, self.graph, self.labels, self.truth.nodes)
         else:
@@ -130,9 +132,14 @@ class Bench:
     def score(self, method: Method, runs: Iterator[Run] | list[Run]) -> dict[str, Any]:
         """Returns each seed's accuracy, and for each scored node how many seeds are right."""
         correct = np.zeros((len(self.seeds), len(self.nodes)), bool)
+        areas = []
         for index, params, graph, scored in runs:
             nodes = self.nodes[scored]
+            areas.append(
+                models.roc_auc(method, params, graph, self.seeds[index], self.dataset.classes[nodes], nodes)
+            )
             correct[index, scored] = (
                 models.classes(method, params, graph, self.seeds[index])[nodes] == self.dataset.classes[nodes]
             )
-        return {"accuracies": correct.mean(axis=1).tolist(), "right": correct.sum(axis=0).tolist()}
+        found = {"accuracies": correct.mean(axis=1).tolist(), "right": correct.sum(axis=0).tolist()}
+        return found | {"ranking": models.ranking_columns(areas)}

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 import res_jax
-from launch import hyperparameters, limits, terminal
+from launch import hyperparameters, limits, registry, terminal
 from launch.jobs import certification, inputs, models
 from launch.output import Out, Output
 from launch.results import Results
+from res_jax.anchors import check_anchors
 from res_jax.certificates import check_certifiable
-from robustgraph import InputError, Labelled, Method, SavedModel
+from res_jax.tradeoff import usable_betas
+from robustgraph import Dataset, InputError, Labelled, Method, SavedModel
 from robustgraph.files import PathLike
 from robustgraph.settings import check_number
 from robustgraph.sparse import as_indices
@@ -25,6 +27,10 @@ def _smoothed(method: Method, beta: float | None) -> res_jax.Smoothed:
     return smoothed
 
 
+def _labelled(model: SavedModel, dataset: Dataset, items: np.ndarray) -> Labelled:
+    return Labelled(as_indices(items), as_indices(models.true_classes(model, dataset, items)))
+
+
 @terminal.showing_progress()
 def certify(
     dataset: inputs.Source = None,
@@ -34,6 +40,12 @@ def certify(
     beta: float | None = None,
     samples: int = 200,
     alpha: float = 0.001,
+    rule: str = "tight",
+    simultaneous: bool = False,
+    early_stop: float | None = None,
+    radius: int | None = None,
+    deletions: int | None = None,
+    anchors: int | None = None,
     batch_size: int | None = None,
     flips: inputs.Flips = None,
     seed: int = 0,
@@ -41,22 +53,32 @@ def certify(
     out: Out = None,
     overwrite: bool = False,
 ) -> Results:
-    """Trains `method`, by default res-grace, or takes a saved `model`, and certifies its predictions.
+    """Trains `method`, by default res-grace or res-graphcl, or takes a saved `model`, and certifies it.
 
     A method that is not smoothed yet is wrapped in `Smoothed`. The results hold the `certificates`.
+
+    Args:
+      rule: with `simultaneous` and `early_stop`, as in `res_jax.certify`.
+      radius: the edits of any kind to withstand, beside `deletions` that only delete. Given either and no
+        `beta`, β is chosen for them on the validation labels.
+      anchors: certifies an encoder without labels, by the nearest of this many k-means centres.
     """
-    seeds = inputs.seeds(seed)
+    seeds, task = inputs.seeds(seed), inputs.task(dataset)
     if batch_size is not None:
         check_number("batch_size", batch_size, whole=True, at_least=1, at_most=4096)
-    check_certifiable(None, samples, alpha)
+    edits = None if radius is None and deletions is None else res_jax.Edits(radius or 0, deletions or 0)
+    options: dict[str, Any] = {"rule": rule, "early_stop": early_stop, "edits": edits}
+    check_certifiable(None, samples, alpha, **options)
     if model is None:
-        name, method = inputs.method(method or "res-grace")
+        name, method = inputs.method(method or registry.DEFAULTS[task].certified, task)
         smoothed = _smoothed(hyperparameters.configure({name: method}, settings)[name], beta)
+        check_certifiable(smoothed, samples, alpha, **options)
         dataset, num_flips = inputs.dataset(dataset, flips)
-        dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
+        if anchors is None:
+            dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
         limits.check_memory(dataset, {name: smoothed})
         graph = dataset.graph()
-        notes, source = models.training_notes(dataset, {name: smoothed}), None
+        notes, source = [] if anchors else models.training_notes(dataset, {name: smoothed}), None
     else:
         if settings or isinstance(method, str):
             raise InputError("A saved model brings its own method and hyperparameters.")
@@ -64,34 +86,66 @@ def certify(
         dataset, num_flips = inputs.dataset(dataset, flips)
         graph = dataset.graph()
         name, smoothed = model.method, _smoothed(models.restored(model, dataset, graph, method), beta)
-        notes, source = models.split_notes(model, dataset), models.identity(model)
-    check_certifiable(smoothed, samples, alpha)
-    run = {
-        "methods": inputs.identity({name: smoothed}),
-        "model": source,
-        "samples": samples,
-        "alpha": alpha,
-        "seed": seed,
-    }
+        check_certifiable(smoothed, samples, alpha, **options)
+        notes, source = [] if anchors else models.split_notes(model, dataset), models.identity(model)
+    if anchors is not None:
+        check_anchors(smoothed, anchors)
+    # A β that came through `settings` is as much the user's as one in `beta`.
+    choosing = edits is not None and beta is None and f"{name}.beta" not in (settings or {})
+    level = alpha / dataset.num_items if simultaneous else alpha
+    if edits is not None and choosing:
+        if anchors or rule != "tight" or not len(dataset.split.val):
+            raise InputError("Choosing β takes validation labels and the tight rule. Give --beta.")
+        usable_betas(edits, samples, level)
+    options |= {"simultaneous": simultaneous}
+    run = {"methods": inputs.identity({name: smoothed}), "model": source, "samples": samples, "alpha": alpha}
+    run |= options | {"anchors": anchors, "choosing_beta": choosing, "seed": seed}
     output = Output(out, overwrite, "certify", dataset, run, ["certificates.csv"])
 
-    if model is None:
+    key, other_key = models.certificate_key(seed), models.choice_key(seed)
+    if anchors:
+        params = res_jax.fit_anchors(other_key, smoothed, graph, anchors, model and model.params)
+        models.check_finite(params)
+        model = SavedModel(
+            name, {}, params, tuple(f"anchor {n}" for n in range(anchors)), dataset.columns, {}
+        )
+    elif model is None:
         (params,) = models.fit(smoothed, seeds, graph, dataset.labels(), alone=True)
         model = models.saved(name, smoothed, params, dataset, seed)
-    key = models.certificate_key(seed)
-    found = res_jax.certify(key, smoothed, model.params, graph, samples, alpha, batch_size=batch_size)
-    class_names = model.class_names
-    output.write("certificates.csv", lambda path: certification.write(path, dataset, class_names, found))
-
-    row, summaries = models.plain_row(model, dataset, found.prediction, num_flips), []
-    if len(nodes := dataset.split.test):
-        truth = models.true_classes(model, dataset)
-        summary = certification.summary([found], Labelled(as_indices(nodes), as_indices(truth)))
-        unsmoothed = models.classes(smoothed.base, model.params, graph, seed)[nodes]
-        summaries.append({name: row[name] for name in ("method", "rate", "budget", "targeted")} | summary)
-        row |= certification.columns(summary) | {"unsmoothed_accuracy": float(np.mean(unsmoothed == truth))}
-        notes += certification.notes(name, summary)
-    predictions = models.class_names(model, found.prediction)
-    return output.finish(
-        [row], notes, {"certificates": summaries}, predictions=predictions, certificates=found
+    sections: dict[str, Any] = {"certificates": []}
+    if edits is not None and choosing:
+        validation = _labelled(model, dataset, dataset.split.val)
+        tradeoff = res_jax.choose_beta(
+            other_key, smoothed, model.params, graph, validation, edits, samples, level
+        )
+        smoothed = tradeoff.applied_to(smoothed)
+        sections["tables"] = [certification.tradeoff_table(tradeoff, edits)._asdict()]
+        notes.append(certification.tradeoff_note(tradeoff, edits))
+    found = res_jax.certify(
+        key, smoothed, model.params, graph, samples, alpha, batch_size=batch_size, **options
     )
+    class_names = model.class_names
+    output.write(
+        "certificates.csv", lambda path: certification.write(path, dataset, class_names, found, edits)
+    )
+
+    if anchors:
+        row = models.untouched_row(dataset, name, None, num_flips)
+        scored = Labelled.select(found.prediction, np.arange(dataset.num_items))
+    else:
+        row = models.plain_row(model, smoothed, dataset, graph, found.prediction, num_flips)
+        scored = _labelled(model, dataset, dataset.split.test)
+    if len(scored):
+        summary = certification.summary([found], scored, edits) | {"anchors": anchors}
+        sections["certificates"].append(
+            {key: row[key] for key in ("method", "rate", "budget", "targeted")} | summary
+        )
+        row |= certification.columns(summary)
+        if not anchors:
+            unsmoothed = models.classes(smoothed.base, model.params, graph, seed)[dataset.split.test]
+            row["unsmoothed_accuracy"] = float(np.mean(unsmoothed == np.asarray(scored.classes)))
+            notes += [] if choosing else certification.notes(name, summary)
+    if found.samples and found.samples < samples:
+        notes.append(f"Sampling stopped early, after {found.samples:,} of {samples:,} samples.")
+    predictions = models.class_names(model, found.prediction)
+    return output.finish([row], notes, sections, predictions=predictions, certificates=found)

@@ -1,6 +1,7 @@
 """Turns a job's arguments, which may be names or objects, into checked objects."""
 
 import dataclasses
+import functools
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,9 @@ from attacks import Attack, budget_for
 from launch import hyperparameters, registry
 from res_jax import Smoothed
 from robustgraph import Dataset, InputError, Method, Perturbation
+from robustgraph.data.catalog import COLLECTIONS
 from robustgraph.files import PathLike
+from robustgraph.method import check_task
 from robustgraph.settings import Settings, check_number
 
 Source = Dataset | str | Callable[[], Dataset] | None
@@ -24,6 +27,13 @@ class Level(NamedTuple):
 
     rate: float
     budget: int
+
+
+def task(graph: Source) -> str:
+    """Says what is to be classified without loading anything, so that names can be checked first."""
+    if isinstance(graph, str):
+        return "graphs" if graph.lower() in COLLECTIONS else "nodes"
+    return getattr(graph, "task", "nodes")
 
 
 def dataset(graph: Source, flips: Flips, data_dir: PathLike | None = None) -> tuple[Dataset, int]:
@@ -63,25 +73,29 @@ def _classes(settings: Settings) -> list[Any]:
     return [type(settings), *(_classes(value) for value in values if isinstance(value, Settings))]
 
 
-def method(chosen: str | Method) -> tuple[str, Method]:
+def method(chosen: str | Method, task: str) -> tuple[str, Method]:
     if type(chosen) is Smoothed:
-        return registry.SMOOTHED + method(chosen.base)[0], chosen
-    return _named(chosen, Method, registry.METHODS, registry.method)
+        return registry.SMOOTHED + method(chosen.base, task)[0], chosen
+    name, found = _named(
+        chosen, Method, registry.BY_TASK[task], functools.partial(registry.method, task=task)
+    )
+    check_task(found, task)
+    return name, found
 
 
 def attack(chosen: str | Attack) -> tuple[str, Attack]:
     return _named(chosen, Attack, registry.ATTACKS, registry.attack)
 
 
-def methods(chosen: Methods) -> dict[str, Method]:
+def methods(chosen: Methods, task: str) -> dict[str, Method]:
     if isinstance(chosen, Mapping):
-        pairs = [(name, method(part)[1]) for name, part in chosen.items()]
+        pairs = [(name, method(part, task)[1]) for name, part in chosen.items()]
     elif isinstance(chosen, Method):
-        pairs = [method(chosen)]
+        pairs = [method(chosen, task)]
     else:
-        pairs = [method(part) for part in (chosen.split(",") if isinstance(chosen, str) else chosen)]
+        pairs = [method(part, task) for part in (chosen.split(",") if isinstance(chosen, str) else chosen)]
     if not pairs:
-        raise InputError(f"Name at least one method: {', '.join(registry.METHODS)}.")
+        raise InputError(f"Name at least one method: {', '.join(registry.BY_TASK[task])}.")
     if len(dict(pairs)) < len(set(pairs)):
         raise InputError("Two of the methods have one name. Pass a dictionary that names each.")
     return dict(pairs)

@@ -38,7 +38,7 @@ class Request(NamedTuple):
         if rates is None and budgets is None:
             rates, budgets = (None, USUAL_FLIPS_A_TARGET) if threat.targeted else (usual_rates, None)
         levels = inputs.levels(
-            rates, budgets, self.dataset.num_edges, len(nodes) if threat.targeted else None
+            rates, budgets, self.dataset.edges_at_stake, len(nodes) if threat.targeted else None
         )
         return Bench(self.dataset, nodes, self.seeds, levels[-1].budget, self.scenario.inductive), levels
 

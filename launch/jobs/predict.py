@@ -14,21 +14,23 @@ def predict(
     *,
     model: SavedModel | PathLike,
     method: Method | None = None,
+    embeddings: bool = False,
     flips: inputs.Flips = None,
     out: Out = None,
     overwrite: bool = False,
 ) -> Results:
-    """Classifies every node with a saved model. A model of the user's own also needs its `method`."""
+    """Classifies every node, or graph, with a saved model. A user's own model also needs its `method`."""
     model = models.opened(model)
     dataset, num_flips = inputs.dataset(dataset, flips)
     graph = dataset.graph()
     method = models.restored(model, dataset, graph, method)
-    output = Output(
-        out, overwrite, "predict", dataset, {"model": models.identity(model)}, ["predictions.csv"]
-    )
+    encoder = models.encoder_of(model.method, method) if embeddings else None
+    files = ["predictions.csv", "embeddings.csv"]
+    output = Output(out, overwrite, "predict", dataset, {"model": models.identity(model)}, files)
 
     predicted = models.classes(method, model.params, graph, model.trained_on.get("seed", 0))
     names = models.class_names(model, predicted)
     output.write("predictions.csv", lambda path: models.write_predictions(path, dataset, names))
-    row = models.plain_row(model, dataset, predicted, num_flips)
-    return output.finish([row], models.split_notes(model, dataset), predictions=names)
+    rows = encoder and models.embeddings(output, encoder, model.params, dataset, graph)
+    row = models.plain_row(model, method, dataset, graph, predicted, num_flips)
+    return output.finish([row], models.split_notes(model, dataset), predictions=names, embeddings=rows)

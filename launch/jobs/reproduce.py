@@ -33,6 +33,7 @@ def reproduce(
     methods: inputs.Methods | None = None,
     rates: Sequence[float] | None = None,
     seeds: int | None = None,
+    preset: str | None = None,
     seed: int = 0,
     settings: Mapping[str, Any] | None = None,
     data_dir: PathLike | None = None,
@@ -42,14 +43,19 @@ def reproduce(
     """Reruns one of the papers' tables, or the part with some `datasets`, `methods` and `rates`.
 
     A data set or method that the table lacks is added to it. A cell that cannot be run does not stop the
-    rest: its row has a `status` and a `reason`, and it is tried again when the run resumes. Other arguments
-    are as in `audit`.
+    rest: its row has a `status` and a `reason`, and it is tried again when the run resumes. RES's tables use
+    our defaults unless `preset` is "paper". Other arguments are as in `audit`.
     """
     table = table and table.strip().lower()
     experiment = catalog.experiment(table)
     names = _dataset_names(experiment.datasets if datasets is None else datasets)
+    if other := [name for name in names if inputs.task(name) != experiment.task]:
+        raise InputError(f"{table} classifies {experiment.task}, and {other[0]} is not a data set for that.")
+    preset = next(iter(experiment.presets)) if preset is None else preset.strip().lower()
+    if preset not in experiment.presets:
+        raise unknown_name("preset", preset, experiment.presets)
     named = inputs.methods(
-        [variant.method for variant in experiment.variants] if methods is None else methods
+        [variant.method for variant in experiment.variants] if methods is None else methods, experiment.task
     )
     all_seeds = inputs.seeds(seed, experiment.seeds if seeds is None else seeds)
     attacks = {
@@ -63,10 +69,11 @@ def reproduce(
         for name, part in hyperparameters.configure(named | attacks, settings).items()
         if name in attacks
     }
-    if not (cells := experiment.cells(names, named, rates, settings or {})):
+    if not (cells := experiment.cells(names, named, rates, settings or {}, preset)):
         raise InputError("Give at least one rate, such as 0.05.")
     run = {
         "table": table,
+        "preset": preset,
         "datasets": names,
         "methods": inputs.identity(named),
         "attacks": inputs.identity(attacks),

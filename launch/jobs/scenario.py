@@ -51,8 +51,11 @@ class Scenario:
             raise InputError(
                 "An inductive split is attacked by evasion: its test nodes are absent in training."
             )
+        whole = dataset.task == "graphs"
+        if whole and self.inductive:
+            raise InputError("A collection of graphs has no inductive split.")
         chosen = {
-            "mode": "evasion" if self.inductive else self.mode,
+            "mode": self.mode or ("evasion" if self.inductive or whole else None),
             "targeted": None if self.targets is None and self.num_targets is None else True,
             "knows_test_labels": self.knows_test_labels,
         }
@@ -63,14 +66,16 @@ class Scenario:
             protected=tuple(_indices(dataset, self.protected, "protected node")),
             **{name: value for name, value in chosen.items() if value is not None},
         )
-        attack.check(threat)
+        attack.check(threat, dataset.task)
         return threat
 
     def scored_nodes(self, threat: Threat, dataset: Dataset, seed: int) -> np.ndarray:
         """Returns the nodes that the attack aims at and is scored on: the targets, or else all test nodes."""
         test = dataset.split.test
         if not len(test):
-            raise InputError(f"{dataset.name} has no test nodes to score. Mark some labelled nodes as test.")
+            raise InputError(
+                f"{dataset.name} has no test {dataset.task} to score. Mark some labelled ones as test."
+            )
         if not threat.targeted:
             return test
         if self.targets is None:

@@ -142,6 +142,7 @@ class Study:
             }
             | where
             | {"scored_nodes": len(bench.nodes)}
+            | cell["ranking"]
             | extra
         )
         if summary := cell.get("certificates"):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from launch import hyperparameters, limits, search_spaces, tables, terminal
+from launch import hyperparameters, limits, registry, search_spaces, tables, terminal
 from launch.jobs import inputs, models
 from launch.jobs.bench import Bench
 from launch.output import Out, Output
@@ -45,7 +45,7 @@ def best(trials: list[dict[str, Any]]) -> dict[str, Any]:
 @terminal.showing_progress()
 def tune(
     dataset: inputs.Source = None,
-    method: str | Method = "sfr",
+    method: str | Method | None = None,
     space: search_spaces.Space | None = None,
     *,
     trials: int = 20,
@@ -62,7 +62,8 @@ def tune(
     preset. The method's own settings are tried beside at most `trials` others. The winner's are
     `results.content["best"]`, in the form that `settings` takes. Other arguments are as in `audit`.
     """
-    name, given = inputs.method(method)
+    task = inputs.task(dataset)
+    name, given = inputs.method(registry.DEFAULTS[task].trained if method is None else method, task)
     start: Method = hyperparameters.configure({name: given}, settings)[name]
     all_seeds = inputs.seeds(seed, seeds)
     check_number("trials", trials, whole=True, at_least=1, at_most=MAX_TRIALS)

@@ -8,6 +8,8 @@ from launch.report.curves import Curves, Row
 from launch.report.verdict import hardest_hit
 from launch.tables import Content, Table
 
+_SIZE = {"node": "degree", "graph": "edges"}
+
 
 class Panel(NamedTuple):
     """Tables that fold away under a title."""
@@ -55,27 +57,23 @@ def anatomy(content: Content, curves: Curves) -> Anatomy | None:
     largest = {entry["victim"]: entry for entry in sorted(entries, key=lambda entry: entry["budget"])}
     featured = largest.get(hardest_hit(curves)) or next(iter(largest.values()))
     aimed = None not in largest
-    edges = content["dataset"]["edges"]
-    header = ["budget (flips)", "inserted", "deleted", "insertions between classes (%)"]
-    header += ["deletions within a class (%)", "flips at training nodes (%)", "clean edges at them (%)"]
+    edges, item = content["dataset"]["edges"], tables.item(content)
+    header = ["budget (flips)", "inserted", "deleted", *(_shares(featured, edges))]
     rows = [
         ([entry["victim"] + (f"\n{entry['attack']}" if curves.adaptive else "")] if aimed else [])
         + [
             tables.level(entry),
             f"{entry['insertions']:,}",
             f"{entry['deletions']:,}",
-            _percent(entry["insertions_between_classes"], entry["insertions"]),
-            _percent(entry["deletions_within_a_class"], entry["deletions"]),
-            _percent(entry["touching_train"], entry["flips"]),
-            _percent(entry["clean_edges_touching_train"], edges),
+            *_shares(entry, edges).values(),
         ]
         for entry in entries
     ]
     overview = Table("The flips at each budget", ["victim", *header] if aimed else header, rows)
     panels = [
         Panel(
-            f"Classes and nodes{_against(entry)}, with {wording.budget(entry)}",
-            [table for table in (_class_pairs(entry), _busiest(entry)) if table.rows],
+            f"Classes and {item}s{_against(entry)}, with {wording.budget(entry)}",
+            [table for table in (_class_pairs(entry), _busiest(entry, item)) if table.rows],
             entry is featured,
         )
         for entry in sorted(largest.values(), key=lambda entry: entry is not featured)
@@ -85,7 +83,7 @@ def anatomy(content: Content, curves: Curves) -> Anatomy | None:
 
 def exposed(content: Content, curves: Curves) -> list[Panel]:
     """Returns a panel for each method that lost a node, the hardest hit first."""
-    worst = hardest_hit(curves)
+    worst, item = hardest_hit(curves), tables.item(content)
     entries = [e for e in content.get("exposed", []) if e["threat"] == curves.threat and e["nodes"]]
     panels = []
     for entry in sorted(entries, key=lambda entry: entry["method"] != worst):
@@ -100,13 +98,25 @@ def exposed(content: Content, curves: Curves) -> list[Panel]:
             ]
             for node in entry["nodes"]
         ]
-        table = Table("", ["node", "class", "degree", "flips at it", "lost at"], rows)
-        panels.append(Panel(f"The nodes that {entry['method']} loses first", [table], not panels))
+        table = Table("", [item, "class", _SIZE[item], "flips at it", "lost at"], rows)
+        panels.append(Panel(f"The {item}s that {entry['method']} loses first", [table], not panels))
     return panels
 
 
 def _percent(part: int, whole: int) -> str:
     return tables.percent(part / whole if whole else None)
+
+
+def _shares(entry: Row, edges: int) -> dict[str, str]:
+    """The nodes of a collection have neither classes nor a split."""
+    if "touching_train" not in entry:
+        return {}
+    return {
+        "insertions between classes (%)": _percent(entry["insertions_between_classes"], entry["insertions"]),
+        "deletions within a class (%)": _percent(entry["deletions_within_a_class"], entry["deletions"]),
+        "flips at training nodes (%)": _percent(entry["touching_train"], entry["flips"]),
+        "clean edges at them (%)": _percent(entry["clean_edges_touching_train"], edges),
+    }
 
 
 def _against(entry: Row) -> str:
@@ -118,11 +128,15 @@ def _label(node: Row) -> str:
 
 
 def _summary(entry: Row, edges: int) -> str:
+    done = (
+        f"With {wording.budget(entry)}{_against(entry)}, the attacker inserted "
+        f"{wording.counted(entry['insertions'], 'edge')} and deleted {entry['deletions']:,}."
+    )
+    if "touching_train" not in entry:
+        return done
     clean = f", against {_percent(entry['clean_edges_touching_train'], edges)}% of the clean edges"
     return (
-        f"With {wording.budget(entry)}{_against(entry)}, the attacker inserted "
-        f"{wording.counted(entry['insertions'], 'edge')} and deleted {entry['deletions']:,}. "
-        f"Of these flips, {_percent(entry['touching_train'], entry['flips'])}% touch a training node"
+        f"{done} Of these flips, {_percent(entry['touching_train'], entry['flips'])}% touch a training node"
         f"{clean if edges else ''}."
     )
 
@@ -130,14 +144,14 @@ def _summary(entry: Row, edges: int) -> str:
 def _class_pairs(entry: Row) -> Table:
     rows = [
         [*pair["classes"], "inserted" if pair["change"] == "add" else "deleted", f"{pair['flips']:,}"]
-        for pair in entry["class_pairs"]
+        for pair in entry.get("class_pairs", [])
     ]
     return Table("The classes flipped most", ["class", "other class", "change", "flips"], rows)
 
 
-def _busiest(entry: Row) -> Table:
+def _busiest(entry: Row, item: str) -> Table:
     rows = [
         [node["node"], _label(node), node["split"] or "none", f"{node['degree']:,}", f"{node['flips']:,}"]
         for node in entry["busiest_nodes"]
     ]
-    return Table("The nodes flipped most", ["node", "class", "split", "degree", "flips"], rows)
+    return Table(f"The {item}s flipped most", [item, "class", "split", _SIZE[item], "flips"], rows)

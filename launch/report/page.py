@@ -13,7 +13,7 @@ from launch.report import curves, details, plots, repeat, verdict, wording
 from launch.tables import Content, Table
 from robustgraph.files import replacing, write_text
 
-_NAME_COLUMNS = {"method", "victim", "node", "class", "other class"}
+_NAME_COLUMNS = {"method", "victim", "node", "graph", "class", "other class"}
 _FIGURE = re.compile(r"\d.*|clean|n/a|")
 
 
@@ -37,6 +37,7 @@ def for_notebook(content: Content) -> str:
 def _shared(content: Content) -> dict[str, Any]:
     return {
         "content": content,
+        "item": content["dataset"] and tables.item(content),
         "dataset_line": tables.dataset_line(content),
         "warnings": [note for note in content["notes"] if note.startswith("Warning")],
         "notes": [note for note in content["notes"] if not note.startswith("Warning")],
@@ -48,7 +49,7 @@ def _audit(content: Content) -> dict[str, Any]:
     threats = [
         {
             "curves": found,
-            "explained": wording.threat(found),
+            "explained": wording.threat(found, tables.item(content)),
             "plot": plot,
             "table": details.by_method(table),
             "trials": details.trials(content, found),

@@ -8,6 +8,7 @@ from matplotlib import ticker
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from launch import tables
 from launch.report import drawing, wording
 from launch.report.curves import MLP, Curves, Row, by_threat, first_certificates
 from launch.report.wording import share
@@ -41,8 +42,8 @@ def accuracy_plots(content: Content) -> list[Plot]:
 
 def certificate_plots(content: Content) -> list[Plot]:
     """Returns certified accuracy against radius, for edits of any kind and for deletions alone."""
-    entries = first_certificates(content)
-    return [_certified(kind, entries, _methods(content)) for kind in ("insertions", "deletions") if entries]
+    entries, methods, item = first_certificates(content), _methods(content), tables.item(content)
+    return [_certified(kind, entries, methods, item) for kind in ("insertions", "deletions") if entries]
 
 
 def _accuracy(name: str, curves: Curves, methods: list[str]) -> Plot:
@@ -91,9 +92,9 @@ def _accuracy(name: str, curves: Curves, methods: list[str]) -> Plot:
     return Plot(name, drawing.finished(axes, legend), alt, caption + _key(list(curves.by_method), methods))
 
 
-def _certified(kind: str, entries: list[Row], methods: list[str]) -> Plot:
+def _certified(kind: str, entries: list[Row], methods: list[str], item: str) -> Plot:
     edits = "insertions or deletions" if kind == "insertions" else "deletions only"
-    nodes = "targets" if entries[0]["targeted"] else "test nodes"
+    nodes = "targets" if entries[0]["targeted"] else f"test {item}s"
     axes = drawing.axes(f"Radius ({edits})", "Certified accuracy (%)")
     legend, described = [], []
     for entry in entries:
@@ -111,7 +112,12 @@ def _certified(kind: str, entries: list[Row], methods: list[str]) -> Plot:
     legend.append((Line2D([], [], color=drawing.GREY, linestyle=":", linewidth=1.6), "with no edges"))
     axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     alt = f"Certified accuracy against radius, for {edits}. {' '.join(described)}"
-    caption = f"The {nodes} that are correct and certified against {edits}, {wording.graph(entries[0])}."
+    which = (
+        f"{item}s that keep their anchor"
+        if entries[0].get("anchors")
+        else f"{nodes} that are correct and certified"
+    )
+    caption = f"The {which} against {edits}, {wording.graph(entries[0])}."
     caption += _key([entry["method"] for entry in entries], methods)
     return Plot(f"certified-{kind}", drawing.finished(axes, legend), alt, caption)
 

@@ -1,10 +1,11 @@
 """The Python call that repeats an audit which no command line started."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
-from launch import registry
+from launch import registry, tables
 from launch.tables import Content
 from robustgraph.data import catalog
 from robustgraph.errors import InputError
@@ -17,7 +18,8 @@ def python_call(content: Content) -> str:
 
     run, first = content["settings"], content["rows"][0]
     published = first.get("published")
-    methods = {name: _changes(name, values, registry.method) for name, values in run["methods"].items()}
+    build = functools.partial(registry.method, task=tables.item(content) + "s")
+    methods = {name: _changes(name, values, build) for name, values in run["methods"].items()}
     attacks = {
         name: {} if published else _changes(name, values, registry.attack)
         for name, values in run["attacks"].items()

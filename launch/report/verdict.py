@@ -43,7 +43,7 @@ def verdict(content: Content) -> Verdict:
         Finding(_topic(curves), [*_damage(curves), *_ranking(curves), *_against_floor(curves)])
         for curves in threats
     ]
-    if certified := [_certified(entry) for entry in first_certificates(content)]:
+    if certified := [_certified(entry, tables.item(content)) for entry in first_certificates(content)]:
         findings.append(Finding("What is certified", certified))
     return Verdict(_headline(threats), findings, _limits(content, threats))
 
@@ -200,9 +200,9 @@ def _against_floor(curves: Curves) -> list[str]:
     return [" ".join(statements)]
 
 
-def _certified(entry: Row) -> str:
+def _certified(entry: Row, item: str) -> str:
     one, control = tables.certified_at(entry, 1), entry["no_edge_accuracy"]
-    nodes = "targets" if entry["targeted"] else "test nodes"
+    nodes = "targets" if entry["targeted"] else f"test {item}s"
     if one:
         claim = f"{share(one)} of the {nodes} are correct and certified against any one edit after training"
         if five := tables.certified_at(entry, 5):
@@ -227,7 +227,7 @@ def is_synthetic_note(note: str) -> bool:
 
 def _limits(content: Content, threats: list[Curves]) -> list[str]:
     limits = [note for note in content["notes"] if is_synthetic_note(note)]
-    row = threats[0].first
+    row, item = threats[0].first, tables.item(content)
     if any(curves.attacked for curves in threats):
         if threats[0].adaptive:
             reason = "They are the worst of many attacks, but one that was not tried may do more harm."
@@ -241,8 +241,8 @@ def _limits(content: Content, threats: list[Curves]) -> list[str]:
     if row["seeds"] < 2:
         limits.append("Each method was trained with one seed, so the noise in these figures is unknown.")
     if (nodes := row["scored_nodes"]) < _FEW_NODES:
-        scored = wording.counted(nodes, "target" if row["targeted"] else "test node")
-        limits.append(f"Accuracy is over only {scored}, so one node moves it by {100 / nodes:.1f} points.")
+        scored = wording.counted(nodes, "target" if row["targeted"] else f"test {item}")
+        limits.append(f"Accuracy is over only {scored}, so one {item} moves it by {100 / nodes:.1f} points.")
     if not content.get("certificates"):
         limits.append("Nothing was certified. That takes a smoothed method, such as smoothed-gcn.")
     return limits

@@ -33,13 +33,13 @@ def graph(row: Row) -> str:
     return f"after {budget(row)}" if row["budget"] else "on the clean graph"
 
 
-def threat(curves: Curves) -> str:
+def threat(curves: Curves, item: str) -> str:
     """Says what the attacker may do, for a reader who does not know the field's terms."""
     row = curves.first
     when = "before the model is trained" if row["mode"] == "poisoning" else "after the model is trained"
     aim = (
         f"each of {counted(row['scored_nodes'], 'target node')} in turn, and accuracy is over those targets"
         if row["targeted"]
-        else "all the test nodes at once"
+        else f"all the test {item}s at once"
     )
     return f"The attacker edits edges {when}. It aims at {aim}."

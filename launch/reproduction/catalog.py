@@ -15,6 +15,10 @@ TABLES = {
     "sfr-heterophily": "SFR-GNN's Table 6: Chameleon and Squirrel under Mettack",
     "sfr-ablation": "SFR-GNN's Figure 3: without each part, and with other augmentations",
     "sfr-paired": "SFR-GNN's Lemma 2: one attacked graph with other features",
+    "res-robustness": "RES: node accuracy of ten encoders under four attacks",
+    "res-certified": "RES: certified accuracy, for several β, μ, α and rules",
+    "res-graphs": "RES: whole graphs under attack, and certified",
+    "res-ablation": "RES: FLIP, RES_iSjS, the training noise, β and the attack's rate",
 }
 
 

@@ -20,6 +20,9 @@ _FITS = {
     "soft-medoid-gdc": 30,
     "soft-median-gdc": 40,
     "pro-gnn": 3000,
+    **dict.fromkeys(("grace", "gcl-jaccard", "dgi", "res-dgi", "gae"), 10),
+    **dict.fromkeys(("res-grace", "bgrl", "res-bgrl", "node2vec"), 15),
+    **dict.fromkeys(("ariel", "flip-grace"), 60),
 }
 # Seconds a flip on Cora, and the power of the nodes with which that grows.
 _FLIPS = {"mettack": (0.09, 2.3), "grad": (0.09, 2.3), "clga-fast": (0.2, 1), "prbcd": (0.03, 0)}
@@ -30,12 +33,12 @@ def fit_seconds(cell: Cell, dataset: Dataset) -> float:
         epochs = getattr(getattr(cell.method, "network", None), "epochs", 1000)
         return _FITS["pro-gnn"] * epochs / 1000 * (dataset.num_nodes / _CORA_NODES) ** 3
     size = (dataset.num_nodes / _CORA_NODES * 3 + dataset.num_edges / _CORA_EDGES) / 4
-    return _FITS.get(cell.variant.method, 1.0) * size
+    return size if dataset.task == "graphs" else _FITS.get(cell.variant.method, 1.0) * size
 
 
 def cell_seconds(cell: Cell, dataset: Dataset, seeds: int) -> float:
     tried = len(search_spaces.candidates(cell.method, cell.variant.search, 20)) if cell.variant.search else 0
-    retrained = cell.case.mode == "poisoning" or not cell.case.rate
+    retrained = cell.case.mode == "poisoning" or cell.case.attack == "none"
     return _COMPILING + retrained * fit_seconds(cell, dataset) * (seeds + tried * min(seeds, 3))
 
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from launch.reproduction.lab import Lab
 
 Row = dict[str, Any]
+NO_EDGES = "no edges"
+"""In place of an attack: the control."""
 
 
 class Case(NamedTuple):
@@ -32,7 +34,7 @@ class Case(NamedTuple):
     def label(self) -> str:
         if self.flips_a_target:
             return f"{self.attack}, {self.flips_a_target} a target"
-        return f"{self.attack} {100 * self.rate:g}%" if self.rate else "clean"
+        return f"{self.attack} {100 * self.rate:g}%" if self.rate else self.attack.replace("none", "clean")
 
 
 class Variant(NamedTuple):
@@ -45,6 +47,8 @@ class Variant(NamedTuple):
     """Hyperparameters to choose on each case's validation nodes."""
     features: Callable[[Dataset], Dataset] | None = None
     """Changes the features after the attack is made."""
+    certify: Mapping[str, Any] = {}
+    """Arguments for `res_jax.certify`."""
 
 
 class Cell(NamedTuple):
@@ -59,12 +63,13 @@ class Experiment(NamedTuple):
     datasets: Sequence[str]
     cases: Callable[[str], Sequence[Case]]
     variants: Sequence[Variant]
-    measures: Callable[[Case], Sequence[Callable[["Lab", Cell], Row]]]
+    measures: Callable[[Case, Variant], Sequence[Callable[["Lab", Cell], Row]]]
     layout: Callable[[str, list[Row]], list[tables.Table]]
     """Takes a data set's name and its rows."""
     seeds: int
-    presets: Callable[[Case, str], Mapping[str, Any]] = lambda case, method: {}
-    """The settings that a method's authors give for a case."""
+    presets: Mapping[str, Callable[[Case, str], Mapping[str, Any]]] = {"ours": lambda case, method: {}}
+    """Each gives a method's settings for a case. The first is the default."""
+    task: str = "nodes"
     printed: Callable[[Row], str | None] = lambda row: None
     figures: Callable[[list[Row]], list["Plot"]] = lambda rows: []
     notes: Sequence[str] = ()
@@ -75,6 +80,7 @@ class Experiment(NamedTuple):
         methods: Mapping[str, Method],
         rates: Sequence[float] | None,
         settings: Mapping[str, Any],
+        preset: str,
     ) -> list[Cell]:
         """Lists the cells of some methods. The user's `settings` override the table's and its searches."""
         variants = [variant for variant in self.variants if variant.method in methods]
@@ -91,7 +97,7 @@ class Experiment(NamedTuple):
                 for key, value in settings.items()
                 if key.partition(".")[0] == name
             }
-            changes = {**self.presets(case, name), **variant.settings, **own}
+            changes = {**self.presets[preset](case, name), **variant.settings, **own}
             search = {key: values for key, values in (variant.search or {}).items() if key not in own}
             return Cell(
                 case,
@@ -104,6 +110,6 @@ class Experiment(NamedTuple):
             cell(case, variant, measure)
             for case in cases
             if rates is None or case.rate in rates
-            for measure in self.measures(case)
             for variant in variants
+            for measure in self.measures(case, variant)
         ]

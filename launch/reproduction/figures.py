@@ -8,6 +8,8 @@ from launch.report import drawing
 from launch.report.plots import Plot
 from launch.reproduction.design import Row
 
+_LONGEST_RADIUS = 15
+
 
 def done_by_dataset(rows: list[Row]) -> dict[str, list[Row]]:
     groups: dict[str, list[Row]] = {}
@@ -21,7 +23,9 @@ def accuracy_against_rate(rows: list[Row]) -> list[Plot]:
     """Draws one figure a data set and attack. The axis is cropped, since the methods lie close together."""
     methods, plots = list(dict.fromkeys(row["method"] for row in rows)), []
     for dataset, own in done_by_dataset([row for row in rows if row["measure"] == "accuracy"]).items():
-        for attack in dict.fromkeys(row["attack"] for row in own if row["rate"]):
+        for attack in dict.fromkeys(
+            row["attack"] for row in own if row["rate"] and row["attack"] != "nettack"
+        ):
             axes, legend = drawing.axes(f"{dataset}: edges flipped by {attack} (%)", "Test accuracy (%)"), []
             for method in dict.fromkeys(row["method"] for row in own):
                 curve = [row for row in own if row["method"] == method and row["attack"] in (attack, "none")]
@@ -36,6 +40,28 @@ def accuracy_against_rate(rows: list[Row]) -> list[Plot]:
             plots.append(
                 Plot(f"{dataset}-{attack}", drawing.finished(axes, legend, cropped=True), caption, caption)
             )
+    return plots
+
+
+def certified_against_radius(rows: list[Row]) -> list[Plot]:
+    """Draws each model's curve with its no-edge control, but not the variants that only change the rule."""
+    plots = []
+    for dataset, own in done_by_dataset([row for row in rows if row["measure"] == "certified"]).items():
+        own = [row for row in own if row["method"].startswith(("β", "res-"))] or own
+        for kind, edits in (("insertions", "edits of any kind"), ("deletions", "deletions")):
+            axes, legend = drawing.axes(f"{dataset}: radius ({edits})", "Certified accuracy (%)"), []
+            for row in own:
+                style = drawing.style(row["method"], [other["method"] for other in own])
+                legend.append(
+                    (axes.plot(100 * np.array(row[kind][: _LONGEST_RADIUS + 1]), **style)[0], row["method"])
+                )
+                axes.axhline(
+                    100 * row["no_edge_accuracy"], color=style["color"], linestyle=":", linewidth=1.6
+                )
+            legend.append((axes.plot([], color=drawing.GREY, linestyle=":")[0], "with no edges"))
+            axes.locator_params("x", integer=True)
+            caption = f"Certified accuracy on {dataset} against {edits}."
+            plots.append(Plot(f"{dataset}-{kind}", drawing.finished(axes, legend), caption, caption))
     return plots
 
 

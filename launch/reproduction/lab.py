@@ -1,4 +1,4 @@
-"""Makes each graph and attack of an experiment once, and measures accuracy and speed."""
+"""Makes each graph and attack of an experiment once, and measures accuracy, certificates and speed."""
 
 import dataclasses
 import time
@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
+import res_jax
 from attacks import Attack, Threat, budget_for
 from launch import hyperparameters, limits, registry, search_spaces
-from launch.jobs import tune
+from launch.jobs import certification, models, tune
 from launch.jobs.bench import Bench, Flips
 from launch.jobs.scenario import Scenario
 from launch.jobs.study import Study
@@ -33,6 +34,7 @@ class Lab:
     data_dir: PathLike | None
     _datasets: dict[str, Dataset | InputError] = dataclasses.field(default_factory=dict)
     _benches: dict[Any, Bench] = dataclasses.field(default_factory=dict)
+    _searches: dict[Any, tuple[Method, Row]] = dataclasses.field(default_factory=dict)
 
     def dataset(self, name: str) -> Dataset:
         """Loads a data set, or raises the same error each time without trying again."""
@@ -46,13 +48,35 @@ class Lab:
         return found
 
     def budget(self, case: Case) -> int:
-        return case.flips_a_target or budget_for(case.rate, self.dataset(case.dataset).num_edges)
+        return case.flips_a_target or budget_for(case.rate, self.dataset(case.dataset).edges_at_stake)
 
     def bench(self, dataset: Dataset, nodes: np.ndarray, most_flips: int, tag: Any = None) -> Bench:
-        """Cases with the same graph and split share a bench, and with it their clean models."""
-        key = dataset.name, dataset.split.train.tobytes(), nodes.tobytes(), most_flips, tag
+        """Cases with the same graph and split share their clean models, whichever nodes they score."""
+        key = dataset.name, dataset.split.train.tobytes(), most_flips, tag
         self._benches = {k: bench for k, bench in self._benches.items() if k[0] == dataset.name}
-        return self._benches.setdefault(key, Bench(dataset, nodes, self.seeds, most_flips))
+        first = self._benches.setdefault(key, Bench(dataset, nodes, self.seeds, most_flips))
+        return (
+            first
+            if np.array_equal(first.nodes, nodes)
+            else dataclasses.replace(first, dataset=dataset, nodes=nodes)
+        )
+
+    def tuned(self, cell: Cell, bench: Bench, flips: Flips) -> tuple[Method, Row]:
+        """Returns the cell's method after its search, which sees the graph that training will see."""
+        if not cell.variant.search:
+            return cell.method, {}
+        poisoned = cell.case.mode == "poisoning"
+        if (key := (cell.case if poisoned else cell.case.dataset, cell.variant.label)) not in self._searches:
+            graph = flips[0].apply(bench.graph, bench.labels) if poisoned else bench.graph
+            candidates = search_spaces.candidates(cell.method, cell.variant.search, trials=20)
+            trials = [
+                tune.trial(cell.method, changes, bench.seeds[:_SEARCH_SEEDS], graph, bench.labels)
+                for changes in progress.track(candidates, "tuning")
+            ]
+            chosen = tune.best(trials)["settings"]
+            described = ", ".join(f"{name}={value}" for name, value in chosen.items())
+            self._searches[key] = hyperparameters.updated(cell.method, chosen), {"chosen": described}
+        return self._searches[key]
 
     def attacked(self, cell: Cell) -> tuple[Bench, Flips]:
         case, dataset = cell.case, self.dataset(cell.case.dataset)
@@ -82,7 +106,7 @@ class Lab:
         victim, attacked = (cell.variant.label, cell.method), bench
         if case.aimed_at:
             # A stand-in is trained once, and its flips serve every method and seed.
-            victim = case.aimed_at, registry.method(case.aimed_at)
+            victim = case.aimed_at, registry.method(case.aimed_at, dataset.task)
             attacked = dataclasses.replace(bench, seeds=self.seeds[:1], _fitted={})
         if threat.targeted:
             attacked = dataclasses.replace(attacked, most_flips=threat.budget)
@@ -90,32 +114,52 @@ class Lab:
         return bench, study.flips(attacked, f"{dataset.name}-{case.attack}", attack, threat, victim)
 
 
-def tuned(cell: Cell, bench: Bench, flips: Flips) -> tuple[Method, Row]:
-    """Returns the cell's method after its search, which sees the graph that training will see."""
-    if not cell.variant.search:
-        return cell.method, {}
-    graph = flips[0].apply(bench.graph, bench.labels) if cell.case.mode == "poisoning" else bench.graph
-    candidates = search_spaces.candidates(cell.method, cell.variant.search, trials=20)
-    trials = [
-        tune.trial(cell.method, changes, bench.seeds[:_SEARCH_SEEDS], graph, bench.labels)
-        for changes in progress.track(candidates, "tuning")
+def scored(found: Row) -> Row:
+    accuracies = found["accuracies"]
+    return {"accuracy_mean": float(np.mean(accuracies)), "accuracy_std": float(np.std(accuracies))} | found[
+        "ranking"
     ]
-    chosen = tune.best(trials)["settings"]
-    described = ", ".join(f"{name}={value}" for name, value in chosen.items())
-    return hyperparameters.updated(cell.method, chosen), {"chosen": described}
-
-
-def scored(accuracies: Sequence[float]) -> Row:
-    return {"accuracy_mean": float(np.mean(accuracies)), "accuracy_std": float(np.std(accuracies))}
 
 
 def accuracy(lab: Lab, cell: Cell) -> Row:
     bench, flips = lab.attacked(cell)
     if cell.case.rate:
         check_exposed(cell.method, cell.case.mode == "evasion")
-    method, chosen = tuned(cell, bench, flips)
+    method, chosen = lab.tuned(cell, bench, flips)
     found = bench.score(method, bench.runs(method, flips, cell.case.mode))
-    return scored(found["accuracies"]) | {"flips": len(flips[0]), "notes": list(bench.dataset.notes)} | chosen
+    return scored(found) | {"flips": len(flips[0]), "notes": list(bench.dataset.notes)} | chosen
+
+
+def retrained(lab: Lab, cell: Cell) -> Row:
+    """For a method that holds its graph, and so meets an attack only by training on it."""
+    if cell.case.flips_a_target:
+        raise InputError("It would have to be retrained for each target.")
+    bench, flips = lab.attacked(cell)
+    return scored(bench.score(cell.method, bench.runs(cell.method, flips, "poisoning"))) | {
+        "flips": len(flips[0])
+    }
+
+
+def without_edges(lab: Lab, cell: Cell) -> Row:
+    bench, flips = lab.attacked(cell)
+    method, chosen = lab.tuned(cell, bench, flips)
+    runs = (run._replace(graph=run.graph.without_edges()) for run in bench.runs(method, flips, "evasion"))
+    plain = method.base if isinstance(method, res_jax.Smoothed) else method
+    return scored(bench.score(plain, runs)) | {"flips": 0} | chosen
+
+
+def certified(lab: Lab, cell: Cell) -> Row:
+    """The accuracy here is that at radius 0, so an abstention counts as wrong."""
+    bench, _ = lab.attacked(cell)
+    method = cell.method if isinstance(cell.method, res_jax.Smoothed) else res_jax.Smoothed(cell.method)
+    found = [
+        res_jax.certify(models.certificate_key(seed), method, params, bench.graph, **cell.variant.certify)
+        for seed, params in zip(bench.seeds, bench.clean_params(cell.method), strict=True)
+    ]
+    summary = certification.summary(found, bench.truth)
+    row = scored({"accuracies": [run.accuracy(bench.truth) for run in found], "ranking": {}})
+    curves = {kind: summary[kind] for kind in ("insertions", "deletions")}
+    return row | {"flips": 0} | certification.columns(summary) | curves
 
 
 def speed(lab: Lab, cell: Cell) -> Row:

@@ -48,6 +48,27 @@ def accuracies(dataset: str, rows: list[Row]) -> list[Table]:
     )
 
 
+def certified(dataset: str, rows: list[Row]) -> list[Table]:
+    columns = [("insertions", radius) for radius in tables.RADII] + [
+        ("deletions", radius) for radius in (1, 5)
+    ]
+
+    def line(row: Row) -> list[str]:
+        if row["status"] != "done":
+            return [row["method"], row["status"], *[""] * len(columns)]
+        shares = [tables.certified_at(row, radius, kind) for kind, radius in columns]
+        return [row["method"], *map(tables.percent, [*shares, row["no_edge_accuracy"]])]
+
+    rows = measured(rows, "certified")
+    header = [
+        "method",
+        *(f"r = {r}" if kind == "insertions" else f"{r} deleted" for kind, r in columns),
+        "no edges",
+    ]
+    title = heading(dataset, "certified accuracy (%) against any r edits", rows)
+    return [Table(title, header, [line(row) for row in rows])] if rows else []
+
+
 def speeds(dataset: str, rows: list[Row]) -> list[Table]:
     def line(row: Row) -> list[str]:
         seconds = (f"{row[key]:.2f}" if key in row else "" for key in ("seconds_a_fit", "seconds_first_fit"))

@@ -130,11 +130,11 @@ def _paired_layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
 def _experiment(name: str, title: str, **parts: Any) -> tuple[str, Experiment]:
     usual: dict[str, Any] = {
         "datasets": _CITATIONS,
-        "measures": lambda case: [lab.accuracy],
+        "measures": lambda case, variant: [lab.accuracy],
         "layout": layouts.accuracies,
         "figures": figures.accuracy_against_rate,
         "seeds": 10,
-        "presets": _presets,
+        "presets": {"paper": _presets},
         "printed": functools.partial(_printed, f"sfr-{name}"),
     }
     return name, Experiment(title, **(usual | parts))
@@ -169,7 +169,7 @@ EXPERIMENTS = dict(
                 Variant("sfr w/o CL", "sfr", {"contrastive_weight": 0.0}),
                 *_plain("sfr"),
             ],
-            measures=lambda case: [lab.accuracy] if case.rate else [lab.accuracy, lab.speed],
+            measures=lambda case, variant: [lab.accuracy] if case.rate else [lab.accuracy, lab.speed],
             layout=lambda dataset, rows: layouts.accuracies(dataset, rows) + layouts.speeds(dataset, rows),
             notes=[
                 "PRBCD is aimed at a GCN here, and every method is retrained on the result. The paper loads "
@@ -184,7 +184,7 @@ EXPERIMENTS = dict(
                 Variant(name, name, {"epochs": 5} if name == "pro-gnn" else {})
                 for name in ("gcn", *_BASELINES, "sfr")
             ],
-            measures=lambda case: [lab.speed],
+            measures=lambda case, variant: [lab.speed],
             layout=layouts.speeds,
             figures=functools.partial(figures.time_against_hyperparameters, counts=_EXTRA_HYPERPARAMETERS),
             seeds=3,
@@ -220,7 +220,7 @@ EXPERIMENTS = dict(
                 Variant("w/ FM", "sfr", {"augmentation": "feature-mask"}),
                 Variant("InterNAA on 20%", "sfr", {"augmented_share": 0.2}),
             ],
-            presets=lambda case, method: {},
+            presets={"paper": lambda case, method: {}},
             notes=["The paper draws these results and prints no figures."],
         ),
         _experiment(

@@ -25,7 +25,11 @@ DATASETS = {
     "coauthor-physics": "34,493 authors",
     "ogbn-arxiv": "169,343 papers; OGB's split",
     "ogbn-products": "2,449,029 products; OGB's split; unpack it by hand",
+    "mutag": "188 molecules, classified whole",
+    "proteins": "1,113 proteins, classified whole",
+    "ogbg-molhiv": "41,127 molecules, classified whole; OGB's split",
 }
+COLLECTIONS = ("mutag", "proteins", "ogbg-molhiv")
 
 
 def load_dataset(name: str = "synthetic", data_dir: PathLike | None = None) -> "Dataset":
@@ -42,6 +46,14 @@ def load_dataset(name: str = "synthetic", data_dir: PathLike | None = None) -> "
         return unsplit.load_wikipedia(name, data_dir)
     if name == "coauthor-physics":
         return unsplit.load_physics(data_dir)
+    if name in COLLECTIONS:
+        from robustgraph.data import molecules
+
+        return (
+            molecules.load_molhiv(data_dir)
+            if name == "ogbg-molhiv"
+            else molecules.load_tu(name.upper(), data_dir)
+        )
     if name.startswith("ogbn-"):
         from robustgraph.data import ogb  # pandas is slow to import
 

@@ -58,6 +58,7 @@ def from_scipy(
 
 def to_scipy(dataset: Dataset) -> ScipyGraph:
     """Returns the symmetric adjacency, the features (None if there are none), the classes and the split."""
+    _check_single(dataset)
     senders, receivers = _arcs(dataset)
     shape = (dataset.num_nodes, dataset.num_nodes)
     adjacency = scipy.sparse.csr_array((np.ones(len(senders), np.float32), (senders, receivers)), shape)
@@ -84,7 +85,8 @@ def from_jraph(
         # Padding is only a batch's last graphs, so the two cannot be told apart.
         raise InputError(
             f"This GraphsTuple holds {len(sizes)} graphs, so it is padded or batched. "
-            "Pass jraph.unpad_with_graphs(graph), or one graph of jraph.unbatch(graph)."
+            "Pass jraph.unpad_with_graphs(graph), or one graph of jraph.unbatch(graph). "
+            "To classify whole graphs, use from_jraph_batch."
         )
     nodes: Any = graph.nodes if isinstance(graph.nodes, Mapping) else {"features": graph.nodes}
     if unknown := [key for key in nodes if key not in ("features", "classes", *_MASKS)]:
@@ -101,10 +103,41 @@ def from_jraph(
     return _dataset(name, int(sizes[0]), arcs, graph.edges, nodes.get("features"), classes, split, split_seed)
 
 
+def from_jraph_batch(
+    graphs: jraph.GraphsTuple,
+    classes: Any = None,
+    split: Any = None,
+    *,
+    name: str = "graphs",
+    split_seed: int = 0,
+) -> Dataset:
+    """Reads a batch as a collection of graphs to classify. Undo any padding with `jraph.unpad_with_graphs`.
+
+    Its `nodes` are the features. `classes` and `split` have one entry a graph. By default they come from
+    `globals`: an array of classes, or a dictionary as `to_jraph` makes.
+    """
+    if not isinstance(graphs, jraph.GraphsTuple) or not (sizes := np.ravel(np.asarray(graphs.n_node))).all():
+        raise InputError("from_jraph_batch takes a jraph.GraphsTuple with no padding and no empty graph.")
+    known: Any = graphs.globals if isinstance(graphs.globals, Mapping) else {"classes": graphs.globals}
+    classes = known.get("classes") if classes is None else classes
+    split = _given_split([known.get(mask) for mask in _MASKS]) if split is None else split
+    arcs = np.column_stack([np.asarray(graphs.senders), np.asarray(graphs.receivers)])
+    index = np.repeat(np.arange(len(sizes)), sizes)
+    features = np.ones((len(index), 1)) if graphs.nodes is None else graphs.nodes
+    return _dataset(name, len(index), arcs, graphs.edges, features, classes, split, split_seed, index)
+
+
 def to_jraph(dataset: Dataset) -> jraph.GraphsTuple:
-    """Returns one graph whose `nodes` hold dense "features", "classes", and "train_mask" and its siblings."""
+    """Returns one graph whose `nodes` hold dense "features", "classes", and "train_mask" and its siblings.
+
+    A collection becomes a batch whose `nodes` are the features, with the rest in `globals`.
+    """
     senders, receivers = _arcs(dataset)
     nodes: Any = {"classes": dataset.classes.astype(np.int32)} | _masks(dataset)
+    if (index := dataset.graph_index) is not None:
+        counts: Any = [np.bincount(of, minlength=dataset.num_items) for of in (index, index[senders])]
+        features: Any = _dense_features(dataset)
+        return jraph.GraphsTuple(features, None, receivers, senders, nodes, *counts)
     if dataset.has_features:
         nodes["features"] = _dense_features(dataset)
     sizes: Any = np.array([[dataset.num_nodes], [len(senders)]], np.int32)
@@ -135,6 +168,7 @@ def from_pyg(data: Any, *, name: str = "graph", split_seed: int = 0) -> Dataset:
 
 def to_pyg(dataset: Dataset) -> Any:
     """Returns PyTorch Geometric's `Data`, with dense `x`, `edge_index`, `y` and the three masks."""
+    _check_single(dataset)
     try:
         torch, geometric = map(importlib.import_module, ("torch", "torch_geometric.data"))
     except ImportError as error:
@@ -162,6 +196,7 @@ def to_networkx(dataset: Dataset) -> Any:
     """Returns a `networkx.Graph` whose nodes have `label`, `split` and a vector `features`, where known."""
     import networkx
 
+    _check_single(dataset)
     nodes = list(range(dataset.num_nodes)) if dataset.node_ids is None else dataset.ids.tolist()
     attributes: list[dict[str, Any]] = [
         {} if index == UNLABELLED else {"label": dataset.class_names[index]} for index in dataset.classes
@@ -177,6 +212,11 @@ def to_networkx(dataset: Dataset) -> Any:
     return graph
 
 
+def _check_single(dataset: Dataset) -> None:
+    if dataset.graph_index is not None:
+        raise InputError(f"{dataset.name} is a collection of graphs. Convert it with to_jraph.")
+
+
 def _arcs(dataset: Dataset) -> Any:
     """Returns senders and receivers as two rows, sorted by sender as PyTorch Geometric prefers."""
     arcs = np.concatenate([dataset.pairs, dataset.pairs[:, ::-1]])
@@ -184,7 +224,7 @@ def _arcs(dataset: Dataset) -> Any:
 
 
 def _masks(dataset: Dataset) -> dict[str, np.ndarray]:
-    nodes = np.arange(dataset.num_nodes)
+    nodes = np.arange(dataset.num_items)
     return {mask: np.isin(nodes, part) for mask, part in zip(_MASKS, dataset.split, strict=True)}
 
 
@@ -209,7 +249,15 @@ def _given_split(masks: list[Any]) -> list[Any] | None:
 
 
 def _dataset(
-    name: str, num_nodes: int, arcs: Any, weights: Any, features: Any, labels: Any, split: Any, seed: int
+    name: str,
+    num_nodes: int,
+    arcs: Any,
+    weights: Any,
+    features: Any,
+    labels: Any,
+    split: Any,
+    seed: int,
+    graph_index: np.ndarray | None = None,
 ) -> Dataset:
     """Checks and assembles what every source comes down to."""
     if not num_nodes:
@@ -224,16 +272,30 @@ def _dataset(
         # As the table reader names them, so that a saved model also fits this graph written as tables.
         columns = (Column("id", num_nodes, tuple(map(str, range(num_nodes)))),)
         notes.append("There are no node features, so each node is its own one-hot feature.")
-    classes, class_names = _classes([None] * num_nodes if labels is None else labels, num_nodes)
+    count = num_nodes if graph_index is None else graph_index[-1] + 1
+    classes, class_names = _classes([None] * count if labels is None else labels, count)
     if unlabelled := np.count_nonzero(classes == UNLABELLED):
-        notes.append(f"Nodes in no split, since their class is missing or negative: {unlabelled:,}.")
+        notes.append(
+            f"{'Nodes' if graph_index is None else 'Graphs'} in no split, "
+            f"since their class is missing or negative: {unlabelled:,}."
+        )
     if split is None:
         split = stratified_split(classes, seed)
         notes.append(f"No split was given, so a stratified 10/10/80 split was drawn with seed {seed}.")
     else:
         split = _split(split, classes, notes)
     return Dataset(
-        name, features, arcs, classes, split, class_names, None, columns, has_features, tuple(notes)
+        name,
+        features,
+        arcs,
+        classes,
+        split,
+        class_names,
+        None,
+        columns,
+        has_features,
+        tuple(notes),
+        graph_index,
     )
 
 

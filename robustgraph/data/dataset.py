@@ -8,13 +8,14 @@ import numpy as np
 from robustgraph import pairs as pair_sets
 from robustgraph.errors import InputError
 from robustgraph.graph import Graph, Labelled, Labels
+from robustgraph.graph_index import checked_index
 from robustgraph.perturbation import Perturbation
 
 UNLABELLED = -1
 
 
 class Split(NamedTuple):
-    """Indices of the training, validation and test nodes."""
+    """Indices of the training, validation and test nodes, or graphs."""
 
     train: np.ndarray
     val: np.ndarray
@@ -48,6 +49,9 @@ class Dataset:
       columns: the origin of the features, in order. Their widths add up to the number of features.
       has_features: False where `features` is only a one-hot encoding of the nodes themselves.
       notes: what the user should be told about the data, such as how many edges were merged.
+      graph_index: for a collection of graphs, each node's graph, rising from 0. `classes` and `split` are
+        then those of the graphs.
+      graph_ids: each graph's name, as text. None means that graphs go by their indices.
     """
 
     name: str
@@ -60,23 +64,34 @@ class Dataset:
     columns: tuple[Column, ...] = ()
     has_features: bool = True
     notes: tuple[str, ...] = ()
+    graph_index: np.ndarray | None = None
+    graph_ids: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "pairs", pair_sets.canonical(self.pairs, self.num_nodes))
         object.__setattr__(self, "split", Split(*(np.sort(np.asarray(s, np.int64)) for s in self.split)))
         if not self.columns:
             object.__setattr__(self, "columns", (Column("features", self.features.shape[1]),))
-        for what, values in (("classes", self.classes), ("ids", self.node_ids)):
-            if values is not None and len(values) != self.num_nodes:
-                raise InputError(f"{self.name} has {self.num_nodes} feature rows but {len(values)} {what}.")
+        if self.graph_index is not None:
+            object.__setattr__(
+                self, "graph_index", checked_index(self.graph_index, self.pairs, self.num_nodes)
+            )
+        for what, values, count, unit in (
+            ("classes", self.classes, self.num_items, self.task),
+            ("ids", self.node_ids, self.num_nodes, "nodes"),
+            ("ids", self.graph_ids, self.num_items, self.task),
+        ):
+            if values is not None and len(values) != count:
+                raise InputError(f"{self.name} has {count} {unit} but {len(values)} {what}.")
         used = np.concatenate(self.split)
         if len(np.unique(used)) < len(used):
-            raise InputError(f"{self.name} has a node in more than one of train, val and test.")
+            raise InputError(f"{self.name} has a {self.task[:-1]} in more than one of train, val and test.")
 
     def __repr__(self) -> str:
         features = f"{self.features.shape[1]:,}" if self.has_features else "no"
+        graphs = "" if self.graph_index is None else f"{self.num_items:,} graphs, "
         return (
-            f"{self.name}: {self.num_nodes:,} nodes, {self.num_edges:,} edges, {features} features, "
+            f"{self.name}: {graphs}{self.num_nodes:,} nodes, {self.num_edges:,} edges, {features} features, "
             f"{self.num_classes} classes, split {' / '.join(f'{len(part):,}' for part in self.split)}"
         )
 
@@ -98,9 +113,35 @@ class Dataset:
         ids = np.arange(self.num_nodes).astype(str) if self.node_ids is None else self.node_ids
         return np.asarray(ids, object)
 
+    @property
+    def task(self) -> str:
+        """What has the labels: "nodes", or in a collection "graphs"."""
+        return "nodes" if self.graph_index is None else "graphs"
+
+    @property
+    def num_items(self) -> int:
+        return self.num_nodes if self.graph_index is None else int(self.graph_index[-1]) + 1
+
+    @property
+    def item_ids(self) -> np.ndarray:
+        """The names of the nodes or graphs that are classified."""
+        if self.graph_index is None:
+            return self.ids
+        ids = np.arange(self.num_items).astype(str) if self.graph_ids is None else self.graph_ids
+        return np.asarray(ids, object)
+
+    @property
+    def edges_at_stake(self) -> int:
+        """What a rate of attack is a share of: all edges, or in a collection those of the test graphs."""
+        if self.graph_index is None:
+            return self.num_edges
+        return int(
+            pair_sets.at_each_item(self.pairs, self.num_items, self.graph_index)[self.split.test].sum()
+        )
+
     def graph(self, capacity: int | None = None) -> Graph:
         """Puts the features and edges on the device. Graphs of one `capacity` share compiled programs."""
-        return Graph.create(self.features, self.pairs, capacity)
+        return Graph.create(self.features, self.pairs, capacity, self.graph_index)
 
     def labels(self) -> Labels:
         """Returns the training and validation labels."""
@@ -118,6 +159,8 @@ class Dataset:
 
     def without(self, nodes: Any) -> Self:
         """Removes nodes, with their features and edges. The others keep their ids but get new indices."""
+        if self.graph_index is not None:
+            raise InputError("Nodes cannot be removed from a collection, so it has no inductive split.")
         kept = np.ones(self.num_nodes, bool)
         kept[nodes] = False
         index = np.cumsum(kept) - 1

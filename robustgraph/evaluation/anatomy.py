@@ -12,9 +12,14 @@ from robustgraph.perturbation import Perturbation
 _LISTED = 15
 
 
+def _at_each(dataset: Dataset, pairs: np.ndarray) -> np.ndarray:
+    return pair_sets.at_each_item(pairs, dataset.num_items, dataset.graph_index)
+
+
 def _describe_nodes(dataset: Dataset, nodes: np.ndarray, flips: np.ndarray) -> list[dict[str, Any]]:
-    ids, names = dataset.ids, (*dataset.class_names, None)
-    degrees, touches = (pair_sets.degrees(pairs, dataset.num_nodes) for pairs in (dataset.pairs, flips))
+    """In a collection these are graphs, and a degree is the number of edges."""
+    ids, names = dataset.item_ids, (*dataset.class_names, None)
+    degrees, touches = (_at_each(dataset, pairs) for pairs in (dataset.pairs, flips))
     parts = dict(zip(Split._fields, dataset.split, strict=True))
     return [
         {
@@ -31,19 +36,24 @@ def _describe_nodes(dataset: Dataset, nodes: np.ndarray, flips: np.ndarray) -> l
 def describe_flips(dataset: Dataset, perturbation: Perturbation) -> dict[str, Any]:
     """Counts flips by kind, by the nodes that they touch, and by the classes that they join or part."""
     pairs, added = perturbation.pairs, perturbation.added
+    touches = _at_each(dataset, pairs)
+    busiest = np.argsort(-touches, kind="stable")[:_LISTED]
+    totals = {
+        "insertions": int(added.sum()),
+        "deletions": int((~added).sum()),
+        "busiest_nodes": _describe_nodes(dataset, busiest[touches[busiest] > 0], pairs),
+    }
+    if dataset.graph_index is not None:
+        return totals
     classes = np.sort(dataset.classes[pairs], axis=1)
     known = classes[:, 0] != UNLABELLED
     crosses = classes[:, 0] != classes[:, 1]
     kinds, counts = np.unique(np.column_stack([classes, added])[known], axis=0, return_counts=True)
-    touches = pair_sets.degrees(pairs, dataset.num_nodes)
-    busiest = np.argsort(-touches, kind="stable")[:_LISTED]
 
     def touching_train(pairs: np.ndarray) -> int:
         return int(np.isin(pairs, dataset.split.train).any(axis=1).sum())
 
-    return {
-        "insertions": int(added.sum()),
-        "deletions": int((~added).sum()),
+    return totals | {
         "insertions_between_classes": int((added & known & crosses).sum()),
         "deletions_within_a_class": int((~added & known & ~crosses).sum()),
         "touching_train": touching_train(pairs),
@@ -56,7 +66,6 @@ def describe_flips(dataset: Dataset, perturbation: Perturbation) -> dict[str, An
             }
             for row in np.argsort(-counts, kind="stable")[:_LISTED]
         ],
-        "busiest_nodes": _describe_nodes(dataset, busiest[touches[busiest] > 0], pairs),
     }
 
 
@@ -74,7 +83,7 @@ def most_exposed(
 ) -> list[dict[str, Any]]:
     """Lists the `nodes` that are right on the clean graph and go wrong at the lowest rates, worst first."""
     exposed, standing = [], clean > 0.5
-    degrees = pair_sets.degrees(dataset.pairs, dataset.num_nodes)[nodes]
+    degrees = _at_each(dataset, dataset.pairs)[nodes]
     for stage in stages:
         lost = np.flatnonzero(standing & (stage.correct < 0.5))
         standing[lost] = False

@@ -50,6 +50,7 @@ def assemble(
     notes: Sequence[str],
     split_seed: int,
     columns: tuple[Column, ...] | None,
+    training: bool,
 ) -> Dataset:
     """Builds the data set whose edges are `pairs`, as listed, of indices into `ids`."""
     linked = np.zeros(len(ids), bool)
@@ -57,7 +58,7 @@ def assemble(
     if not linked[-1] and name_key(last := ids[-1].as_py()).rstrip(":") in ("total", "totals", "grandtotal"):
         raise nodes.error(len(ids) - 1, f"looks like a row of sums, {quoted(last)}, not a node. Remove it.")
 
-    labelling = read_labels(nodes, ids, split_seed, training=columns is None)
+    labelling = read_labels(nodes, ids, split_seed, training)
     reserved = {_id_column(nodes), nodes.find("label"), nodes.find("split")}
     candidates = [column for column in range(len(nodes.names)) if column not in reserved]
     if columns is None:

@@ -62,6 +62,7 @@ def read_dataset(
     encoding: str = "utf-8",
     split_seed: int = 0,
     columns: tuple[Column, ...] | None = None,
+    labelled: bool = True,
 ) -> Dataset:
     """Reads a graph by the rules in docs/your-graph.md. The result's `notes` say what was done to it.
 
@@ -72,15 +73,16 @@ def read_dataset(
       encoding: that of text files.
       split_seed: seeds the split that is drawn if none is given.
       columns: a saved model's. Features are then encoded as they were for it, and labels are optional.
+      labelled: False also makes labels optional, for work that needs none.
 
     Raises:
       InputError: naming the file, the row and the cause.
     """
-    path = Path(edges)
+    path, training = Path(edges), labelled and columns is None
     plain = guards.unzipped_name(path)
     table = None if nodes is None else read_table(nodes, NODE_HEADERS, encoding)
     if plain.suffix.lower() in (".npz", ".graphml", ".xml"):
         parts = _from_graph_file(path, table, is_npz=plain.suffix.lower() == ".npz")
     else:
-        parts = _from_edge_table(path, table, encoding, training=columns is None)
-    return assemble(plain.stem, *parts, split_seed, columns)
+        parts = _from_edge_table(path, table, encoding, training)
+    return assemble(plain.stem, *parts, split_seed, columns, training)

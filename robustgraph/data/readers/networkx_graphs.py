@@ -77,4 +77,13 @@ def read_networkx(
     vector. A node's id is `str(node)`.
     """
     nodes = node_table(graph, name)
-    return assemble(name, nodes, node_ids(nodes), edge_pairs(graph), edge_notes(graph), split_seed, columns)
+    return assemble(
+        name,
+        nodes,
+        node_ids(nodes),
+        edge_pairs(graph),
+        edge_notes(graph),
+        split_seed,
+        columns,
+        columns is None,
+    )

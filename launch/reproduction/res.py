@@ -1,0 +1,137 @@
+"""The experiments of "Certifiably Robust Graph Contrastive Learning" (Lin et al., NeurIPS 2023)."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from launch import tables
+from launch.reproduction import figures, lab, layouts, res_presets
+from launch.reproduction.design import NO_EDGES, Case, Experiment, Row, Variant
+
+_NODES = ("cora-planetoid", "pubmed-planetoid", "coauthor-physics", "ogbn-arxiv")
+_NETTACK_SHARE = 0.15
+_NOTE = "We have none of the paper's printed figures. 'no edges' is the same model with every edge removed."
+
+
+def _clean(dataset: str) -> list[Case]:
+    return [Case(dataset, mode="evasion"), Case(dataset, NO_EDGES, mode="evasion")]
+
+
+def _transferred(dataset: str, attack: str, rate: float) -> Case:
+    """As in the paper, an attack is made on a surrogate and shown to a trained model."""
+    flips = 3 if attack == "nettack" else 0
+    return Case(dataset, attack, rate, mode="evasion", aimed_at="gcn", flips_a_target=flips)
+
+
+def _with_and_without_res(*hosts: str) -> list[Variant]:
+    return [Variant(name, name) for host in hosts for name in (host, f"res-{host}")]
+
+
+def _measures(case: Case, variant: Variant) -> Sequence[Callable[..., Row]]:
+    if case.attack == NO_EDGES:
+        return [] if variant.method == "node2vec" else [lab.without_edges]
+    return [lab.retrained if variant.method == "node2vec" else lab.accuracy]
+
+
+def _graph_measures(case: Case, variant: Variant) -> Sequence[Callable[..., Row]]:
+    certified = case.attack == "none" and variant.method.startswith("res-")
+    return [*_measures(case, variant), *[lab.certified] * certified]
+
+
+def _layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
+    scored = [row for row in rows if row["measure"] != "certified"]
+    title = layouts.heading(dataset, "test accuracy (%)", scored)
+    accuracies = layouts.pivot(title, scored, lambda row: layouts.beside_paper(row, tables.accuracy))
+    return accuracies + layouts.certified(dataset, rows)
+
+
+def _without_structure(views: int, at_test: int) -> Variant:
+    changes = {"noisy_views": views, "training_beta": 1.0, "beta": float(at_test), "samples": 1}
+    return Variant(f"RES_{views}S{at_test}S", "res-grace", changes | {"probe_samples": 1})
+
+
+def _experiment(name: str, title: str, notes: Sequence[str], **parts: Any) -> tuple[str, Experiment]:
+    usual: dict[str, Any] = {"datasets": _NODES, "measures": _measures, "layout": _layout, "seeds": 5}
+    usual |= {"presets": {"ours": lambda case, method: {}, "paper": res_presets.authors}}
+    return name, Experiment(title, **(usual | parts), notes=[_NOTE, *notes])
+
+
+EXPERIMENTS = dict(
+    [
+        _experiment(
+            "robustness",
+            "RES: node classification under attack",
+            [
+                "The attacks come after training, and are aimed at no encoder. node2vec is retrained on each "
+                "attacked graph. Nettack is scored on its targets alone, 15% of the test nodes."
+            ],
+            cases=lambda dataset: [
+                *_clean(dataset),
+                *(_transferred(dataset, attack, 0.1) for attack in ("random", "prbcd", "clga-fast")),
+                _transferred(dataset, "nettack", _NETTACK_SHARE),
+            ],
+            variants=[
+                *_with_and_without_res("grace", "bgrl", "dgi"),
+                *(Variant(name, name) for name in ("ariel", "gcl-jaccard", "node2vec", "gae")),
+            ],
+        ),
+        _experiment(
+            "certified",
+            "RES: certified accuracy",
+            ["Unless a row says otherwise: the tight rule, β = 0.9, μ = 200 samples and α = 0.001."],
+            datasets=(*_NODES, "polblogs"),
+            cases=lambda dataset: [Case(dataset, mode="evasion")],
+            variants=[
+                *(Variant(f"β = {beta}", "res-grace", {"beta": beta}) for beta in (0.5, 0.7, 0.9, 0.99)),
+                *(Variant(f"μ = {n:,}", "res-grace", certify={"samples": n}) for n in (50, 1000, 10_000)),
+                *(Variant(f"α = {alpha}", "res-grace", certify={"alpha": alpha}) for alpha in (0.1, 1e-6)),
+                Variant("all nodes together", "res-grace", certify={"simultaneous": True}),
+                Variant("the paper's rule", "res-grace", certify={"rule": "paper"}),
+                Variant("exact", "res-grace", certify={"rule": "exact"}),
+            ],
+            measures=lambda case, variant: [lab.certified],
+            figures=figures.certified_against_radius,
+        ),
+        _experiment(
+            "graphs",
+            "RES: graph classification",
+            [
+                "Each test graph gets its share of the flips, and prbcd is aimed at each model. MUTAG and "
+                "PROTEINS are split 10/10/80 as the paper says, where its code trains on 80%."
+            ],
+            task="graphs",
+            datasets=("mutag", "proteins", "ogbg-molhiv"),
+            cases=lambda dataset: [
+                *_clean(dataset),
+                *(Case(dataset, attack, 0.1, mode="evasion") for attack in ("random", "prbcd")),
+            ],
+            variants=[
+                Variant("gcn", "gcn"),
+                Variant("mlp", "mlp"),
+                *_with_and_without_res("graphcl", "bgrl"),
+            ],
+            measures=_graph_measures,
+            figures=figures.certified_against_radius,
+        ),
+        _experiment(
+            "ablation",
+            "RES: ablations",
+            ["RES_iSjS has no edges in i of its training views and, if j is 1, none at test time."],
+            datasets=_NODES[:2],
+            cases=lambda dataset: [
+                *_clean(dataset),
+                *(_transferred(dataset, "prbcd", rate) for rate in (0.05, 0.1, 0.25)),
+                _transferred(dataset, "nettack", _NETTACK_SHARE),
+            ],
+            variants=[
+                *_with_and_without_res("grace"),
+                Variant("trained without noise", "res-grace", {"noisy_views": 0}),
+                Variant("noise in both views", "res-grace", {"noisy_views": 2}),
+                *(Variant(f"β = {beta}", "res-grace", {"beta": beta}) for beta in (0.1, 0.5, 0.7)),
+                *itertools.starmap(_without_structure, itertools.product(range(3), range(2))),
+                Variant("FLIP", "flip-grace", search={"beta": [tenths / 10 for tenths in range(1, 10)]}),
+            ],
+            figures=figures.accuracy_against_rate,
+        ),
+    ]
+)

@@ -1,0 +1,41 @@
+"""The corruptions that several encoders share."""
+
+import dataclasses
+
+import jax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from res_jax.encoder import Encoder
+from robustgraph.coins import drop_edges
+from robustgraph.graph import Edges
+from robustgraph.settings import option
+from robustgraph.sparse import Matrix, row_norms
+
+
+def feature_mask(key: PRNGKeyArray, num_features: int, rate: float) -> Float[Array, "features 1"]:
+    """Zeroes whole feature columns. It multiplies the rows of W1, which is far smaller than X."""
+    return jax.random.bernoulli(key, 1 - rate, (num_features, 1))
+
+
+def normalized_product(
+    features: Matrix, weight: Float[Array, "features width"]
+) -> Float[Array, "nodes width"]:
+    """Returns X W for row-normalised features."""
+    return features @ weight / row_norms(features)[:, None]
+
+
+@dataclasses.dataclass(frozen=True)
+class TwoViews(Encoder):
+    """An encoder whose two views each drop edges and feature columns.
+
+    We toss one coin an undirected edge where the authors' codes toss one an arc, so views stay symmetric.
+    """
+
+    edge_drop_1: float = option(0.2, at_least=0, at_most=1)
+    edge_drop_2: float = option(0.4, at_least=0, at_most=1)
+    feature_drop_1: float = option(0.3, at_least=0, at_most=1)
+    feature_drop_2: float = option(0.4, at_least=0, at_most=1)
+
+    def views(self, key: PRNGKeyArray, adjacency: Edges) -> tuple[Edges, Edges]:
+        first, second = jax.random.split(key)
+        return drop_edges(first, adjacency, self.edge_drop_1), drop_edges(second, adjacency, self.edge_drop_2)

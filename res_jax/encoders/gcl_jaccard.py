@@ -1,0 +1,53 @@
+"""GCL-Jaccard: GRACE on the edges whose ends share enough features."""
+
+import dataclasses
+from typing import Any
+
+from jaxtyping import Array
+
+from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
+from res_jax.encoders.grace import Grace
+from robustgraph.graph import Edges, Graph
+from robustgraph.layers import Params, unit_rows
+from robustgraph.method import Method, Traits
+from robustgraph.settings import option
+from robustgraph.similarity import cosines, feature_sets, jaccard, passes
+from robustgraph.sparse import Matrix, dense
+
+
+@dataclasses.dataclass(frozen=True)
+class GCLJaccard(Grace):
+    """Keeps an edge only if its similarity is above `threshold`, in training and on any later graph."""
+
+    similarity: str = option("jaccard", choices=("jaccard", "cosine"))
+    threshold: float = option(0.03, at_least=-1, at_most=1)
+    softness: float = option(0.0, at_least=0)
+    """Above 0, the step at the threshold becomes a sigmoid of this width. That is the relaxed form."""
+
+    @property
+    def traits(self) -> Traits:
+        return super().traits._replace(needs_features=True)
+
+    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
+        rows = 8 * num_nodes * num_features * (self.similarity == "cosine")
+        return super().memory(num_nodes, num_edges, num_features) + rows
+
+    def relaxed(self) -> Method:
+        return dataclasses.replace(self, softness=self.softness or abs(self.threshold) / 10)
+
+    def signatures(self, features: Matrix) -> Array:
+        return feature_sets(features) if self.similarity == "jaccard" else unit_rows(dense(features))
+
+    def filtered(self, signatures: Array, adjacency: Edges) -> Edges:
+        similarities = (jaccard if self.similarity == "jaccard" else cosines)(signatures, adjacency.pairs)
+        return adjacency.times(passes(similarities, self.threshold, self.softness, strictly=True))
+
+    def project(self, encoder: Params, features: Matrix) -> Any:
+        return self.signatures(features), super().project(encoder, features)
+
+    def encode(self, encoder: Params, projected: Any, adjacency: Edges) -> Embeddings:
+        return super().encode(encoder, projected[1], self.filtered(projected[0], adjacency))
+
+    def objective(self, graph: Graph, noise: Noise = NO_NOISE) -> StepLoss:
+        kept = self.filtered(self.signatures(graph.features), graph.adjacency)
+        return super().objective(graph.replace(adjacency=kept), noise)

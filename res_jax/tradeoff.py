@@ -1,0 +1,80 @@
+"""Chooses the noise for a budget of edits on validation data, and compares it with having no edges."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from res_jax import bounds
+from res_jax.certificates import Edits
+from res_jax.smoothing import Smoothed
+from res_jax.voting import count_votes
+from robustgraph import progress
+from robustgraph.errors import InputError
+from robustgraph.graph import Graph, Labelled
+from robustgraph.layers import Params
+
+_BETAS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999, 0.99999)
+_TRIED = 6
+_SAMPLES = 100
+
+
+class Tradeoff(NamedTuple):
+    """Accuracies on the validation nodes."""
+
+    certified: dict[float, float]
+    """For each β, an estimate of the share that is correct and certified."""
+    no_edges: float
+
+    @property
+    def beta(self) -> float:
+        return max(self.certified, key=self.certified.__getitem__)
+
+    @property
+    def pays(self) -> bool:
+        return self.certified[self.beta] > self.no_edges
+
+    def applied_to(self, method: Smoothed) -> Smoothed:
+        return dataclasses.replace(method, beta=self.beta)
+
+
+def usable_betas(edits: Edits, samples: int, alpha: float) -> list[float]:
+    """Returns the lowest few β at which a unanimous vote would certify `edits`."""
+    best = bounds.margin(samples, 0, samples, alpha)
+    if not (usable := [beta for beta in _BETAS if bounds.survives(best, beta, *edits)]):
+        raise InputError(
+            f"No β can certify so many edits with {samples:,} samples. Take more, or fewer edits."
+        )
+    return usable[:_TRIED]
+
+
+def choose_beta(
+    key: PRNGKeyArray,
+    method: Smoothed,
+    params: Params,
+    graph: Graph,
+    validation: Labelled,
+    edits: Edits,
+    samples: int = 200,
+    alpha: float = 0.001,
+) -> Tradeoff:
+    """Tries one trained model under several β. Certify with another key: these votes have been looked at.
+
+    Each β gets at most 100 samples, whose shares stand in for those of `samples`.
+    """
+    if not len(validation):
+        raise InputError("Choosing β needs validation nodes. Mark some labelled nodes as val, or give β.")
+    nodes, classes, drawn = (
+        np.asarray(validation.nodes),
+        np.asarray(validation.classes),
+        min(samples, _SAMPLES),
+    )
+    certified = {}
+    for beta in progress.track(usable_betas(edits, samples, alpha), "choosing β"):
+        votes = count_votes(method.base, params, graph, key, beta, drawn)[nodes]
+        runner_up, top = np.sort(votes, axis=1)[:, -2:].T * samples // drawn
+        holds = bounds.survives(bounds.margin(top, runner_up, samples, alpha), beta, *edits)
+        certified[beta] = float(np.mean(holds & (votes.argmax(axis=1) == classes)))
+    no_edges = np.asarray(method.base.apply(params, graph.without_edges())).argmax(axis=1)
+    return Tradeoff(certified, float(np.mean(no_edges[nodes] == classes)))
