@@ -26,7 +26,7 @@ def accuracy(row: dict[str, Any]) -> str:
 
 def item(content: Content) -> str:
     """Names what is classified: a node or a graph."""
-    return content["dataset"].get("task", "nodes")[:-1]
+    return (content["dataset"] or {}).get("task", "nodes")[:-1]
 
 
 def certified_at(entry: dict[str, Any], radius: int, kind: str = "insertions") -> float:

@@ -53,7 +53,7 @@ class GraphClassifier(Method):
         out = torch_layer(out_key, self.network.width, labels.num_classes)
         weights, running = without_running(self.network.init(network_key, graph.num_features) | {"out": out})
         steps = self.epochs * -(-len(labels.train) // self.batch_size)
-        optimizer = adam(self.learning_rate, self.weight_decay)
+        optimizer = adam(self.learning_rate, self.weight_decay, batch_norm=True)
         weights, running, history = train(train_key, loss, weights, optimizer, steps, state=running)
         return with_running(weights, running), history
 

@@ -14,7 +14,9 @@ Listener = Callable[[str, int, int], None]
 
 _listener: contextvars.ContextVar[Listener | None] = contextvars.ContextVar("listener", default=None)
 # Part of jit's cache key, since it decides whether a training loop is compiled with a callback.
-_epoch_listener = jax.make_user_context(default_value=None)
+_reports_epochs = jax.make_user_context(default_value=False)
+# A callback may run on another thread, where `_listener` is not set.
+_epoch_listeners: list[Listener] = []
 
 
 @contextlib.contextmanager
@@ -48,11 +50,20 @@ def reporting_epochs() -> Iterator[None]:
 
     A program with a callback cannot be cached on disk or exported, so this pays only for long fits.
     """
-    with _epoch_listener(_listener.get()):
+    with contextlib.ExitStack() as stack:
+        if listener := _listener.get():
+            _epoch_listeners.append(listener)
+            stack.callback(_epoch_listeners.remove, listener)
+            stack.enter_context(_reports_epochs(True))
         yield
 
 
 def report_epoch(name: str, done: Int[Array, ""], total: int) -> None:
     """Reports from traced code, and traces nothing outside `reporting_epochs`."""
-    if listener := _epoch_listener.value:
-        jax.debug.callback(lambda done: listener(name, min(int(done), total), total), done)
+
+    def tell(done: Array) -> None:
+        for listener in _epoch_listeners[-1:]:
+            listener(name, min(int(done), total), total)
+
+    if _reports_epochs.value:
+        jax.debug.callback(tell, done)

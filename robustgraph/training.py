@@ -54,9 +54,15 @@ class Trained(NamedTuple):
     history: History
 
 
-def adam(learning_rate: float, weight_decay: float = 0.0) -> optax.GradientTransformation:
-    """Returns Adam with coupled L2 as in PyTorch, not AdamW. `eps_root` keeps meta-gradients finite."""
-    steps = optax.adam(learning_rate, eps_root=_eps_root.value)
+def adam(
+    learning_rate: float, weight_decay: float = 0.0, batch_norm: bool = False
+) -> optax.GradientTransformation:
+    """Returns Adam with coupled L2 as in PyTorch, not AdamW. `eps_root` keeps meta-gradients finite.
+
+    In front of a `batch_norm` a bias has only rounding errors for a gradient. A larger ε keeps Adam from
+    scaling those into full steps, which the running statistics would lag behind.
+    """
+    steps = optax.adam(learning_rate, eps=1e-4 if batch_norm else 1e-8, eps_root=_eps_root.value)
     return optax.chain(optax.add_decayed_weights(weight_decay), steps)
 
 

@@ -1,9 +1,12 @@
 """Small graphs, quick settings, and dense NumPy oracles that share no code with the package."""
 
+import itertools
+
 import jax
 import numpy as np
 
 from launch import hyperparameters
+from robustgraph import Dataset
 from robustgraph.data.splits import stratified_split
 from robustgraph.data.synthetic import synthetic_dataset
 
@@ -27,12 +30,29 @@ _QUICK = {
     "relaxed_samples": 3,
     "beta": 0.6,
     "block_size": 120,
+    "attack_steps": 2,
+    "batch_size": 12,
 }
 
 
 def tiny_dataset(num_nodes=36, num_features=90, seed=0):
     dataset = synthetic_dataset(num_nodes, 3, num_features, words=6, on_topic=0.8, seed=seed)
     return dataset.replace(split=stratified_split(dataset.classes, seed, train=0.25, val=0.25))
+
+
+def tiny_collection(count=18, seed=0):
+    """Paths, rings and stars of 4 to 7 nodes. A node's kind hints at its graph's class."""
+    rng, pairs, index = np.random.default_rng(seed), [], []
+    classes = np.arange(count) % 3
+    for number, shape in enumerate(classes):
+        nodes = len(index) + np.arange(rng.integers(4, 8))
+        others = [nodes[:-1], np.roll(nodes, 1), np.full(len(nodes) - 1, nodes[0])][shape]
+        pairs += zip(others, nodes[-len(others) :], strict=True)
+        index += [number] * len(nodes)
+    features = np.float32(np.eye(4)[classes[index]] + rng.normal(0, 0.5, (len(index), 4)))
+    split = stratified_split(classes, seed, train=0.34, val=0.17)
+    names = ("path", "ring", "star")
+    return Dataset("shapes", features, np.array(pairs), classes, split, names, graph_index=np.array(index))
 
 
 def quick(settings):
@@ -64,3 +84,13 @@ def assert_trees_close(first, second, atol=1e-4):
 
 def pair_set(pairs):
     return {frozenset(pair) for pair in np.asarray(pairs).tolist()}
+
+
+def subsets(count):
+    return np.array(list(itertools.product([False, True], repeat=count)))
+
+
+def subset_probabilities(edges, beta):
+    """The chance of each subset of all pairs being what survives of `edges`."""
+    survive = subsets(len(edges))
+    return np.where(edges, np.where(survive, 1 - beta, beta), ~survive).prod(axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 import scipy.stats
-from helpers import KEY, adjacency_matrix, normalized, tiny_dataset
+from helpers import KEY, adjacency_matrix, normalized, subset_probabilities, subsets, tiny_dataset
 
 from res_jax import Smoothed, bounds, certify
 from res_jax.sampling import Buffers
@@ -78,16 +78,6 @@ def test_the_bounds_fail_no_more_often_than_alpha():
     for p in [(0.5, 0.25, 0.25), (0.6, 0.39, 0.01), (0.34, 0.33, 0.33), (0.9, 0.05, 0.05)]:
         fails = (lower > p[0]) | (upper < p[1])
         assert 0 < scipy.stats.multinomial.pmf(counts, 40, p)[fails].sum() <= 0.1
-
-
-def subsets(count):
-    return np.array(list(itertools.product([False, True], repeat=count)))
-
-
-def subset_probabilities(edges, beta):
-    """The chance of each subset of all pairs being what survives of `edges`."""
-    survive = subsets(len(edges))
-    return np.where(edges, np.where(survive, 1 - beta, beta), ~survive).prod(axis=1)
 
 
 PAIRS = np.array(list(itertools.combinations(range(5), 2)))

@@ -84,7 +84,7 @@ def test_the_chain_agrees_with_itself(chain):
 
 def test_certificates_add_up_to_the_reported_accuracy(chain):
     rows = records(chain / "certify/certificates.csv")
-    header = "node,prediction,samples,votes_top,votes_runner_up,insertion_radius,deletion_radius"
+    header = "node,prediction,samples,votes_top,votes_runner_up,insertion_radius,deletion_radius,margin"
     assert ",".join(rows[0]) == header and [row["node"] for row in rows] == IDS
     assert all(
         int(row["votes_top"]) + int(row["votes_runner_up"]) <= int(row["samples"]) == 40 for row in rows
@@ -184,7 +184,7 @@ def test_recorded_settings_rebuild_every_method_and_attack(name):
 def test_list_and_help(capsys):
     assert cli.run(["list", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
-    assert list(listed) == ["methods", "attacks", "datasets", "tables"]
+    assert list(listed) == ["methods", "graph_methods", "attacks", "datasets", "tables"]
     assert "sfr" in listed["methods"] and "mettack" in listed["attacks"] and "cora" in listed["datasets"]
     for command in cli.COMMANDS:
         assert cli.run([command, "--help"]) == 0

@@ -124,5 +124,5 @@ def test_a_model_that_ignores_edge_weights_is_refused():
 
 
 def test_a_users_class_never_takes_the_name_of_ours():
-    assert inputs.method(GCN(hidden=4))[0] == "gcn"
-    assert inputs.method(type("GCN", (GCN,), {})())[0] == "own-gcn"
+    assert inputs.method(GCN(hidden=4), "nodes")[0] == "gcn"
+    assert inputs.method(type("GCN", (GCN,), {})(), "nodes")[0] == "own-gcn"

@@ -193,7 +193,8 @@ def test_a_pickle_may_name_only_plain_data(tmp_path, name):
 
 
 def test_every_data_set_has_known_counts():
-    assert DATASETS.keys() == {"synthetic", "ogbn-arxiv", "ogbn-products", *COUNTS}
+    collections = {"mutag", "proteins", "ogbg-molhiv"}  # in test_collections.py
+    assert DATASETS.keys() == {"synthetic", "ogbn-arxiv", "ogbn-products", *collections, *COUNTS}
 
 
 @pytest.mark.real_data

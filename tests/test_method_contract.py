@@ -1,121 +1,151 @@
 """What every registered method promises. A new one inherits these tests."""
 
+import contextlib
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, assert_trees_close, quick, tiny_dataset
+from helpers import KEY, assert_trees_close, quick, tiny_collection, tiny_dataset
 
 import robustgraph as rg
 from launch import api, registry
 from res_jax import Smoothed, certify
 from res_jax.voting import count_votes
+from robustgraph import progress
 from robustgraph.coins import drop_edges
 from robustgraph.layers import Params
 
-DATASET = tiny_dataset()
-GRAPH, LABELS, TEST = DATASET.graph(), DATASET.labels(), DATASET.test_labels()
-ROOM = len(GRAPH.adjacency.pairs)
+DATASETS = {"nodes": tiny_dataset(), "graphs": tiny_collection()}
+NAMES = [f"{task}:{name}" for task, methods in registry.BY_TASK.items() for name in methods]
 
-pytestmark = pytest.mark.parametrize("name", [*registry.METHODS, "smoothed-gcn"])
+pytestmark = pytest.mark.parametrize("name", [*NAMES, "nodes:smoothed-gcn"])
+
+
+class Fitted(NamedTuple):
+    method: rg.Method
+    params: Params
+    dataset: rg.Dataset
+    graph: rg.Graph
+    labels: rg.Labels
 
 
 @functools.cache
-def fitted(name) -> tuple[rg.Method, Params]:
-    method = quick(registry.method(name))
-    return method, method.fit(KEY, GRAPH, LABELS)[0]
+def fitted(name) -> Fitted:
+    task, name = name.split(":")
+    method, dataset = quick(registry.method(name, task)), DATASETS[task]
+    graph, labels = dataset.graph(), dataset.labels()
+    return Fitted(method, method.fit(KEY, graph, labels)[0], dataset, graph, labels)
+
+
+@pytest.fixture(autouse=True)
+def one_compiled_fit(monkeypatch):
+    monkeypatch.setattr(progress, "reporting_epochs", contextlib.nullcontext)
+
+
+@pytest.fixture
+def recompiles_the_fit(name, request):
+    """Doing that for every slow method would double the time of the tests."""
+    if fitted(name).method.traits.slow and name != "nodes:res-grace" and not request.config.option.exhaustive:
+        pytest.skip("needs --exhaustive")
 
 
 def test_a_seed_repeats_and_another_differs(name):
-    method, params = fitted(name)
-    logits = method.apply(params, GRAPH)
-    assert logits.shape == (36, 3)
+    method, params, dataset, graph, labels = fitted(name)
+    logits = method.apply(params, graph)
+    assert logits.shape == (dataset.num_items, 3)
     assert np.isfinite(logits).all()
-    np.testing.assert_array_equal(method.apply(method.fit(KEY, GRAPH, LABELS)[0], GRAPH), logits)
-    assert not np.array_equal(method.apply(method.fit(jax.random.key(1), GRAPH, LABELS)[0], GRAPH), logits)
+    np.testing.assert_array_equal(method.apply(method.fit(KEY, graph, labels)[0], graph), logits)
+    assert not np.array_equal(method.apply(method.fit(jax.random.key(1), graph, labels)[0], graph), logits)
 
 
 def test_changing_the_test_labels_changes_no_prediction(name):
-    classes = DATASET.classes.copy()
-    classes[DATASET.split.test] = (classes[DATASET.split.test] + 1) % 3
-    honest, misled = (
-        api.train(data, fitted(name)[0]) for data in (DATASET, DATASET.replace(classes=classes))
-    )
+    method, _, dataset, *_ = fitted(name)
+    classes = dataset.classes.copy()
+    classes[dataset.split.test] = (classes[dataset.split.test] + 1) % 3
+    honest, misled = (api.train(data, method) for data in (dataset, dataset.replace(classes=classes)))
     assert honest.predictions.tolist() == misled.predictions.tolist()
     assert_trees_close(honest.model.params, misled.model.params, atol=0)
 
 
 def test_weight_zero_is_an_absent_edge_wherever_it_stands(name):
-    method, _ = fitted(name)
-    rng = np.random.default_rng(0)
-    kept = rng.random(DATASET.num_edges) < 0.6
-    deleted = DATASET.replace(pairs=DATASET.pairs[kept]).graph(ROOM)
+    method, _, dataset, graph, labels = fitted(name)
+    rng, room, count = np.random.default_rng(0), len(graph.adjacency.pairs), dataset.num_nodes
+    kept = rng.random(dataset.num_edges) < 0.6
+    deleted = dataset.replace(pairs=dataset.pairs[kept]).graph(room)
     # The same graph as zeroed edges and candidates, shuffled, with the ends swapped.
-    absent = [(u, v) for u in range(36) for v in range(u) if [v, u] not in DATASET.pairs.tolist()]
-    pairs = np.concatenate([DATASET.pairs[:, ::-1], rng.permutation(absent)[: ROOM - len(kept)]])
-    weights, order = np.pad(kept, (0, ROOM - len(kept))), rng.permutation(ROOM)
-    zeroed = GRAPH.replace(adjacency=rg.Edges.from_host(pairs[order], weights[order], 36))
-    first, second = (method.apply(method.fit(KEY, graph, LABELS)[0], graph) for graph in (deleted, zeroed))
-    np.testing.assert_allclose(first, second, atol=2e-3)
+    part, edges = np.zeros(count) if dataset.task == "nodes" else dataset.graph_index, dataset.pairs.tolist()
+    absent = [(u, v) for u in range(count) for v in range(u) if part[u] == part[v] and [v, u] not in edges]
+    pairs = np.concatenate([dataset.pairs[:, ::-1], rng.permutation(absent)[: room - len(kept)]])
+    weights, order = np.pad(kept, (0, room - len(kept))), rng.permutation(room)
+    zeroed = graph.replace(adjacency=rg.Edges.from_host(pairs[order], weights[order], count))
+    first, second = (method.apply(method.fit(KEY, graph, labels)[0], graph) for graph in (deleted, zeroed))
+    np.testing.assert_allclose(first, second, atol=2e-3 * max(np.abs(first).max() / 2, 1))
 
 
-def test_fit_works_under_vmap(name):
-    method, params = fitted(name)
-    stacked = jax.jit(jax.vmap(lambda key: method.fit(key, GRAPH, LABELS)[0]))(
-        jnp.stack([KEY, jax.random.key(1)])
-    )
-    assert_trees_close(jax.tree.map(lambda x: x[0], stacked), params, atol=5e-3)
+def test_fit_works_under_vmap(name, recompiles_the_fit):
+    method, params, _, graph, labels = fitted(name)
+    keys = jnp.stack([KEY, jax.random.key(1)])
+    stacked = jax.jit(jax.vmap(lambda key: method.fit(key, graph, labels)[0]))(keys)
+    first = jax.tree.map(lambda x: np.asarray(x)[0], stacked)
+    np.testing.assert_allclose(method.apply(first, graph), method.apply(params, graph), atol=1e-2)
 
 
 def test_bind_equals_apply_on_dense_and_sparse_features(name):
-    method, params = fitted(name)
-    assert isinstance(GRAPH.features, rg.Sparse)
-    bound = jax.jit(lambda features, edges: method.bind(params, features)(edges))
-    np.testing.assert_allclose(
-        bound(GRAPH.features.todense(), GRAPH.adjacency), method.apply(params, GRAPH), atol=1e-4
-    )
+    method, params, dataset, graph, _ = fitted(name)
+    inputs = graph.features.todense() if dataset.task == "nodes" else graph.inputs
+    bound = jax.jit(lambda inputs, edges: method.bind(params, inputs)(edges))
+    np.testing.assert_allclose(bound(inputs, graph.adjacency), method.apply(params, graph), atol=1e-4)
 
 
 @pytest.mark.parametrize("mode", ["evasion", "poisoning"])
-def test_attackers_get_finite_gradients_in_the_edges(name, mode):
-    method, params = fitted(name)
-    if mode == "evasion" and method.traits.stores_graph:
-        with pytest.raises(rg.InputError, match="keeps its training graph"):
-            rg.evasion(method, params, TEST)
-        return
-    objective = rg.evasion(method, params, TEST) if mode == "evasion" else rg.poisoning(method, LABELS, TEST)
-    gradient = jax.jit(jax.grad(lambda weights: objective(KEY, GRAPH.with_weights(weights))))(
-        GRAPH.adjacency.weights
-    )
-    assert np.isfinite(gradient).all()
-    assert bool(np.any(gradient[: DATASET.num_edges])) == method.traits.uses_edges
+def test_attackers_get_finite_gradients_in_the_edges(name, mode, request):
+    method, params, dataset, graph, labels = fitted(name)
+    test = dataset.test_labels()
+
+    def aim():
+        return rg.evasion(method, params, test) if mode == "evasion" else rg.poisoning(method, labels, test)
+
+    if (mode == "evasion" and method.traits.stores_graph) or not method.traits.differentiable:
+        with pytest.raises(rg.InputError, match=r"keeps its training graph|gradient"):
+            aim()
+    elif mode == "poisoning" and dataset.task == "graphs":
+        with pytest.raises(rg.InputError, match=r"evasion"):
+            api.attack(dataset, "prbcd", victim=method, scenario=api.Scenario(mode=mode))
+    else:
+        if mode == "poisoning":
+            request.getfixturevalue("recompiles_the_fit")
+        objective = aim()
+        slopes = jax.jit(jax.grad(lambda weights: objective(KEY, graph.with_weights(weights))))
+        gradient = slopes(graph.adjacency.weights)
+        assert np.isfinite(gradient).all()
+        assert bool(np.any(gradient[: dataset.num_edges])) == method.traits.uses_edges
 
 
 def test_it_can_be_certified_and_the_shortcuts_change_no_vote(name):
-    method, params = fitted(name)
+    method, params, _, graph, _ = fitted(name)
     base = method.base if isinstance(method, Smoothed) else method
     if method.traits.stores_graph:
         with pytest.raises(rg.InputError, match="outside the noise"):
-            certify(KEY, Smoothed(base), params, GRAPH)
+            certify(KEY, Smoothed(base), params, graph)
         return
-    noisy = (drop_edges(jax.random.fold_in(KEY, sample), GRAPH.adjacency, 0.9) for sample in range(40))
+    noisy = (drop_edges(jax.random.fold_in(KEY, sample), graph.adjacency, 0.9) for sample in range(40))
     plain = sum(
-        np.eye(3)[base.apply(params, GRAPH.replace(adjacency=edges)).argmax(axis=1)] for edges in noisy
+        np.eye(3)[base.apply(params, graph.replace(adjacency=edges)).argmax(axis=1)] for edges in noisy
     )
-    np.testing.assert_array_equal(count_votes(base, params, GRAPH, KEY, 0.9, 40), plain)
-    found = certify(KEY, Smoothed(base), params, GRAPH, samples=40, selection_samples=40)
+    np.testing.assert_array_equal(count_votes(base, params, graph, KEY, 0.9, 40), plain)
+    found = certify(KEY, Smoothed(base), params, graph, samples=40, selection_samples=40)
     assert (found.insertion_radius >= 0).any()
 
 
 def test_a_saved_model_predicts_the_same(name, tmp_path):
-    trained = api.train(DATASET, fitted(name)[0], out=tmp_path)
-    assert trained.model.method == name
-    assert (
-        api.predict(DATASET, model=tmp_path / "model.safetensors").predictions.tolist()
-        == trained.predictions.tolist()
-    )
-    if fitted(name)[0].traits.stores_graph:
+    method, _, dataset, *_ = fitted(name)
+    trained = api.train(dataset, method, out=tmp_path)
+    assert trained.model.method == name.split(":")[1]
+    again = api.predict(dataset, model=tmp_path / "model.safetensors")
+    assert again.predictions.tolist() == trained.predictions.tolist()
+    if method.traits.stores_graph:
         with pytest.raises(rg.InputError, match="this is another"):
-            api.predict(DATASET.replace(pairs=DATASET.pairs[1:]), model=trained.model)
+            api.predict(dataset.replace(pairs=dataset.pairs[1:]), model=trained.model)

@@ -6,7 +6,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import pytest
-from helpers import KEY, quick, tiny_dataset
+from helpers import KEY, quick, tiny_collection, tiny_dataset
 
 from attacks import Mettack, Threat
 from attacks.greedy import best_flips, openings
@@ -16,13 +16,18 @@ from launch import registry
 from res_jax import Smoothed
 from robustgraph import GCN, poisoning
 
-DATASET = tiny_dataset(300)
+DATASET, COLLECTION = tiny_dataset(300), tiny_collection()
 GRAPH, LABELS = DATASET.graph(), DATASET.labels()
 CSR_KERNEL = "cpu_csr_sparse_dense"
 
 
 def fitting(name):
     return lambda key, graph: quick(registry.method(name)).fit(key, graph, LABELS)[0]
+
+
+def fitting_graphs(name):
+    graph, labels = COLLECTION.graph(), COLLECTION.labels()
+    return lambda key, _: quick(registry.method(name, "graphs")).fit(key, graph, labels)[0]
 
 
 def voting(key, graph):
@@ -45,15 +50,15 @@ PROGRAMS = {name: fitting(name) for name in registry.METHODS} | {
     "mettack": mettack_flip,
     "meta-gradient of sfr": meta_gradient_of_sfr,
 }
+PROGRAMS |= {f"{name} for graphs": fitting_graphs(name) for name in registry.GRAPH_METHODS}
 
 
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_it_lowers_for_accelerators(name, platform):
-    exported = jax.export.export(jax.jit(PROGRAMS[name]), platforms=[platform])(KEY, GRAPH)
-    assert exported.platforms == (platform,)
-    assert CSR_KERNEL not in exported.mlir_module()
-    assert "xf64>" not in exported.mlir_module()
+def test_it_lowers_for_accelerators(name):
+    exported = jax.export.export(jax.jit(PROGRAMS[name]), platforms=["tpu", "cuda"])(KEY, GRAPH)
+    assert exported.platforms == ("tpu", "cuda")
+    assert CSR_KERNEL not in (module := exported.mlir_module())
+    assert "xf64>" not in module
 
 
 def test_the_cpu_gets_the_csr_kernel():

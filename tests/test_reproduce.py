@@ -28,8 +28,8 @@ def offline(monkeypatch):
 
 def all_cells(table):
     experiment = catalog.experiment(table)
-    methods = {variant.method: registry.method(variant.method) for variant in experiment.variants}
-    return experiment, experiment.cells(experiment.datasets, methods, None, {})
+    methods = {v.method: registry.method(v.method, experiment.task) for v in experiment.variants}
+    return experiment, experiment.cells(experiment.datasets, methods, None, {}, "paper")
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_the_users_settings_override_the_authors_and_leave_the_search():
         {name: registry.method(name) for name in ("stable", "sfr")},
     )
     stable, sfr = experiment.cells(
-        ["cora"], methods, [0.2], {"stable.alpha": "0.1", "sfr.finetune_epochs": 5}
+        ["cora"], methods, [0.2], {"stable.alpha": "0.1", "sfr.finetune_epochs": 5}, "paper"
     )[:2]
     assert (stable.method.alpha, stable.method.cosine_threshold) == (0.1, 0.25)
     assert hyperparameters.value_of(sfr.method, "finetune_epochs") == 5 and list(sfr.variant.search) == [

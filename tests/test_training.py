@@ -133,3 +133,18 @@ def test_the_relaxed_adam_damps_only_faint_gradients_and_is_compiled_apart():
     np.testing.assert_allclose(step(), [-0.99, -1], rtol=1e-3)
     with relaxed_adam():
         np.testing.assert_allclose(step(), [-0.01, -1], rtol=1e-3)
+
+
+def test_a_fit_that_reports_its_epochs_is_compiled_once_for_all_listeners():
+    traced, heard = [], ([], [])
+
+    @jax.jit
+    def fit(done):
+        traced.append(None)
+        progress.report_epoch("training", done, 9)
+
+    for own in heard:
+        with progress.listening(lambda *report, own=own: own.append(report)), progress.reporting_epochs():
+            fit(4)
+            jax.effects_barrier()
+    assert (len(traced), heard) == (1, ([("training", 4, 9)], [("training", 4, 9)]))

@@ -24,7 +24,7 @@ from robustgraph.layers import (
 from robustgraph.message_passing import LAYERS, message_layer, operator_of, pass_messages
 from robustgraph.method import Traits
 from robustgraph.settings import option
-from robustgraph.training import State
+from robustgraph.training import State, adam
 
 Real = Bool[Array, "nodes"] | None
 
@@ -82,6 +82,9 @@ class BGRL(TwoViews):
             }
         statistics = [batch_norm_layer(width)[1] for _, width in sizes]
         return {"online": online, "predictor": predictor, "running": {"norms": statistics, "target": online}}
+
+    def optimizer(self) -> optax.GradientTransformation:
+        return adam(self.learning_rate, self.weight_decay, batch_norm=True)
 
     def times_weight(self, features: Any, weight: Array) -> Array:
         return normalized_product(features, weight)

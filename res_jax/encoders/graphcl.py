@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from res_jax.augmentations import feature_mask
@@ -17,7 +18,7 @@ from robustgraph.losses import MIN_TEMPERATURE, info_nce
 from robustgraph.message_passing import PooledNetwork
 from robustgraph.method import Traits
 from robustgraph.settings import option
-from robustgraph.training import State
+from robustgraph.training import State, adam
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +46,9 @@ class GraphCL(Encoder):
         network_key, *keys = jax.random.split(key, 3)
         head = [torch_layer(key, self.network.width, self.network.width) for key in keys]
         return self.network.init(network_key, graph.num_features) | {"head": head}
+
+    def optimizer(self) -> optax.GradientTransformation:
+        return adam(self.learning_rate, self.weight_decay, batch_norm=True)
 
     def steps_an_epoch(self, graph: Graph) -> int:
         return -(-graph.num_items // self.batch_size)
