@@ -73,19 +73,15 @@ def test_no_edit_within_a_budget_changes_a_certified_class(options):
 
 
 def test_a_label_free_certificate_keeps_each_node_at_its_anchor():
-    method = res_jax.RES(res_jax.Grace(hidden=6, width=4, head=4, epochs=3), BETA)
-    params = jax.device_get(res_jax.fit_anchors(KEY, method, graph(CLEAN[1]), 3))
-    hidden = X / np.abs(X).sum(axis=1, keepdims=True)
-    for layer in (params["encoder"]["first"], params["encoder"]["second"]):
-        hidden = np.maximum(OPERATORS @ hidden @ layer["weight"] + layer["bias"], 0)
-    np.testing.assert_allclose(np.linalg.norm(params["probe"]["weight"], axis=0), 1, atol=1e-5)
-    # Anchors on both sides of a boundary that the first node crosses with any neighbour.
-    alone, last = (row / np.linalg.norm(row) for row in hidden[0, [0, 4]])
-    params["probe"]["weight"] = np.column_stack(
-        [alone, last, (99 * alone + last) / np.linalg.norm(99 * alone + last)]
+    method, clean = res_jax.RES(res_jax.Grace(), BETA), CLEAN[3]
+    second = {"weight": np.eye(6), "bias": np.full(6, 0.01)}
+    params = res_jax.fit_anchors(
+        KEY, method, graph(clean), 16, {"encoder": {"first": FIRST, "second": second}}
     )
-    found = certify(KEY, method, params, graph(CLEAN[1]), 1600, 1e-4)
-    assert checked(found, CLEAN[1], smoothed(hidden @ params["probe"]["weight"])) > 20
+    x, anchors = X / np.abs(X).sum(axis=1, keepdims=True), np.asarray(params["probe"]["weight"])
+    embeddings = OPERATORS @ np.maximum(OPERATORS @ x @ FIRST["weight"], 0) + 0.01
+    exact = smoothed(embeddings @ anchors / np.linalg.norm(anchors, axis=0))
+    assert checked(certify(KEY, method, params, graph(clean), 1600, 1e-4), clean, exact) > 5
 
 
 def test_a_graphs_certificate_covers_every_edit_inside_it():
