@@ -1,6 +1,6 @@
 """Attacks certified test nodes of Cora, one at a time, with as many flips as each one's certificate allows.
 
-GRBCD follows the smoothed model's own gradient. A node counts as changed if a fresh vote on its attacked graph
+GRBCD follows the smoothed model's own gradient. A node has changed if a fresh vote on its attacked graph
 prefers another class. The same attack with more flips than any certificate allows is the control.
 """
 

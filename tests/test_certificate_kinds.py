@@ -73,15 +73,16 @@ def test_no_edit_within_a_budget_changes_a_certified_class(options):
 
 
 def test_a_label_free_certificate_keeps_each_node_at_its_anchor():
-    method, clean = res_jax.RES(res_jax.Grace(), BETA), CLEAN[3]
-    second = {"weight": np.eye(6), "bias": np.full(6, 0.01)}
-    params = res_jax.fit_anchors(
-        KEY, method, graph(clean), 16, {"encoder": {"first": FIRST, "second": second}}
-    )
-    x, anchors = X / np.abs(X).sum(axis=1, keepdims=True), np.asarray(params["probe"]["weight"])
-    embeddings = OPERATORS @ np.maximum(OPERATORS @ x @ FIRST["weight"], 0) + 0.01
-    exact = smoothed(embeddings @ anchors / np.linalg.norm(anchors, axis=0))
-    assert checked(certify(KEY, method, params, graph(clean), 1600, 1e-4), clean, exact) > 5
+    method, clean, x = res_jax.RES(res_jax.Grace(), BETA), CLEAN[1], np.eye(2)[[0, 0, 1, 1, 1]]
+    faint, own = np.diag([0.01, 1]), Graph.create(x, PAIRS[GRAPHS[clean]], 10)
+    layers = {
+        "first": {"weight": faint, "bias": np.zeros(2)},
+        "second": {"weight": np.eye(2), "bias": np.zeros(2)},
+    }
+    params = res_jax.fit_anchors(KEY, method, own, 2, {"encoder": layers})
+    anchors = np.asarray(params["probe"]["weight"])
+    exact = smoothed(OPERATORS @ OPERATORS @ x @ faint @ anchors / np.linalg.norm(anchors, axis=0))
+    assert checked(certify(KEY, method, params, own, 1600, 1e-4), clean, exact) > 20
 
 
 def test_a_graphs_certificate_covers_every_edit_inside_it():
