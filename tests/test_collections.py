@@ -96,6 +96,13 @@ def test_a_tu_folder_as_people_save_it(tmp_path, change):
     assert np.asarray(found.graph().features).argmax(axis=1).tolist() == [0, 1, 1, 0, 0, 1]
 
 
+def test_a_class_name_keeps_its_spaces(tmp_path):
+    found = read_collection(
+        folder(tmp_path, FILES | {"graph_labels": "très toxique\nnot toxic\nnot toxic\n"})
+    )
+    assert [found.class_names[c] for c in found.classes] == ["très toxique", "not toxic", "not toxic"]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

@@ -87,7 +87,8 @@ def _numbered_errors(path: Path, rows: Iterator[Row]) -> Iterator[Row]:
         ) from error
 
 
-def read_delimited(path: Path, headers: Headers, encoding: str) -> Table:
+def read_delimited(path: Path, headers: Headers, encoding: str, spaces: bool = True) -> Table:
+    """Without `spaces`, those never separate cells: they belong to the text."""
     with guards.reading(path, "a gzip file" if guards.is_gzipped(path) else "a text table"):
         _check_text(path, encoding)
         with io.TextIOWrapper(guards.open_bytes(path), encoding, newline="") as file:
@@ -96,5 +97,6 @@ def read_delimited(path: Path, headers: Headers, encoding: str) -> Table:
                 separator, head[0] = declared[1], "\n"
             else:
                 separator = _separator(head, headers)
+                separator = "," if separator == " " and not spaces else separator
             rows = _split(itertools.chain(head, file), separator, strict=True)
             return table_from_rows(str(path), _numbered_errors(path, rows), headers, separator)

@@ -50,7 +50,8 @@ class _Folder:
         """TU files have no headers, but a first row of words counts as one. `rows` is what it must list."""
         if not self.has(part):
             raise InputError(f"{self.path} lacks {self.name}_{part}.txt.")
-        table = read_delimited(self.files[f"{self.name}_{part}.txt".lower()], (), self.encoding)
+        path = self.files[f"{self.name}_{part}.txt".lower()]
+        table = read_delimited(path, (), self.encoding, spaces=width != 1)
         numeric = matches(pa.array(table.names, TEXT), _A_NUMBER).any()
         if numeric or (rows and len(table) == rows[0] - 1):
             table = table.with_header_as_data([f"column {n + 1}" for n in range(len(table.names))])
