@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from robustgraph.graph import Edges, Graph
 from robustgraph.graph_index import GraphIndex
-from robustgraph.losses import node_batch
 
 _SLACK = 1.15
 
@@ -45,7 +45,7 @@ def batches(
     """Returns a function that draws `size` distinct graphs of a collection, or of those `among`.
 
     As in jraph, a batch has static shapes, and its spare nodes form one more graph that nothing reads. The
-    shapes hold a batch well above the mean size. The last graphs of a larger one are left empty.
+    shapes hold a batch well above the mean size. A larger one loses its last graphs, in a random order.
     """
     index, (pairs, weights) = graph.graph_index, (graph.adjacency.pairs, graph.adjacency.weights)
     assert index is not None and isinstance(graph.features, jnp.ndarray)
@@ -62,7 +62,7 @@ def batches(
     nodes, edges = (_Spans.of_sizes(jnp.bincount(of, length=count)) for of in (index.of_node, owners))
 
     def draw(key: PRNGKeyArray) -> Batch:
-        places = jnp.arange(len(pool))[node_batch(key, len(pool), size)]
+        places = jax.lax.top_k(jax.random.uniform(key, pool.shape), size)[1]
         chosen = pool[places]
         kept = (jnp.cumsum(nodes.sizes[chosen]) <= node_room) & (jnp.cumsum(edges.sizes[chosen]) <= edge_room)
         rows, of_node, starts = nodes.packed(chosen, kept, node_room)

@@ -1,5 +1,7 @@
 """Classifying whole graphs: batches, attacks inside each graph, TU folders and the commands."""
 
+import html
+
 import jax
 import numpy as np
 import pytest
@@ -45,6 +47,14 @@ def test_a_padded_batch_holds_whole_graphs_and_its_padding_counts_for_nothing(pa
     other = batch.replace(features=batch.features + 9 * ~batch.graph_index.real_nodes[:, None])
     _, same = METHOD.network(params, METHOD.prepare(params, other.inputs), batch.adjacency, training=True)
     np.testing.assert_allclose(running[-1]["variance"], same[-1]["variance"], rtol=1e-5)
+
+
+def test_every_graph_gets_its_turn_when_the_chosen_ones_overflow_a_batch():
+    index = np.repeat(range(44), [20] * 4 + [1] * 40)
+    draw = batches(rg.Graph.create(np.ones((120, 1)), [], 4, index), 8, jax.numpy.arange(4))
+    drawn = jax.jit(jax.vmap(draw))(jax.random.split(KEY, 20))
+    kept = np.asarray(jax.vmap(lambda index: index.real_graphs)(drawn.graph.graph_index))
+    assert not kept.all() and set(np.asarray(drawn.places)[kept]) == {0, 1, 2, 3}
 
 
 @pytest.mark.parametrize("name", ["random", "pgd", "prbcd", "grbcd"])
@@ -141,6 +151,17 @@ def test_the_commands_work_in_a_chain_on_a_users_folder(tmp_path, capsys):
     assert [row["node"] for row in certificates] == ids
     for row in certificates:
         assert int(row["certified"]) == (float(row["margin"]) > 1 - 0.9**2 * (2 - 1 / 0.9))
+
+    succeed(tmp_path / "anchors", "certify", mine, model, "--anchors=3")
+    kept = f"--model={tmp_path / 'anchors/anchors.safetensors'}"
+    assert succeed(tmp_path / "moved", "certify", mine, kept, flips)["rows"][0]["accuracy_mean"] is None
+    before, after = (rg.load_model(tmp_path / name / "anchors.safetensors") for name in ("anchors", "moved"))
+    np.testing.assert_array_equal(before.params["probe"]["weight"], after.params["probe"]["weight"])
+
+    audit = ["--methods=gcn", "--attack=random", "--rates=0,0.2", "--seeds=1", "--set=gcn.layers=1"]
+    succeed(tmp_path / "audit", "audit", mine, *audit)
+    report = html.unescape((tmp_path / "audit/report.html").read_text("utf-8"))
+    assert "20% of the test graphs' edges" in report and "of the edges" not in report
 
     assert "not defined for classifying graphs" in refusal(capsys, "attack", mine, "--attack=nettack")
     assert "does not classify graphs" in refusal(capsys, "train", mine, "--method=sfr")

@@ -1,5 +1,6 @@
 """The `certify` job."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +14,7 @@ from launch.results import Results
 from res_jax.anchors import check_anchors
 from res_jax.certificates import check_certifiable
 from res_jax.tradeoff import usable_betas
-from robustgraph import Dataset, InputError, Labelled, Method, SavedModel
+from robustgraph import Dataset, InputError, Labelled, Method, SavedModel, save_model
 from robustgraph.files import PathLike
 from robustgraph.settings import check_number
 from robustgraph.sparse import as_indices
@@ -61,7 +62,8 @@ def certify(
       rule: with `simultaneous` and `early_stop`, as in `res_jax.certify`.
       radius: the edits of any kind to withstand, beside `deletions` that only delete. Given either and no
         `beta`, β is chosen for them on the validation labels.
-      anchors: certifies an encoder without labels, by the nearest of this many k-means centres.
+      anchors: certifies an encoder without labels, by the nearest of this many k-means centres. The resulting
+        `model` keeps them, for use on a changed graph.
     """
     seeds, task = inputs.seeds(seed), inputs.task(dataset)
     if batch_size is not None:
@@ -87,6 +89,7 @@ def certify(
         graph = dataset.graph()
         name, smoothed = model.method, _smoothed(models.restored(model, dataset, graph, method), beta)
         check_certifiable(smoothed, samples, alpha, **options)
+        anchors = model.trained_on.get("anchors") if anchors is None else anchors
         notes, source = [] if anchors else models.split_notes(model, dataset), models.identity(model)
     if anchors is not None:
         check_anchors(smoothed, anchors)
@@ -100,18 +103,24 @@ def certify(
     options |= {"simultaneous": simultaneous}
     run = {"methods": inputs.identity({name: smoothed}), "model": source, "samples": samples, "alpha": alpha}
     run |= options | {"anchors": anchors, "choosing_beta": choosing, "seed": seed}
-    output = Output(out, overwrite, "certify", dataset, run, ["certificates.csv"])
+    output = Output(
+        out,
+        overwrite,
+        "certify",
+        dataset,
+        run,
+        ["certificates.csv", *["anchors.safetensors"] * bool(anchors)],
+    )
 
     key, other_key = models.certificate_key(seed), models.choice_key(seed)
-    if anchors:
+    if anchors and (model is None or model.trained_on.get("anchors") != anchors):
         params = res_jax.fit_anchors(other_key, smoothed, graph, anchors, model and model.params)
-        models.check_finite(params)
-        model = SavedModel(
-            name, {}, params, tuple(f"anchor {n}" for n in range(anchors)), dataset.columns, {}
-        )
+        model = models.anchored(name, smoothed, params, dataset, seed)
     elif model is None:
         (params,) = models.fit(smoothed, seeds, graph, dataset.labels(), alone=True)
         model = models.saved(name, smoothed, params, dataset, seed)
+    if anchors:
+        output.write("anchors.safetensors", functools.partial(save_model, model=model))
     sections: dict[str, Any] = {"certificates": []}
     if edits is not None and choosing:
         validation = _labelled(model, dataset, dataset.split.val)
@@ -129,11 +138,10 @@ def certify(
         "certificates.csv", lambda path: certification.write(path, dataset, class_names, found, edits)
     )
 
+    row = models.plain_row(model, smoothed, dataset, graph, found.prediction, num_flips)
     if anchors:
-        row = models.untouched_row(dataset, name, None, num_flips)
         scored = Labelled.select(found.prediction, np.arange(dataset.num_items))
     else:
-        row = models.plain_row(model, smoothed, dataset, graph, found.prediction, num_flips)
         scored = _labelled(model, dataset, dataset.split.test)
     if len(scored):
         summary = certification.summary([found], scored, edits) | {"anchors": anchors}
@@ -148,4 +156,4 @@ def certify(
     if found.samples and found.samples < samples:
         notes.append(f"Sampling stopped early, after {found.samples:,} of {samples:,} samples.")
     predictions = models.class_names(model, found.prediction)
-    return output.finish([row], notes, sections, predictions=predictions, certificates=found)
+    return output.finish([row], notes, sections, model=model, predictions=predictions, certificates=found)

@@ -131,6 +131,17 @@ def saved(name: str, method: Method, params: Params, dataset: Dataset, seed: int
     )
 
 
+def anchored(name: str, method: Smoothed, params: Params, dataset: Dataset, seed: int) -> SavedModel:
+    """Returns the model whose classes are the anchors in `params`."""
+    check_finite(params)
+    count = len(params["probe"]["bias"])
+    if type(method) is Smoothed:
+        name = registry.SMOOTHED + name.removeprefix(registry.SMOOTHED)
+    model = saved(name, method, params, dataset, seed)
+    names = tuple(f"anchor {number}" for number in range(count))
+    return model._replace(class_names=names, trained_on=model.trained_on | {"anchors": count})
+
+
 def opened(model: SavedModel | PathLike) -> SavedModel:
     return model if isinstance(model, SavedModel) else robustgraph.load_model(model)
 
@@ -211,6 +222,8 @@ def untouched_row(
 def plain_row(
     model: SavedModel, method: Method, dataset: Dataset, graph: Graph, predicted: np.ndarray, flips: int
 ) -> dict[str, Any]:
+    if "anchors" in model.trained_on:
+        return untouched_row(dataset, model.method, None, flips)
     test, truth = dataset.split.test, true_classes(model, dataset, dataset.split.test)
     area = roc_auc(method, model.params, graph, model.trained_on.get("seed", 0), truth, test)
     accuracies = [np.mean(predicted[test] == truth)] if len(test) else None

@@ -46,6 +46,8 @@ def _shared(content: Content) -> dict[str, Any]:
 
 
 def _audit(content: Content) -> dict[str, Any]:
+    parts, item = ("rows", "attacks", "certificates"), {"item": tables.item(content)}
+    content = {**content, **{part: [entry | item for entry in content.get(part, [])] for part in parts}}
     threats = [
         {
             "curves": found,

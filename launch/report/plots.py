@@ -50,7 +50,7 @@ def _accuracy(name: str, curves: Curves, methods: list[str]) -> Plot:
     first = curves.first
     targeted = first["targeted"]
     axes = drawing.axes(
-        "Flips a target" if targeted else "Budget (% of the edges flipped)",
+        "Flips a target" if targeted else f"Budget (% of {wording.edges(first)} flipped)",
         "Accuracy on the targets (%)" if targeted else "Test accuracy (%)",
     )
     legend, described, budgets = [], [], set()

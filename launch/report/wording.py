@@ -23,10 +23,15 @@ def listed(items: Sequence[str]) -> str:
     return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
 
 
+def edges(row: Row) -> str:
+    """Names what a rate is a share of."""
+    return "the test graphs' edges" if row.get("item") == "graph" else "the edges"
+
+
 def budget(row: Row) -> str:
     if row["targeted"]:
         return f"{counted(row['budget'], 'flip')} a target"
-    return f"{counted(row['budget'], 'flip')} ({100 * row['rate']:.3g}% of the edges)"
+    return f"{counted(row['budget'], 'flip')} ({100 * row['rate']:.3g}% of {edges(row)})"
 
 
 def graph(row: Row) -> str:

@@ -141,6 +141,7 @@ def retrained(lab: Lab, cell: Cell) -> Row:
 
 
 def without_edges(lab: Lab, cell: Cell) -> Row:
+    check_exposed(cell.method, evasive=True)
     bench, flips = lab.attacked(cell)
     method, chosen = lab.tuned(cell, bench, flips)
     runs = (run._replace(graph=run.graph.without_edges()) for run in bench.runs(method, flips, "evasion"))

@@ -47,5 +47,9 @@ def load_molhiv(data_dir: PathLike | None = None) -> Dataset:
             Column(f"atom code {number}", len(values), tuple(map(str, values)))
             for number, values in enumerate(kinds, 1)
         ),
+        notes=(
+            "Some atom codes, such as the degree, describe the bonds. Attacks, certificates and the "
+            "control without edges all keep those codes as they are.",
+        ),
         graph_index=np.repeat(np.arange(len(nodes)), nodes),
     )

@@ -53,7 +53,7 @@ class _Folder:
         path = self.files[f"{self.name}_{part}.txt".lower()]
         table = read_delimited(path, (), self.encoding, spaces=width != 1)
         numeric = matches(pa.array(table.names, TEXT), _A_NUMBER).any()
-        if numeric or (rows and len(table) == rows[0] - 1):
+        if numeric or (rows and len(table) != rows[0]):
             table = table.with_header_as_data([f"column {n + 1}" for n in range(len(table.names))])
         if width and len(table.names) != width:
             raise table.error(0, f"has {counted(len(table.names), 'value')}, but should have {width}.")
