@@ -151,7 +151,7 @@ def without_edges(lab: Lab, cell: Cell) -> Row:
 
 def certified(lab: Lab, cell: Cell) -> Row:
     """The accuracy here is that at radius 0, so an abstention counts as wrong."""
-    bench, _ = lab.attacked(cell)
+    bench, flips = lab.attacked(cell)
     method = cell.method if isinstance(cell.method, res_jax.Smoothed) else res_jax.Smoothed(cell.method)
     found = [
         res_jax.certify(models.certificate_key(seed), method, params, bench.graph, **cell.variant.certify)
@@ -160,7 +160,9 @@ def certified(lab: Lab, cell: Cell) -> Row:
     summary = certification.summary(found, bench.truth)
     row = scored({"accuracies": [run.accuracy(bench.truth) for run in found], "ranking": {}})
     curves = {kind: summary[kind] for kind in ("insertions", "deletions")}
-    return row | {"flips": 0} | certification.columns(summary) | curves
+    unsmoothed = scored(bench.score(method.base, bench.runs(cell.method, flips, "evasion")))
+    row |= {"flips": 0, "all_edges_accuracy": unsmoothed["accuracy_mean"]}
+    return row | certification.columns(summary) | curves
 
 
 def speed(lab: Lab, cell: Cell) -> Row:

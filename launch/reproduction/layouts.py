@@ -55,15 +55,19 @@ def certified(dataset: str, rows: list[Row]) -> list[Table]:
 
     def line(row: Row) -> list[str]:
         if row["status"] != "done":
-            return [row["method"], row["status"], *[""] * len(columns)]
+            return [row["method"], row["status"], *[""] * (len(columns) + 1)]
         shares = [tables.certified_at(row, radius, kind) for kind, radius in columns]
-        return [row["method"], *map(tables.percent, [*shares, row["no_edge_accuracy"]])]
+        return [
+            row["method"],
+            *map(tables.percent, [*shares, row["no_edge_accuracy"], row["all_edges_accuracy"]]),
+        ]
 
     rows = measured(rows, "certified")
     header = [
         "method",
         *(f"r = {r}" if kind == "insertions" else f"{r} deleted" for kind, r in columns),
         "no edges",
+        "all edges",
     ]
     title = heading(dataset, "certified accuracy (%) against any r edits", rows)
     return [Table(title, header, [line(row) for row in rows])] if rows else []

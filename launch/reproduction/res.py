@@ -78,7 +78,10 @@ EXPERIMENTS = dict(
         _experiment(
             "certified",
             "RES: certified accuracy",
-            ["Unless a row says otherwise: the tight rule, β = 0.9, μ = 200 samples and α = 0.001."],
+            [
+                "Unless a row says otherwise: the tight rule, β = 0.9, μ = 200 samples and α = 0.001.",
+                "'all edges' is the same model run without the noise, which has no certificate.",
+            ],
             datasets=(*_NODES, "polblogs"),
             cases=lambda dataset: [Case(dataset, mode="evasion")],
             variants=[
