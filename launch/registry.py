@@ -54,7 +54,7 @@ METHODS: dict[str, Entry["robustgraph.Method"]] = {
     "grace": Entry("contrastive embeddings with a linear probe", lambda: res_jax.Grace()),
     "res-grace": Entry(
         "GRACE with randomized edge-drop smoothing, which certifies",
-        lambda: res_jax.RES(res_jax.Grace(epochs=500, learning_rate=1e-3, hidden=128)),
+        lambda: res_jax.RES(res_jax.Grace(epochs=300, learning_rate=2e-3, temperature=0.5)),
     ),
     "bgrl": Entry("embeddings that predict their own moving average", lambda: res_jax.BGRL()),
     "res-bgrl": Entry("BGRL with edge-drop smoothing", lambda: res_jax.RES(res_jax.BGRL())),

@@ -16,7 +16,7 @@ def _schedule(learning_rate: float, epochs: int) -> Changes:
 
 def _grace(width: int, head: int, rate: float, epochs: int, temperature: float, *drops: float) -> Changes:
     network = {"hidden": width, "width": width, "head": head, "dropout": 0.5, "temperature": temperature}
-    return network | _schedule(rate, epochs) | dict(zip(_DROPS, drops, strict=True))
+    return network | _schedule(rate, epochs) | {"weight_decay": 1e-5} | dict(zip(_DROPS, drops, strict=True))
 
 
 def _ariel(edge_step: float, feature_step: float, grace: Changes) -> Changes:
@@ -27,7 +27,9 @@ def _ariel(edge_step: float, feature_step: float, grace: Changes) -> Changes:
 def _bgrl(width: int, rate: float, epochs: int, *edge_drops: float) -> Changes:
     """That code masks features at the rates of the edges."""
     network = {"layout": "res", "hidden": width, "width": width, "dropout": 0.1, "weight_decay": 0.0}
-    return network | _schedule(rate, epochs) | dict(zip(_DROPS, edge_drops * 2, strict=True))
+    return (
+        network | _schedule(rate, epochs) | {"decay": 0.99} | dict(zip(_DROPS, edge_drops * 2, strict=True))
+    )
 
 
 def _dgi(width: int, rate: float, epochs: int) -> Changes:

@@ -44,6 +44,8 @@ class Ariel(Grace):
     """
 
     epochs: int = option(300, at_least=0)
+    learning_rate: float = option(5e-4, above=0)
+    weight_decay: float = option(1e-5, at_least=0)
     contrastive_batch: int = option(500, at_least=2)
     """On a large graph so few nodes span almost no edges, and the authors take 3,000."""
     adversarial_weight: float = option(0.5, at_least=0)

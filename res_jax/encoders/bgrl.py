@@ -46,8 +46,8 @@ class BGRL(TwoViews):
     predictor of one block each. Unlike that code, we maximise the cosine and embed the unaltered graph.
     """
 
-    epochs: int = option(200, at_least=0)
-    learning_rate: float = option(5e-4, above=0)
+    epochs: int = option(100, at_least=0)
+    learning_rate: float = option(5e-3, above=0)
     edge_drop_1: float = option(0.5, at_least=0, at_most=1)
     edge_drop_2: float = option(0.5, at_least=0, at_most=1)
     feature_drop_1: float = option(0.5, at_least=0, at_most=1)
@@ -58,8 +58,8 @@ class BGRL(TwoViews):
     width: int = option(128, at_least=1)
     head: int = option(256, at_least=1)
     dropout: float = option(0.0, at_least=0, below=1)
-    decay: float = option(0.99, at_least=0, at_most=1)
-    """The share of itself that the target keeps at each step."""
+    decay: float = option(0.9, at_least=0, at_most=1)
+    """The share of itself that the target keeps at each step. The paper's 0.99 needs far more epochs."""
 
     @property
     def traits(self) -> Traits:

@@ -24,6 +24,8 @@ class Grace(TwoViews):
     Features are row-normalised.
     """
 
+    learning_rate: float = option(1e-3, above=0)
+    weight_decay: float = option(0.0, at_least=0)
     hidden: int = option(256, at_least=1)
     width: int = option(128, at_least=1)
     head: int = option(128, at_least=1)

@@ -34,6 +34,7 @@ class GraphBGRL(BGRL):
     hidden: int = option(32, at_least=1)
     width: int = option(32, at_least=1)
     head: int = option(32, at_least=1)
+    decay: float = option(0.99, at_least=0, at_most=1)
     batch_size: int = option(128, at_least=1)
 
     @property
