@@ -8,15 +8,18 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
 from attacks import degree_test
 from attacks.ledger import Ledger
 from attacks.pair_gradient import PairGradient
+from robustgraph import devices, progress
 from robustgraph import pairs as pair_sets
-from robustgraph import progress
 from robustgraph.graph import Graph
 from robustgraph.sparse import as_indices
+
+_CPU_TILE, _ACCELERATOR_TILE = 512, 4096
 
 
 class Openings(NamedTuple):
@@ -46,19 +49,11 @@ def openings(ledger: Ledger, test_degrees: bool) -> Openings:
     return Openings(as_indices(taken), *map(jnp.asarray, (deletable, open_nodes, classes, table)))
 
 
-@partial(jax.jit, static_argnames="tile_size")
-def best_flips(
-    gradient: PairGradient, allowed: Openings, tile_size: int = 512
-) -> tuple[Float[Array, "candidates"], Int[Array, "candidates 2"]]:
-    """Returns scores and pairs: each node's best insertion to a later node, and every deletion.
-
-    A flip that is not allowed scores -inf. Insertions are scored tile by tile over the upper triangle.
-    """
+def _best_insertions(
+    corners: Int[Array, "tiles 2"], gradient: PairGradient, allowed: Openings, size: int
+) -> tuple[Float[Array, "nodes"], Int[Array, "nodes"]]:
+    """Returns each node's best score in some tiles, and the first partner with that score."""
     count = len(allowed.open_nodes)
-    size = -(-count // -(-count // tile_size))
-    # The last tile is moved back to fit, and so overlaps the one before it.
-    starts = np.minimum(np.arange(0, count, size), count - size)
-    corners = jnp.asarray(starts[np.column_stack(np.triu_indices(len(starts)))], jnp.int32)
 
     def visit(best: tuple[Array, Array], corner: Array) -> tuple[tuple[Array, Array], None]:
         rows, columns = corner[:, None] + jnp.arange(size, dtype=jnp.int32)
@@ -76,10 +71,40 @@ def best_flips(
         return (top, partners), None
 
     start = jnp.full(count, -jnp.inf, gradient.offset.dtype), jnp.zeros(count, jnp.int32)
-    (insertion_scores, partners), _ = jax.lax.scan(visit, start, corners)
+    return jax.lax.scan(visit, start, corners)[0]
+
+
+@partial(jax.jit, static_argnames=("tile_size", "mesh"))
+def best_flips(
+    gradient: PairGradient, allowed: Openings, tile_size: int = _CPU_TILE, mesh: Mesh | None = None
+) -> tuple[Float[Array, "candidates"], Int[Array, "candidates 2"]]:
+    """Returns scores and pairs: each node's best insertion to a later node, and every deletion.
+
+    A flip that is not allowed scores -inf. Insertions are scored tile by tile over the upper triangle, and
+    the devices of `mesh` share the tiles.
+    """
+    count = len(allowed.open_nodes)
+    size = -(-count // -(-count // tile_size))
+    # The last tile is moved back to fit, and so overlaps the one before it.
+    starts = np.minimum(np.arange(0, count, size), count - size)
+    corners = starts[np.column_stack(np.triu_indices(len(starts)))].astype(np.int32)
+
+    def scores(corners: Array, gradient: PairGradient, allowed: Openings) -> tuple[Array, Array, Array]:
+        top, partners = _best_insertions(corners, gradient, allowed, size)
+        deletions = jnp.where(allowed.deletable, -gradient.at(allowed.taken), -jnp.inf)
+        if mesh is None:
+            return top, partners, deletions
+        # Hosts may round differently, so all take the first device's deletions.
+        top, partners, deletions = jax.lax.all_gather((top, partners, deletions), devices.AXIS)
+        return top.max(axis=0), jnp.where(top == top.max(axis=0), partners, count).min(axis=0), deletions[0]
+
+    if mesh is None:
+        top, partners, deletions = scores(jnp.asarray(corners), gradient, allowed)
+    else:
+        corners = np.pad(corners, ((0, -len(corners) % mesh.size), (0, 0)), mode="edge")
+        top, partners, deletions = devices.on_each(mesh, scores, corners, gradient, allowed)
     insertions = jnp.stack([jnp.arange(count, dtype=jnp.int32), partners], axis=1)
-    deletion_scores = jnp.where(allowed.deletable, -gradient.at(allowed.taken), -jnp.inf)
-    return jnp.concat([insertion_scores, deletion_scores]), jnp.concat([insertions, allowed.taken])
+    return jnp.concat([top, deletions]), jnp.concat([insertions, allowed.taken])
 
 
 def _disjoint(pairs: np.ndarray) -> np.ndarray:
@@ -103,12 +128,15 @@ def flip_greedily(
     test_degrees: bool = False,
 ) -> None:
     """Spends the budget in rounds. `gradient` gets the round's number and the graph as it is by then."""
-    tile_size = 512 if jax.default_backend() == "cpu" else 4096
+    tile_size = _CPU_TILE if jax.default_backend() == "cpu" else _ACCELERATOR_TILE
+    mesh = devices.mesh() if ledger.num_nodes > tile_size else None
     for round_number in range(ledger.budget):
         progress.report(name, ledger.budget - ledger.remaining, ledger.budget)
         if not ledger.remaining:
             break
-        found = best_flips(gradient(round_number, ledger.graph()), openings(ledger, test_degrees), tile_size)
+        found = best_flips(
+            gradient(round_number, ledger.graph()), openings(ledger, test_degrees), tile_size, mesh
+        )
         scores, pairs = map(np.asarray, found)
         order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > -np.inf)]
         # The degree test holds for one flip from the present degrees, not for several.

@@ -85,8 +85,13 @@ def _dispatch(argv: Sequence[str]) -> None:
         )
     if name != "list":
         _cache_compilations()
+        if (place := (values.coordinator, values.hosts, values.host)) != (None, None, None):
+            from launch import hosts
+
+            hosts.join(*place)
     typed = [part for part in arguments if part.lstrip("-").partition("=")[0] != "overwrite"]
-    if (results := command.run(values, shlex.join(["robustgraph", name, *typed]))) is not None:
+    results = command.run(values, shlex.join(["robustgraph", name, *typed]))
+    if results is not None and results.folder is not None:  # of several hosts, only the first has one
         from launch import tables
 
         print(tables.as_text(results.content, shutil.get_terminal_size((160, 24)).columns))

@@ -26,7 +26,7 @@ def available_memory() -> float:
             if float(stated) > 0:
                 return float(stated) * _GIB
         raise InputError(f"ROBUSTGRAPH_MEMORY_GB must be a number above 0; got {stated!r}.")
-    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit") or _host_memory()
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or _host_memory()
 
 
 def _host_memory() -> int:
@@ -71,6 +71,13 @@ def attack_memory(attack: Attack, dataset: Dataset) -> int:
 
 def fits(attack: Attack, dataset: Dataset) -> bool:
     return attack_memory(attack, dataset) <= available_memory()
+
+
+def shards(dataset: Dataset, method: Method) -> bool:
+    """Whether a fit is too large for one device, but fits when all of them share the edges."""
+    spared = _BYTES_AN_EDGE * dataset.num_edges * (1 - 1 / jax.device_count())
+    excess = method_memory(method, dataset) - available_memory()
+    return 0 < excess <= spared and dataset.task == "nodes" and hyperparameters.is_built_in(method)
 
 
 def check_memory(dataset: Dataset, work: Mapping[str, Method | Attack], flips: int = 0) -> None:

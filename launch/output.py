@@ -12,7 +12,7 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from launch import results
+from launch import hosts, results
 from robustgraph import Dataset, InputError, Perturbation, read_flips, write_flips
 from robustgraph.data.csv_files import write_csv
 from robustgraph.files import PathLike, write_text
@@ -63,7 +63,10 @@ def file_name(text: str) -> str:
 
 
 class Output:
-    """Where a job's files go. Without a folder nothing is written, and nothing resumes."""
+    """Where a job's files go. Without a folder nothing is written, and nothing resumes.
+
+    Of several hosts only the first has the folder, and the others follow what it finds there.
+    """
 
     def __init__(
         self,
@@ -93,14 +96,19 @@ class Output:
         if isinstance(out, Invocation):
             subject = file_name(dataset.name if dataset else settings["table"])
             out = out.folder or Path("results", f"{command}-{subject}-{digest(run)[:6]}")
-        self.folder = None if out is None else Path(out)
-        if self.folder is not None:
+        self.folder = Path(out) if out is not None and hosts.is_first() else None
+
+        def claim() -> None:
             try:
-                _claim(self.folder, run, ["results.json", "results.csv", *files], overwrite)
+                if self.folder is not None:
+                    _claim(self.folder, run, ["results.json", "results.csv", *files], overwrite)
             except OSError as error:
                 raise InputError(
                     f"Cannot write to {self.folder}: {error.strerror}. Choose another --out."
                 ) from error
+
+        hosts.check_same(digest(run))
+        hosts.from_first(claim)
 
     def write(self, name: str, writer: Callable[[Path], None]) -> None:
         if self.folder is not None:
@@ -114,14 +122,15 @@ class Output:
         return self.folder / name
 
     def has_cell(self, name: Sequence[Any]) -> bool:
-        return self.folder is not None and self._path(f"cells/{digest(name)}.json").exists()
+        file = f"cells/{digest(name)}.json"
+        return hosts.from_first(lambda: self.folder is not None and self._path(file).exists())
 
     def cell(self, name: Sequence[Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Returns a finished cell of this run, or computes and stores it."""
         key = digest(name)
         if key not in self._cells:
-            stored = self.folder and _read_json(self._path(f"cells/{key}.json"))
-            self._cells[key] = stored or compute()
+            stored = hosts.from_first(lambda: self.folder and _read_json(self._path(f"cells/{key}.json")))
+            self._cells[key] = stored or hosts.agreed(compute())
             if stored:
                 self.resumed += 1
             else:
@@ -132,10 +141,13 @@ class Output:
         """Returns a finished attack of this run, or runs and stores it."""
         file = f"flips/{file_name(name)}.csv"
         if name not in self._flips:
-            if self.folder and self._path(file).exists():
-                self._flips[name] = read_flips(self.folder / file, dataset)
+            if hosts.from_first(lambda: self.folder is not None and self._path(file).exists()):
+                self._flips[name] = hosts.flips_from_first(
+                    lambda: read_flips(self._path(file), dataset), dataset
+                )
             else:
-                self._flips[name] = compute()
+                made = compute()
+                self._flips[name] = hosts.flips_from_first(lambda: made, dataset)
                 self.write(file, lambda path: write_flips(path, dataset, self._flips[name]))
         return self._flips[name]
 

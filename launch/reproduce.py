@@ -24,7 +24,7 @@ def define_flags(values: Values) -> None:
     flags.DEFINE_string(
         "preset", None, "For RES's tables, ours (the default) or paper, its authors' settings.", values
     )
-    shared_flags.define_folders(values)
+    shared_flags.define_places(values)
     shared_flags.define_training(values)
 
 

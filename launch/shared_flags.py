@@ -40,15 +40,20 @@ def define_graph_and_output(values: Values) -> None:
     flags.DEFINE_integer(
         "split_seed", 0, "The seed of the split, if your nodes have none.", 0, flag_values=values
     )
-    define_folders(values)
+    define_places(values)
 
 
-def define_folders(values: Values) -> None:
+def define_places(values: Values) -> None:
     flags.DEFINE_string(
         "data_dir", None, "A folder to look in before downloading; also ROBUSTGRAPH_DATA.", values
     )
     flags.DEFINE_string("out", None, "The output folder. By default a new one under results/.", values)
     flags.DEFINE_bool("overwrite", False, "Replace an earlier run's results in --out.", values)
+    flags.DEFINE_string(
+        "coordinator", None, "For several hosts: the first one's ADDRESS:PORT, or auto.", values
+    )
+    flags.DEFINE_integer("hosts", None, "How many hosts run this command.", 1, flag_values=values)
+    flags.DEFINE_integer("host", None, "Which of them this is, from 0.", 0, flag_values=values)
 
 
 def define_training(values: Values) -> None:

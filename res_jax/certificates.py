@@ -9,6 +9,7 @@ from jaxtyping import PRNGKeyArray
 from res_jax import bounds, enumeration, paper_rule
 from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
+from robustgraph import devices
 from robustgraph import pairs as pair_sets
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.graph import Graph, Labelled
@@ -161,7 +162,7 @@ def certify(
     check_certifiable(method, samples, alpha, rule, early_stop, edits)
     check_number("selection_samples", selection_samples, whole=True, at_least=1)
     check_number("most_edges", most_edges, whole=True, at_least=1, at_most=10)
-    if not np.isin(np.asarray(graph.adjacency.weights), (0, 1)).all():
+    if not np.isin(devices.on_host(graph.adjacency.weights), (0, 1)).all():
         raise InputError("Certificates count whole edges, so every edge weight must be 0 or 1.")
 
     base, beta = method.base, method.beta

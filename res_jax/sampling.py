@@ -32,12 +32,16 @@ class Buffers(NamedTuple):
     @classmethod
     def for_shapes(cls, adjacency: Edges, beta: float) -> "Buffers":
         """Sizes that any graph of these shapes overflows with probability below 1e-9."""
+        if adjacency.mesh is not None:
+            return cls.full(adjacency)  # packing would bring the survivors together on every device
         edges = min(_upper_tail(len(adjacency.pairs) * (1 - beta)), len(adjacency.pairs))
         return cls(edges, min(2 * edges, adjacency.num_nodes))
 
     @classmethod
     def for_graph(cls, adjacency: Edges, beta: float, without_lone_edges: bool) -> "Buffers":
         """Tighter sizes from the graph's own degrees, which few samples overflow. Not for use in `jit`."""
+        if adjacency.mesh is not None:
+            return cls.full(adjacency)
         edges, nodes, lone = expected_counts(adjacency, beta)
         means = (edges - lone, nodes - 2 * lone) if without_lone_edges else (edges, nodes)
         edges, nodes = (padded_size(math.ceil(mean + 5 * math.sqrt(max(mean, 0)) + 8)) for mean in means)

@@ -1,6 +1,7 @@
 """Counts a model's votes over noisy graphs, in vmapped batches of bounded memory.
 
-Sample s depends only on the key and on s, so the counts do not depend on the batch size or on the buffers.
+Sample s depends only on the key and on s, so the counts do not depend on the batch size, the buffers or
+the devices.
 """
 
 import os
@@ -11,10 +12,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from res_jax.sampling import Buffers, Shared, expected_counts, noisy_classes, share
-from robustgraph import progress
+from robustgraph import devices, progress
 from robustgraph.graph import Edges, Graph
 from robustgraph.layers import Params
 from robustgraph.method import Method
@@ -51,7 +53,8 @@ def tally(
         return noisy_classes(method, params, shared, adjacency, sample_key, beta, buffers)
 
     def add_batch(votes: Array, batch: Array) -> tuple[Array, Array]:
-        classes = jax.vmap(vote)(batch)
+        # Under vmap each sample's edge weights would rule out the CSR kernel.
+        classes = jax.vmap(vote)(batch) if len(batch) > 1 else vote(batch[0])[None]
         cast = (classes[..., None] == jnp.arange(shared.edgeless.shape[1])) & (batch >= 0)[:, None, None]
         return votes + cast.sum(axis=0, dtype=jnp.int32), (classes[:, 0] < 0) & (batch >= 0)
 
@@ -61,7 +64,26 @@ def tally(
     return votes, overflowed.ravel()[: len(samples)]
 
 
-_tally = jax.jit(tally, static_argnames=("method", "beta", "buffers", "batch_size"))
+@partial(jax.jit, static_argnames=("mesh", "method", "beta", "buffers", "batch_size"))
+def _tally(
+    mesh: Mesh | None,
+    method: Method,
+    model: tuple[Any, ...],
+    samples: Array,
+    beta: float,
+    buffers: Buffers,
+    batch_size: int,
+) -> tuple[Array, Array]:
+    """Runs `tally`, with the samples divided among the devices of `mesh`."""
+
+    def own(samples: Array, model: tuple[Any, ...]) -> tuple[Array, Array]:
+        params, shared, adjacency, key = model
+        votes, overflowed = tally(method, params, shared, adjacency, key, samples, beta, buffers, batch_size)
+        if mesh is None:
+            return votes, overflowed
+        return jax.lax.psum(votes, devices.AXIS), jax.lax.all_gather(overflowed, devices.AXIS, tiled=True)
+
+    return own(samples, model) if mesh is None else devices.on_each(mesh, own, samples, model)
 
 
 @partial(jax.jit, static_argnames=("method", "lone_edges"))
@@ -82,27 +104,37 @@ def count_votes(
 ) -> Int[np.ndarray, "nodes classes"]:
     """Returns exact counts over `samples` noisy graphs, numbered from `first`. Not for use in `jit`.
 
-    A sample that overflows the buffers is run again, with the same coins, at full size.
+    A sample that overflows the buffers is run again, with the same coins, at full size. Several devices share
+    the samples, unless they already share the graph.
     """
-    adjacency = graph.adjacency
+    adjacency, sharded = graph.adjacency, graph.adjacency.mesh is not None
+    mesh = None if sharded else devices.mesh()
+    shares = 1 if mesh is None else mesh.size
     # Looking up lone edges pays once the samples hold more of them than the graph has edges.
-    lone_edges = method.traits.local and samples * expected_counts(adjacency, beta)[2] > len(adjacency.pairs)
+    lone_edges = method.traits.local and not sharded
+    lone_edges = lone_edges and samples * expected_counts(adjacency, beta)[2] > len(adjacency.pairs)
     shared = _share(method, params, graph, lone_edges)
     buffers = buffers or Buffers.for_graph(adjacency, beta, lone_edges)
-    batch_size = min(batch_size or default_batch_size(buffers), samples)
-    per_call = -(-min(_SAMPLES_A_CALL, samples) // batch_size) * batch_size
-    run = partial(_tally, method, params, shared, adjacency, key, beta=beta)
+    each = -(-samples // shares)
+    batch_size = min(batch_size or default_batch_size(buffers), each)
+    per_call = -(-min(_SAMPLES_A_CALL, each) // batch_size) * batch_size * shares
+    model = (
+        (params, shared, adjacency) if mesh is None else devices.replicated(mesh, (params, shared, adjacency))
+    )
+    run = partial(_tally, mesh, method, (*model, key), beta=beta)
 
     def count_from(start: int) -> np.ndarray:
         numbers = np.arange(start, start + per_call, dtype=np.int32)
         numbers = np.where(numbers < samples, numbers + first, -1)
         votes, overflowed = run(numbers, buffers=buffers, batch_size=batch_size)
         again = numbers[np.asarray(overflowed)]
-        reruns = (run(number[None], buffers=Buffers.full(adjacency), batch_size=1)[0] for number in again)
+        again = np.pad(again, (0, -len(again) % shares), constant_values=-1).reshape(-1, shares)
+        reruns = (run(numbers, buffers=Buffers.full(adjacency), batch_size=1)[0] for numbers in again)
         return sum(map(np.asarray, reruns), np.asarray(votes, np.int64))
 
     # Most of a sample's steps are too small for XLA to spread over a CPU's cores, so calls run side by side.
-    workers = min(os.cpu_count() or 1, _MOST_THREADS) if jax.default_backend() == "cpu" else 1
+    one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
+    workers = min(os.cpu_count() or 1, _MOST_THREADS) if one_cpu else 1
     total: Any = 0
     with ThreadPoolExecutor(workers) as pool:
         for start in progress.track(range(0, samples, workers * per_call), "voting"):

@@ -7,7 +7,7 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax.extend.random import threefry_2x32
+from jax.extend.random import threefry2x32_p
 from jaxtyping import Array, Bool, Int, PRNGKeyArray, UInt32
 
 from robustgraph.graph import Edges
@@ -18,8 +18,9 @@ def arc_bits(
 ) -> UInt32[Array, "arcs"]:
     """Returns 32 random bits for each ordered pair: the Threefry cipher applied to the pair itself."""
     secret = jax.random.bits(key, (2,), jnp.uint32)
-    blocks = jnp.concat([senders, receivers]).astype(jnp.uint32)
-    return threefry_2x32((secret[0], secret[1]), blocks)[: len(senders)]
+    return threefry2x32_p.bind(
+        secret[0], secret[1], senders.astype(jnp.uint32), receivers.astype(jnp.uint32)
+    )[0]
 
 
 def survivors(key: PRNGKeyArray, pairs: Int[Array, "edges 2"], beta: float) -> Bool[Array, "edges"]:

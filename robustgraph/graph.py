@@ -8,8 +8,10 @@ import jraph
 import numpy as np
 import scipy.sparse
 from flax import struct
+from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
+from robustgraph import devices
 from robustgraph import pairs as pair_sets
 from robustgraph.errors import InputError
 from robustgraph.graph_index import Collection, GraphIndex
@@ -91,19 +93,32 @@ class Edges(struct.PyTreeNode):
     weights: Float[Array, "edges"]
     num_nodes: int = struct.field(pytree_node=False)
     layout: _Layout | _DenseLayout | None = None
+    mesh: Mesh | None = struct.field(pytree_node=False, default=None)
+    """If set, each of its devices holds an equal run of the pairs, with the layout of that run."""
 
     @classmethod
-    def from_pairs(cls, pairs: Any, num_nodes: int, capacity: int | None = None) -> Self:
+    def from_pairs(
+        cls, pairs: Any, num_nodes: int, capacity: int | None = None, sharded: bool = False
+    ) -> Self:
         """Checks pairs on the host, merges repeats and reversals, and drops self-loops. Not for use in `jit`.
 
-        The result is padded to `capacity` pairs, by default the next `padded_size`.
+        The result is padded to `capacity` pairs, by default the next `padded_size`. If `sharded`, each
+        device gets only its share of them.
         """
         merged = pair_sets.canonical(pairs, num_nodes)
         capacity = padded_size(len(merged)) if capacity is None else capacity
         if capacity < len(merged):
             raise InputError(f"A capacity of {capacity} cannot hold {len(merged)} edges.")
-        padded = np.pad(merged, ((0, capacity - len(merged)), (0, 0)))
-        return cls.from_host(padded, np.arange(capacity) < len(merged), num_nodes)
+        mesh = devices.mesh() if sharded else None
+        shares = 1 if mesh is None else mesh.size
+        capacity += -capacity % shares
+        padded = np.pad(merged, ((0, capacity - len(merged)), (0, 0))).reshape(shares, -1, 2)
+        weights = (np.arange(capacity) < len(merged)).reshape(shares, -1)
+
+        def share(number: int) -> Self:
+            return cls.from_host(padded[number], weights[number], num_nodes)
+
+        return share(0) if mesh is None else devices.from_parts(mesh, share).replace(mesh=mesh)
 
     @classmethod
     def from_host(cls, pairs: np.ndarray, weights: np.ndarray, num_nodes: int, dense: bool = False) -> Self:
@@ -116,7 +131,9 @@ class Edges(struct.PyTreeNode):
 
     def present_pairs(self) -> np.ndarray:
         """Returns the pairs of non-zero weight in canonical order, on the host. Not for use in `jit`."""
-        return pair_sets.canonical(np.asarray(self.pairs)[np.asarray(self.weights) != 0], self.num_nodes)
+        return pair_sets.canonical(
+            devices.on_host(self.pairs)[devices.on_host(self.weights) != 0], self.num_nodes
+        )
 
     def indexed(self) -> Self:
         """Sorts the arcs, once, so that later products can use the fast kernels."""
@@ -130,10 +147,14 @@ class Edges(struct.PyTreeNode):
 
     def arcs(self) -> tuple[Int[Array, "arcs"], Int[Array, "arcs"], Float[Array, "arcs"]]:
         """Returns senders, receivers and weights, with each pair in both directions."""
+        if self.mesh is not None:
+            return devices.on_each(self.mesh, Edges.arcs, self.replace(mesh=None), sharded=True)
         return self.pairs.T.ravel(), self.pairs[:, ::-1].T.ravel(), jnp.tile(self.weights, 2)
 
     def degrees(self) -> Float[Array, "nodes"]:
         """Returns the sum of each node's edge weights."""
+        if self.mesh is not None:
+            return devices.summed(self.mesh, Edges.degrees, self.replace(mesh=None))
         _, receivers, weights = self.arcs()
         return jraph.segment_sum(weights, receivers, self.num_nodes)
 
@@ -145,6 +166,13 @@ class Edges(struct.PyTreeNode):
             return matrix + jnp.diag(self_weight) if jnp.ndim(self_weight) else matrix
         shape = (self.num_nodes, self.num_nodes)
         diagonal = jnp.full(self.num_nodes, self_weight, self.weights.dtype)
+        if self.mesh is not None:
+
+            def share(edges: Edges, diagonal: Array) -> Matrix:
+                return edges.matrix(diagonal * (jax.lax.axis_index(devices.AXIS) == 0))
+
+            shares = devices.on_each(self.mesh, share, self.replace(mesh=None), diagonal, sharded=True)
+            return shares.replace(mesh=self.mesh)
         if self.layout is None:
             values = jnp.concat([self.weights, self.weights, diagonal])
             return Sparse(values, *_entries(self.pairs, self.num_nodes, jnp), shape)
@@ -164,7 +192,14 @@ class Graph(struct.PyTreeNode):
     graph_index: GraphIndex | None = None
 
     @classmethod
-    def create(cls, features: Any, pairs: Any, capacity: int | None = None, graph_index: Any = None) -> Self:
+    def create(
+        cls,
+        features: Any,
+        pairs: Any,
+        capacity: int | None = None,
+        graph_index: Any = None,
+        sharded: bool = False,
+    ) -> Self:
         """Builds a graph from a NumPy or SciPy feature matrix and (edges, 2) node indices.
 
         One graph's features are stored sparse when most of them are zero, whichever form they came in.
@@ -176,7 +211,7 @@ class Graph(struct.PyTreeNode):
             raise InputError(f"Features must have the shape (nodes, features); got {features.shape}.")
         if not np.isfinite(values.astype(np.float32, copy=False)).all():
             raise InputError("Features must be finite and fit in float32, but some are not.")
-        adjacency = Edges.from_pairs(pairs, features.shape[0], capacity)
+        adjacency = Edges.from_pairs(pairs, features.shape[0], capacity, sharded)
         index = None if graph_index is None else GraphIndex.create(graph_index, pairs, features.shape[0])
         if index is None and np.count_nonzero(values) < _SPARSE_BELOW * features.shape[0] * features.shape[1]:
             return cls(Sparse.from_scipy(features), adjacency)

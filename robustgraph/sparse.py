@@ -9,8 +9,10 @@ import jraph
 import numpy as np
 import scipy.sparse
 from flax import struct
+from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 
+from robustgraph import devices
 from robustgraph.kernels import CsrIndex, indexed_product, segment_product
 
 
@@ -19,6 +21,8 @@ class Sparse(struct.PyTreeNode):
 
     With an `index`, the entries are sorted by row and products use the backend's best kernel. Without one
     they use jraph's segment sum, which suits a matrix that is multiplied only once.
+
+    With a `mesh`, the matrix is the sum of one such matrix a device, whose arrays lie end to end.
     """
 
     values: Float[Array, "entries"]
@@ -26,6 +30,7 @@ class Sparse(struct.PyTreeNode):
     columns: Int[Array, "entries"]
     shape: tuple[int, int] = struct.field(pytree_node=False)
     index: CsrIndex | None = None
+    mesh: Mesh | None = struct.field(pytree_node=False, default=None)
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> Self:
@@ -63,6 +68,8 @@ class Sparse(struct.PyTreeNode):
     def __matmul__(self, x: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
         if x.ndim != 2 or len(x) != self.shape[1]:
             raise ValueError(f"Cannot multiply a {self.shape} sparse matrix by an array of shape {x.shape}.")
+        if self.mesh is not None:
+            return devices.summed(self.mesh, Sparse.__matmul__, self.replace(mesh=None), x)
         if self.index is None:
             return segment_product(self.values, self.rows, self.columns, x, self.shape[0])
         return indexed_product(self.values, self.rows, self.columns, self.index, x)
@@ -87,6 +94,8 @@ def dense(matrix: Matrix) -> Float[Array, "rows columns"]:
 
 
 def row_sums(matrix: Matrix) -> Float[Array, "rows"]:
+    if isinstance(matrix, Sparse) and matrix.mesh is not None:
+        return devices.summed(matrix.mesh, row_sums, matrix.replace(mesh=None))
     if isinstance(matrix, Sparse):
         return jraph.segment_sum(matrix.values, matrix.rows, matrix.shape[0], matrix.index is not None)
     return matrix.sum(axis=1)

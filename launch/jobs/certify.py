@@ -78,15 +78,16 @@ def certify(
         dataset, num_flips = inputs.dataset(dataset, flips)
         if anchors is None:
             dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
-        limits.check_memory(dataset, {name: smoothed})
-        graph = dataset.graph()
+        if not (sharded := limits.shards(dataset, smoothed)):
+            limits.check_memory(dataset, {name: smoothed})
+        graph = dataset.graph(sharded=sharded)
         notes, source = [] if anchors else models.training_notes(dataset, {name: smoothed}), None
     else:
         if settings or isinstance(method, str):
             raise InputError("A saved model brings its own method and hyperparameters.")
         model = models.opened(model)
         dataset, num_flips = inputs.dataset(dataset, flips)
-        graph = dataset.graph()
+        graph = models.graph_for_saved(dataset)
         name, smoothed = model.method, _smoothed(models.restored(model, dataset, graph, method), beta)
         check_certifiable(smoothed, samples, alpha, **options)
         anchors = model.trained_on.get("anchors") if anchors is None else anchors

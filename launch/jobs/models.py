@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import robustgraph
-from launch import hyperparameters, registry
+from launch import hyperparameters, limits, registry
 from launch.output import Output, array_digest
 from res_jax import Encoder, Flip, Smoothed
 from robustgraph import Dataset, Graph, InputError, Labels, Method, SavedModel, progress
@@ -140,6 +140,11 @@ def anchored(name: str, method: Smoothed, params: Params, dataset: Dataset, seed
     model = saved(name, method, params, dataset, seed)
     names = tuple(f"anchor {number}" for number in range(count))
     return model._replace(class_names=names, trained_on=model.trained_on | {"anchors": count})
+
+
+def graph_for_saved(dataset: Dataset) -> Graph:
+    """Running a saved model needs less than a fit, so the graph is sharded where a GCN's fit would be."""
+    return dataset.graph(sharded=limits.shards(dataset, robustgraph.GCN()))
 
 
 def opened(model: SavedModel | PathLike) -> SavedModel:

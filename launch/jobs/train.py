@@ -33,13 +33,14 @@ def train(
     encoder = models.encoder_of(name, trained) if embeddings else None
     dataset, num_flips = inputs.dataset(dataset, flips)
     labels = dataset.labels()
-    limits.check_memory(dataset, named)
+    if not (sharded := limits.shards(dataset, trained)):
+        limits.check_memory(dataset, named)
     run = {"methods": inputs.identity(named), "seed": seed}
     output = Output(
         out, overwrite, "train", dataset, run, ["model.safetensors", "predictions.csv", "embeddings.csv"]
     )
 
-    graph = dataset.graph()
+    graph = dataset.graph(sharded=sharded)
     (params,) = models.fit(trained, seeds, graph, labels, alone=True)
     model, predicted = (
         models.saved(name, trained, params, dataset, seed),

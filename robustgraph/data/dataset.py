@@ -139,9 +139,12 @@ class Dataset:
             pair_sets.at_each_item(self.pairs, self.num_items, self.graph_index)[self.split.test].sum()
         )
 
-    def graph(self, capacity: int | None = None) -> Graph:
-        """Puts the features and edges on the device. Graphs of one `capacity` share compiled programs."""
-        return Graph.create(self.features, self.pairs, capacity, self.graph_index)
+    def graph(self, capacity: int | None = None, sharded: bool = False) -> Graph:
+        """Puts the features and edges on the device, or if `sharded` a share of the edges on each device.
+
+        Graphs of one `capacity` share compiled programs.
+        """
+        return Graph.create(self.features, self.pairs, capacity, self.graph_index, sharded)
 
     def labels(self) -> Labels:
         """Returns the training and validation labels."""
