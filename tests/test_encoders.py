@@ -31,8 +31,8 @@ SMALL = PLAIN | {"hidden": 6, "width": 5, "head": 4}
 
 def drawn(method, graph):
     """Parameters of the right shapes, with no zero bias or unit scale to hide a fault."""
-    shapes = jax.eval_shape(method.init, KEY, graph)
-    return jax.tree.map(lambda leaf: RNG.normal(0.1, 0.5, leaf.shape).astype(np.float32), shapes)
+    shapes, rng = jax.eval_shape(method.init, KEY, graph), np.random.default_rng(0)
+    return jax.tree.map(lambda leaf: rng.normal(0.1, 0.5, leaf.shape).astype(np.float32), shapes)
 
 
 def loss_of(method, params, graph, noise=EDGELESS, key=KEY):
@@ -104,13 +104,21 @@ def test_gcl_jaccard_is_grace_on_the_edges_strictly_above_the_threshold(similari
 
 
 def test_ariel_adds_its_third_view_and_its_regulariser():
-    method = res_jax.Ariel(**SMALL, edge_step=0.0, feature_step=0.0, information_weight=2.0)
+    method = res_jax.Ariel(**SMALL, edge_step=0.0, feature_step=0.0, information_weight=2.0, normalized=True)
     params = drawn(method, GRAPH)
     first, whole = grace_view(params, 0 * A), grace_view(params, A)
     both = EDGELESS._replace(second_view=EDGELESS.first_view)
     excess = 2 * np.exp(1 / 0.4) - 2 * np.exp(np.sum(unit(first) * unit(whole), axis=1) / 0.4)
     expected = contrast(first, first, 0.4, True) + contrast(first, whole, 0.4, True) / 2 + 2 * excess.mean()
     assert loss_of(method, params, GRAPH, both)[0] == pytest.approx(expected, rel=1e-3)
+
+
+def test_ariel_reads_the_features_unscaled_as_its_budget_assumes():
+    params = drawn(method := res_jax.Ariel(**SMALL, adversarial_weight=0.0), GRAPH)
+    expected = contrast(grace_view(params, 0 * A, RAW), grace_view(params, A, RAW), 0.4, True)
+    assert loss_of(method, params, GRAPH)[0] == pytest.approx(expected, rel=1e-3)
+    projected = method.project(params, GRAPH.features)
+    np.testing.assert_allclose(projected, RAW @ params["first"]["weight"], atol=1e-5)
 
 
 def test_ariels_attack_raises_the_loss_within_its_budgets():

@@ -21,7 +21,7 @@ def _grace(width: int, head: int, rate: float, epochs: int, temperature: float, 
 
 def _ariel(edge_step: float, feature_step: float, grace: Changes) -> Changes:
     attack = {"adversarial_weight": 0.01, "edge_step": edge_step, "feature_step": feature_step}
-    return grace | attack | {"hidden": 2 * grace["width"], "dropout": 0.0}
+    return grace | attack | {"hidden": 2 * grace["width"], "dropout": 0.0, "normalized": True}
 
 
 def _bgrl(width: int, rate: float, epochs: int, *edge_drops: float) -> Changes:

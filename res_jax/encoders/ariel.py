@@ -1,6 +1,7 @@
 """ARIEL: GRACE with a third view, which an attack on the contrastive loss chooses."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,7 @@ from robustgraph.losses import info_nce, node_batch
 from robustgraph.projection import project
 from robustgraph.propagation import symmetrically_scaled
 from robustgraph.settings import option
-from robustgraph.sparse import dense_rows, row_norms
+from robustgraph.sparse import Matrix, dense_rows, row_norms
 
 Square = Float[Array, "chosen chosen"]
 Rows = Float[Array, "chosen features"]
@@ -56,6 +57,13 @@ class Ariel(Grace):
     """As a share of the subgraph's edges."""
     feature_step: float = option(0.01, at_least=0)
     feature_budget: float = option(0.04, at_least=0)
+    normalized: bool = False
+    """Row-normalise the features, as RES's copy does. A shift of 0.04 in every column then drowns them."""
+
+    def project(self, encoder: Params, features: Matrix) -> Any:
+        return (
+            super().project(encoder, features) if self.normalized else features @ encoder["first"]["weight"]
+        )
 
     def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
         size = min(num_nodes, self.contrastive_batch)
@@ -102,7 +110,7 @@ class Ariel(Grace):
         return jnp.mean(jax.nn.relu(2 * agreement(first, second) - limit))
 
     def objective(self, graph: Graph, noise: Noise = NO_NOISE) -> StepLoss:
-        norms = row_norms(graph.features)
+        norms = row_norms(graph.features) if self.normalized else jnp.ones(graph.num_nodes)
 
         def loss(encoder: Params, key: PRNGKeyArray) -> tuple[Array, None]:
             batch_key, views_key, noise_key, attack_key, *keys = jax.random.split(key, 8)
