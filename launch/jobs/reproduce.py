@@ -124,7 +124,7 @@ def _too_slow(lab: Lab, cell: Cell) -> bool:
 
 
 def _estimates(lab: Lab, patient: bool) -> list[float]:
-    """Returns each cell's seconds. An attack counts once, with the first cell that needs it."""
+    """Returns each cell's seconds. A shared attack counts once, with the first cell that needs it."""
     seconds, attacked = [0.0] * len(lab.cells), {}
     for number, cell in enumerate(lab.cells):
         with contextlib.suppress(InputError):  # such a cell fails at once

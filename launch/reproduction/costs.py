@@ -6,6 +6,8 @@ from robustgraph import Dataset
 
 _CORA_NODES, _CORA_EDGES = 2485, 5069
 _COMPILING = 1.0
+_OWN_ATTACK = 3e-4
+"""Seconds a node for PRBCD aimed at one model."""
 # Seconds a fit on Cora with the default settings. Any other method counts as one second.
 _FITS = {
     "gcn": 0.25,
@@ -39,7 +41,10 @@ def fit_seconds(cell: Cell, dataset: Dataset) -> float:
 def cell_seconds(cell: Cell, dataset: Dataset, seeds: int) -> float:
     tried = len(search_spaces.candidates(cell.method, cell.variant.search, 20)) if cell.variant.search else 0
     retrained = cell.case.mode == "poisoning" or cell.case.attack == "none"
-    return _COMPILING + retrained * fit_seconds(cell, dataset) * (seeds + tried * min(seeds, 3))
+    fits = retrained * fit_seconds(cell, dataset) * (seeds + tried * min(seeds, 3))
+    own_attacks = seeds * (cell.case.attack == "prbcd" and not cell.case.aimed_at)
+    samples = getattr(cell.method, "relaxed_samples", 1)
+    return _COMPILING + fits + own_attacks * samples * _OWN_ATTACK * dataset.num_nodes
 
 
 def attack_seconds(case: Case, dataset: Dataset, flips: int) -> float:
