@@ -199,10 +199,16 @@ EXPERIMENTS = dict(
             "SFR-GNN, Table 6",
             datasets=("chameleon", "squirrel"),
             cases=_under(["mettack"], None),
-            variants=[*_plain("mlp", "gcn", *_BASELINES), _SEARCHED_SFR],
+            variants=[
+                *(
+                    Variant(name, name, search={"hops": [1, 2, 4, 16]} if name == "gadc" else None)
+                    for name in ("mlp", "gcn", *_BASELINES)
+                ),
+                _SEARCHED_SFR,
+            ],
             notes=[
                 "The paper's splits and attacked graphs are not published, so these are our own.",
-                _AUTHORS,
+                _AUTHORS + " So are the hops of gadc, since its authors' 16 blow the features up near hubs.",
             ],
         ),
         _experiment(
