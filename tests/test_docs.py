@@ -14,7 +14,7 @@ import pytest
 from absl import flags
 
 from launch import cli, hyperparameters, registry, shared_flags
-from launch.reproduction.catalog import TABLES
+from launch.reproduction import catalog
 from robustgraph import InputError
 from robustgraph.data.catalog import COLLECTIONS, DATASETS
 
@@ -68,8 +68,10 @@ def check_command(argv):
     given = {flag: value for flag, value in values.flag_values_dict().items() if value is not None}
     assert given.get("dataset", "synthetic") in DATASETS, "unknown data set"
     assert set(given.get("datasets", ())) <= DATASETS.keys(), "unknown data set"
-    assert name != "reproduce" or given["table"] in TABLES, "unknown table"
+    assert name != "reproduce" or given["table"] in catalog.TABLES, "unknown table"
     methods = [*given.get("methods", ()), *(given[flag] for flag in ("method", "victim") if flag in given)]
+    if name == "reproduce" and not methods:
+        methods = [variant.method for variant in catalog.experiment(given["table"]).variants]
     whole = given.get("dataset") in COLLECTIONS or "graphs" in given or given.get("table") == "res-graphs"
     task = "graphs" if whole else "nodes"
     named = {method: registry.method(method, task) for method in methods}
