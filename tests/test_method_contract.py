@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from helpers import KEY, assert_trees_close, quick, tiny_collection, tiny_dataset
 
+import res_jax
 import robustgraph as rg
 from launch import api, registry
 from res_jax import Smoothed, certify
