@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from helpers import KEY, assert_trees_close, quick, tiny_collection, tiny_dataset
 
-import res_jax
 import robustgraph as rg
 from launch import api, registry
 from res_jax import Smoothed, certify
@@ -83,8 +82,8 @@ def test_weight_zero_is_an_absent_edge_wherever_it_stands(name):
     weights, order = np.pad(kept, (0, room - len(kept))), rng.permutation(room)
     zeroed = graph.replace(adjacency=rg.Edges.from_host(pairs[order], weights[order], count))
     first, second = (method.apply(method.fit(KEY, graph, labels)[0], graph) for graph in (deleted, zeroed))
-    # A probe with a small penalty magnifies the rounding in its encoder's training a hundredfold.
-    tolerance = 2e-2 if isinstance(method, res_jax.Encoder) else 2e-3
+    # This probe magnifies the rounding in its encoder's training a hundredfold.
+    tolerance = 2e-2 if name == "graphs:bgrl" else 2e-3
     np.testing.assert_allclose(first, second, atol=tolerance * max(np.abs(first).max() / 2, 1))
 
 
