@@ -121,9 +121,11 @@ class Output:
             raise InputError(f"{self.folder} was removed or taken by another run. Give each its own --out.")
         return self.folder / name
 
-    def has_cell(self, name: Sequence[Any]) -> bool:
-        file = f"cells/{digest(name)}.json"
+    def _has(self, file: str) -> bool:
         return hosts.from_first(lambda: self.folder is not None and self._path(file).exists())
+
+    def has_cell(self, name: Sequence[Any]) -> bool:
+        return self._has(f"cells/{digest(name)}.json")
 
     def cell(self, name: Sequence[Any], compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """Returns a finished cell of this run, or computes and stores it."""
@@ -141,7 +143,7 @@ class Output:
         """Returns a finished attack of this run, or runs and stores it."""
         file = f"flips/{file_name(name)}.csv"
         if name not in self._flips:
-            if hosts.from_first(lambda: self.folder is not None and self._path(file).exists()):
+            if self._has(file):
                 self._flips[name] = hosts.flips_from_first(
                     lambda: read_flips(self._path(file), dataset), dataset
                 )

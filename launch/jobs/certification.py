@@ -10,17 +10,14 @@ from res_jax import Certificates, Edits
 from res_jax.tradeoff import Tradeoff
 from robustgraph import Dataset, Labelled
 from robustgraph.data.csv_files import write_csv
+from robustgraph.errors import counted
 from robustgraph.files import PathLike
 
 _MOST_RADII = 1000
 
 
 def _described(edits: Edits) -> str:
-    parts = [
-        f"{count:,} {noun}{'s' * (count != 1)}"
-        for count, noun in zip(edits, ("edit", "deletion"), strict=True)
-        if count
-    ]
+    parts = [counted(count, noun) for count, noun in zip(edits, ("edit", "deletion"), strict=True) if count]
     return " and ".join(parts) or "no edits"
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from launch import tables
 from launch.report.curves import Curves, Row
+from robustgraph.errors import counted as counted
 
 
 def share(fraction: float) -> str:
@@ -13,10 +14,6 @@ def share(fraction: float) -> str:
 def gap(higher: float, lower: float) -> float:
     """Returns the points between two accuracies as they are printed, so that a reader's sums agree."""
     return round(float(tables.percent(higher)) - float(tables.percent(lower)), 1)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(items: Sequence[str]) -> str:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from robustgraph.errors import counted as counted
+
 
 def quoted(value: object) -> str:
     text = str(value)
@@ -11,7 +13,3 @@ def quoted(value: object) -> str:
 def listed(values: Sequence[object], most: int = 5) -> str:
     shown = ", ".join(map(quoted, values[:most]))
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
