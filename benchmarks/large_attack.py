@@ -11,27 +11,16 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import scipy.sparse
+from graphs import arxiv_edges
 
 import attacks
 import robustgraph as rg
 
 
-def load(folder: Path) -> rg.Dataset:
-    def integers(path: str) -> np.ndarray:
-        return np.loadtxt(folder / "ogb/arxiv" / f"{path}.csv.gz", dtype=np.int64)
-
-    classes, rng = integers("raw/node-label"), np.random.default_rng(0)
-    features = 0.15 * rng.normal(size=(40, 128))[classes] + rng.normal(size=(len(classes), 128))
-    split = rg.Split(*(integers(f"split/time/{part}") for part in ("train", "valid", "test")))
-    adjacency = scipy.sparse.load_npz(folder / "netbenchmark/adj_full.npz")
-    return rg.from_scipy(adjacency, features.astype(np.float32), classes, split)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    dataset = load(parser.parse_args().folder)
+    dataset = arxiv_edges(parser.parse_args().folder)
     graph, labels, test, key = dataset.graph(), dataset.labels(), dataset.test_labels(), jax.random.key(0)
     victim = rg.GCN(hidden=32, epochs=100)
     params, _ = victim.fit(key, graph, labels)

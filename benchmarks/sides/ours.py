@@ -1,43 +1,95 @@
-"""robustgraph, through its public calls and with its defaults."""
+"""robustgraph, with its defaults."""
 
 import jax
 import numpy as np
 from measure import Work
-from problem import BETA, EPOCHS, HIDDEN, SAMPLES, Problem
+from problem import BETA, NETTACK_FLIPS, NETTACK_TARGETS, PRBCD_BLOCK, PRBCD_STEPS, PRODUCTS, SAMPLES, Problem
 
 import attacks
 import res_jax
 import robustgraph as rg
+from launch import registry
 from res_jax.voting import count_votes
+from robustgraph.propagation import normalize
 
 FLIPS = 20
 
 
-def fit(problem: Problem) -> Work:
-    dataset = rg.load_dataset(problem.name)
-    graph, labels, gcn = dataset.graph(), dataset.labels(), rg.GCN(epochs=EPOCHS, hidden=HIDDEN)
+def as_dataset(problem: Problem) -> rg.Dataset:
+    split = rg.Split(problem.train, problem.val, problem.test)
+    return rg.from_scipy(problem.adjacency, problem.features, problem.classes, split)
+
+
+def _inputs(problem: Problem) -> tuple[rg.Graph, rg.Labels]:
+    dataset = as_dataset(problem)
+    return dataset.graph(), dataset.labels()
+
+
+def fit(problem: Problem, method: str) -> Work:
+    graph, labels = _inputs(problem)
+    model = (
+        rg.GCN(epochs=problem.epochs, hidden=problem.hidden) if method == "gcn" else registry.method(method)
+    )
 
     def call(seed: int) -> np.ndarray:
-        params, _ = gcn.fit(jax.random.key(seed), graph, labels)
-        return np.asarray(gcn.apply(params, graph)).argmax(axis=1)
+        params, _ = model.fit(jax.random.key(seed), graph, labels)
+        return np.asarray(model.apply(params, graph)).argmax(axis=1)
 
     return Work(call)
 
 
+def grace(problem: Problem) -> Work:
+    (graph, labels), model = _inputs(problem), res_jax.Grace(epochs=problem.epochs)
+    return Work(
+        lambda seed: np.asarray(model.embed(model.fit(jax.random.key(seed), graph, labels)[0], graph))
+    )
+
+
 def mettack(problem: Problem) -> Work:
-    dataset = rg.load_dataset(problem.name)
-    graph, labels, attack = dataset.graph(), dataset.labels(), attacks.Mettack()
+    (graph, labels), attack = _inputs(problem), attacks.Mettack()
+    flips = FLIPS if graph.num_nodes < 10_000 else FLIPS // 10
 
     def call(seed: int) -> np.ndarray:
         key = jax.random.key(seed)
         knowledge = attacks.Knowledge(labels, attacks.guess_classes(key, graph, labels, problem.test))
-        return attack(key, graph, knowledge, attack.threat(FLIPS))[0].pairs
+        return attack(key, graph, knowledge, attack.threat(flips))[0].pairs
 
-    return Work(call, FLIPS)
+    return Work(call, flips)
+
+
+def prbcd(problem: Problem) -> Work:
+    (graph, labels), test = _inputs(problem), rg.Labelled.select(problem.classes, problem.test)
+    objective = rg.evasion(rg.GCN(), jax.device_put(problem.params), test, "probability-margin")
+    attack = attacks.PRBCD(steps=PRBCD_STEPS, block_size=PRBCD_BLOCK)
+    knowledge, threat = attacks.Knowledge(labels, test, objective), attack.threat(problem.prbcd_budget)
+    return Work(lambda seed: attack(jax.random.key(seed), graph, knowledge, threat)[0].pairs, PRBCD_STEPS)
+
+
+def nettack(problem: Problem) -> Work:
+    (graph, labels), attack = _inputs(problem), attacks.Nettack()
+    knowledge = attacks.Knowledge(labels, rg.Labelled.select(problem.classes, problem.targets))
+
+    def call(seed: int) -> np.ndarray:
+        flips, _ = attack(jax.random.key(seed), graph, knowledge, attack.threat(NETTACK_FLIPS))
+        return np.array([flips.for_target(target).pairs for target in problem.targets])
+
+    return Work(call, NETTACK_TARGETS)
 
 
 def smoothing(problem: Problem) -> Work:
-    graph, params = rg.load_dataset(problem.name).graph(), jax.device_put(problem.params)
+    graph, params = _inputs(problem)[0], jax.device_put(problem.params)
     return Work(
         lambda seed: count_votes(res_jax.Grace(), params, graph, jax.random.key(seed), BETA, SAMPLES), SAMPLES
     )
+
+
+def propagation(problem: Problem, width: int) -> Work:
+    graph, product = _inputs(problem)[0], jax.jit(rg.propagate)
+    operator, x = normalize(graph.adjacency), graph.features[:, :width]
+
+    def call(seed: int) -> np.ndarray:
+        for _ in range(PRODUCTS):
+            result = product(operator, x).block_until_ready()
+        return np.asarray(result[:100])
+
+    return Work(call, PRODUCTS)
