@@ -11,6 +11,7 @@ from robustgraph.graph import Edges
 
 PRECISION = "highest"
 """A TPU multiplies in bfloat16 by default, and a GPU in TF32. Either would reorder the best pairs."""
+_ROUNDING = 1e-3
 
 
 class PairGradient(struct.PyTreeNode):
@@ -54,6 +55,22 @@ class PairGradient(struct.PyTreeNode):
         on_edges = adjacency.replace(weights=adjacency.weights * scaled.at(adjacency.pairs)).degrees()
         on_loops = scaled.at(jnp.tile(jnp.arange(count)[:, None], 2))
         return scaled.replace(offset=(on_edges + on_loops) / (2 * degrees))
+
+    def bounds(self) -> Float[Array, "nodes"]:
+        """Returns b such that g_ij ≤ b_i + b_j, by interval arithmetic and with room for rounding errors."""
+        low, high, size = self.right.min(axis=0), self.right.max(axis=0), jnp.abs(self.left)
+        reach = (high - low) / 2 + _ROUNDING * jnp.maximum(high, -low)
+        product = jnp.matmul(self.left, (low + high) / 2, precision=PRECISION)
+        product += jnp.matmul(size, reach, precision=PRECISION)
+        extra = self.extra.max(axis=1)[self.extra_row]
+        return product + extra - self.offset + _ROUNDING * (jnp.abs(extra) + jnp.abs(self.offset))
+
+    def renumbered(self, order: Int[Array, "nodes"]) -> Self:
+        """Returns the gradient in which node k is node `order[k]` of this one."""
+        left, right, offset, extra_row = (
+            x[order] for x in (self.left, self.right, self.offset, self.extra_row)
+        )
+        return type(self)(left, right, offset, self.extra[:, order], extra_row)
 
     def at(self, pairs: Int[Array, "pairs 2"]) -> Float[Array, "pairs"]:
         def half(i: Array, j: Array) -> Array:

@@ -4,7 +4,6 @@ Sample s depends only on the key and on s, so the counts do not depend on the ba
 the devices.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -22,7 +21,6 @@ from robustgraph.layers import Params
 from robustgraph.method import Method
 
 _SAMPLES_A_CALL = 50
-_MOST_THREADS = 4
 
 
 def default_batch_size(buffers: Buffers) -> int:
@@ -132,9 +130,7 @@ def count_votes(
         reruns = (run(numbers, buffers=Buffers.full(adjacency), batch_size=1)[0] for numbers in again)
         return sum(map(np.asarray, reruns), np.asarray(votes, np.int64))
 
-    # Most of a sample's steps are too small for XLA to spread over a CPU's cores, so calls run side by side.
-    one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
-    workers = min(os.cpu_count() or 1, _MOST_THREADS) if one_cpu else 1
+    workers = devices.threads()
     total: Any = 0
     with ThreadPoolExecutor(workers) as pool:
         for start in progress.track(range(0, samples, workers * per_call), "voting"):

@@ -3,6 +3,7 @@
 All hosts run the same program, and must reach each of these functions together.
 """
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +13,19 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 AXIS = "devices"
+_MOST_THREADS = 4
 _SPLIT, _WHOLE = PartitionSpec(AXIS), PartitionSpec()
 
 
 def mesh() -> Mesh | None:
     """Returns all devices in one line, or None if there is only one."""
     return Mesh(np.array(jax.devices()), (AXIS,)) if jax.device_count() > 1 else None
+
+
+def threads() -> int:
+    """How many small programs to run side by side. XLA cannot spread small steps over a CPU's cores."""
+    one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
+    return min(os.cpu_count() or 1, _MOST_THREADS) if one_cpu else 1
 
 
 def on_each(mesh: Mesh, function: Callable[..., Any], split: Any, *whole: Any, sharded: bool = False) -> Any:

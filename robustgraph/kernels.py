@@ -15,6 +15,8 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float, Int
 
+_NUMBERS_A_CHUNK = 2**15
+
 
 class CsrIndex(NamedTuple):
     """Row pointers of a matrix whose entries are sorted by row, and the same for its transpose."""
@@ -79,22 +81,19 @@ def _dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
     return jnp.sum(left[rows] * right[columns], axis=1)
 
 
-def _unrolled_dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
-    """Equals `_dots`. For a sum over an axis, XLA's CPU backend first stores both gathers. Written as
-    explicit additions they fuse into one loop, which is over ten times faster."""
+def _chunked_dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
+    """Equals `_dots`. XLA's CPU backend stores the gathered rows, so this takes a cache's worth at a time."""
 
-    def column(x: Array, k: int, indices: Array) -> Array:
-        return x[:, k].at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    def gathered(x: Array, indices: Array) -> Array:
+        return x.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    def add_group(total: Array, group: tuple[Array, Array]) -> tuple[Array, None]:
-        terms = (column(group[0], k, rows) * column(group[1], k, columns) for k in range(size))
-        return sum(terms, total), None
+    def chunk(ends: tuple[Array, Array]) -> Array:
+        # A product with ones is about three times faster than a sum over so short an axis.
+        return (gathered(left, ends[0]) * gathered(right, ends[1])) @ jnp.ones(left.shape[1], left.dtype)
 
-    def grouped(x: Array) -> Array:
-        return jnp.pad(x, ((0, 0), (0, -x.shape[1] % size))).reshape(len(x), -1, size).swapaxes(0, 1)
-
-    size = min(left.shape[1], 16)
-    return jax.lax.scan(add_group, jnp.zeros(len(rows), left.dtype), (grouped(left), grouped(right)))[0]
+    size = min(_NUMBERS_A_CHUNK // left.shape[1], len(rows)) + 1
+    chunks = tuple(jnp.pad(x, (0, -len(x) % size)).reshape(-1, size) for x in (rows, columns))
+    return jax.lax.map(chunk, chunks).ravel()[: len(rows)]
 
 
 def _shape(values: Any, x: Any, rows: Any, columns: Any, *index: Any, transpose: bool) -> Any:
@@ -116,7 +115,7 @@ def _transpose(cotangent: Any, values: Any, x: Any, *pattern: Array, transpose: 
     if ad.is_undefined_primal(x):
         return [None, _product.bind(values, cotangent, *pattern, transpose=not transpose), *untouched]
     rows, columns = (pattern[1], pattern[0]) if transpose else pattern[:2]
-    products = jax.lax.platform_dependent(cotangent, x, rows, columns, cpu=_unrolled_dots, default=_dots)
+    products = jax.lax.platform_dependent(cotangent, x, rows, columns, cpu=_chunked_dots, default=_dots)
     return [products, None, *untouched]
 
 

@@ -6,14 +6,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from robustgraph.graph import Edges
 from robustgraph.propagation import Operator, propagate
-from robustgraph.sparse import Matrix, entrywise
+from robustgraph.sparse import Matrix, Sparse, entrywise
 
 Params = Any
 """A pytree of arrays."""
+_ALL = slice(None)
+_PROPAGATION_COST = 64
+"""Propagating one number takes about as long as this many multiplications in a dense product."""
 
 
 def uniform_layer(key: PRNGKeyArray, fan_in: int, fan_out: int, bound: float) -> Params:
@@ -38,9 +41,17 @@ def linear(layer: Params, x: Matrix) -> Float[Array, "nodes width"]:
     return x @ layer["weight"] + layer["bias"]
 
 
-def graph_convolution(layer: Params, adjacency: Edges | Operator, x: Matrix) -> Float[Array, "nodes width"]:
-    """Returns Â x W + b (Kipf & Welling, 2017), differentiable in the edge weights."""
-    return propagate(adjacency, x @ layer["weight"]) + layer["bias"]
+def graph_convolution(
+    layer: Params, adjacency: Edges | Operator, x: Matrix, rows: Int[Array, "rows"] | slice = _ALL
+) -> Float[Array, "rows width"]:
+    """Returns some `rows` of Â x W + b (Kipf & Welling, 2017), differentiable in the edge weights.
+
+    The two products are taken in the cheaper order.
+    """
+    (fan_in, fan_out), share = layer["weight"].shape, 1 if isinstance(rows, slice) else len(rows) / x.shape[0]
+    if isinstance(x, Sparse) or _PROPAGATION_COST * (fan_in - fan_out) >= (1 - share) * fan_in * fan_out:
+        return propagate(adjacency, x @ layer["weight"])[rows] + layer["bias"]
+    return linear(layer, propagate(adjacency, x)[rows])
 
 
 def dropout(key: PRNGKeyArray | None, x: Float[Array, "*shape"], rate: float) -> Float[Array, "*shape"]:

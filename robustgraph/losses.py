@@ -1,5 +1,8 @@
 """Training losses and scores."""
 
+from functools import partial
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
@@ -33,22 +36,47 @@ def info_nce(
     2020) adds Σ_{j≠i} exp s(u_i, u_j) inside the logarithm, which `same_view_negatives` turns on. Items that
     are not `real` are padding, and count for nothing.
     """
-    first, second = unit_rows(first), unit_rows(second)
+    real = jnp.ones(len(first), bool) if real is None else real
+    return _info_nce(unit_rows(first), unit_rows(second), real, temperature, same_view_negatives)
+
+
+def _with_gradient(
+    first: Array, second: Array, real: Array, temperature: float, same_view_negatives: bool
+) -> tuple[Array, list[Array]]:
+    """Autodiff would miss that a view's affinities with itself are symmetric, and multiply by them twice."""
 
     def affinity(u: Array, v: Array) -> Array:
         # A cosine is at most 1, so one shift serves every row and column, and no maximum is needed.
-        scores = jnp.exp((u @ v.T - 1) / temperature)
-        return scores if real is None else scores * (real == real[:, None])
+        return jnp.where(real == real[:, None], jnp.exp((u @ v.T - 1) / temperature), 0)
 
-    across = affinity(first, second)
+    views, across = [first, second], affinity(first, second)
+    others = ~jnp.eye(len(first), dtype=bool)
+    within = [jnp.where(others, affinity(view, view), 0) for view in views] if same_view_negatives else []
     totals = [across.sum(axis=1), across.sum(axis=0)]
-    if same_view_negatives:
-        others = ~jnp.eye(len(first), dtype=bool)
-        within = [jnp.sum(affinity(view, view) * others, axis=1) for view in (first, second)]
-        totals = [a + b for a, b in zip(totals, within, strict=True)]
+    for side, scores in enumerate(within):
+        totals[side] += scores.sum(axis=1)
+    shares = real.astype(first.dtype) / jnp.maximum(real.sum(), 1)
     positive = (jnp.sum(first * second, axis=1) - 1) / temperature
-    losses = (jnp.log(totals[0]) + jnp.log(totals[1])) / 2 - positive
-    return jnp.mean(losses) if real is None else jnp.sum(losses * real) / jnp.maximum(real.sum(), 1)
+    loss = jnp.sum(shares * ((jnp.log(totals[0]) + jnp.log(totals[1])) / 2 - positive))
+
+    pulls = [shares / (2 * total) for total in totals]
+    pulled = across * (pulls[0][:, None] + pulls[1])
+    gradients = [pulled @ second - shares[:, None] * second, pulled.T @ first - shares[:, None] * first]
+    for side, scores in enumerate(within):
+        gradients[side] += (scores * (pulls[side][:, None] + pulls[side])) @ views[side]
+    return loss, [gradient / temperature for gradient in gradients]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(3, 4))
+def _info_nce(first: Array, second: Array, real: Array, temperature: float, same_view: bool) -> Array:
+    return _with_gradient(first, second, real, temperature, same_view)[0]
+
+
+@_info_nce.defjvp
+def _info_nce_jvp(temperature: float, same_view: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    first, second, real = primals
+    loss, gradients = _with_gradient(first, second, real, temperature, same_view)
+    return loss, jnp.sum(gradients[0] * tangents[0] + gradients[1] * tangents[1])
 
 
 def node_batch(key: PRNGKeyArray, count: int, size: int) -> Int[Array, "size"] | slice:

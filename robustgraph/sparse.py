@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from flax import struct
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from robustgraph import devices
 from robustgraph.kernels import CsrIndex, indexed_product, segment_product
@@ -64,6 +64,34 @@ class Sparse(struct.PyTreeNode):
         )
         index = CsrIndex(*map(as_indices, (*starts, order, rows[order])))
         return type(self)(self.values[by_row], rows, columns, self.shape, index)
+
+    def only(self, kept: Bool[Array, "entries"]) -> Self:
+        """Zeroes the other entries. With an index they move past the last row's end, where the CPU's kernel
+        skips them."""
+        if self.index is None:
+            return self.replace(values=self.values * kept)
+        starts, transposed_starts, order, transposed_columns = self.index
+        before, transposed_before = (
+            jnp.cumulative_sum(mask, dtype=jnp.int32, include_initial=True) for mask in (kept, kept[order])
+        )
+
+        def packed(x: Array, before: Array, filler: int) -> Array:
+            places = jnp.where(jnp.diff(before) > 0, before[:-1], len(x))
+            return jnp.full_like(x, filler).at[places].set(x, mode="drop")
+
+        last_row, last_column = self.shape[0] - 1, self.shape[1] - 1
+        index = CsrIndex(
+            before[starts],
+            transposed_before[transposed_starts],
+            packed(before[order], transposed_before, len(kept) - 1),
+            packed(transposed_columns, transposed_before, last_row),
+        )
+        return self.replace(
+            values=packed(self.values, before, 0),
+            rows=packed(self.rows, before, last_row),
+            columns=packed(self.columns, before, last_column),
+            index=index,
+        )
 
     def __matmul__(self, x: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
         if x.ndim != 2 or len(x) != self.shape[1]:

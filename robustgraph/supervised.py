@@ -60,6 +60,10 @@ class Supervised(Method):
         """Returns the logits of `nodes`, which is all that training reads. A subclass may have a shortcut."""
         return self.network(params, prepared, operator, dropout_key)[nodes]
 
+    def features_at(self, nodes: Int[Array, "chosen"], features: Matrix) -> Any:
+        """Returns the features that `network_at` gets, prepared. It runs once a fit, not once an epoch."""
+        return features
+
     def corrupted(self, key: PRNGKeyArray, features: Matrix) -> Matrix:
         """Returns the features of one training step. A network with dropout on its input overrides it."""
         return features
@@ -92,15 +96,17 @@ class Supervised(Method):
     ) -> tuple[Params, History]:
         """Trains on a given operator, for a method that builds its own."""
         init_key, train_key = jax.random.split(key)
+        for_training = self.features_at(labels.train.nodes, graph.features)
+        for_validation = self.features_at(labels.val.nodes, graph.features)
 
         def loss(weights: Params, running: State, key: PRNGKeyArray) -> tuple[Array, State]:
             params = with_running(weights, running)
-            features = self.corrupted(jax.random.fold_in(key, _INPUT_STREAM), graph.features)
+            features = self.corrupted(jax.random.fold_in(key, _INPUT_STREAM), for_training)
             return self.loss(params, prepare(params, features), operator, labels.train, key)
 
         def validation_logits(weights: Params, running: State) -> Logits:
             params = with_running(weights, running)
-            return self.network_at(labels.val.nodes, params, prepare(params, graph.features), operator, None)
+            return self.network_at(labels.val.nodes, params, prepare(params, for_validation), operator, None)
 
         weights, running = without_running(self.init(init_key, graph, labels.num_classes))
         weights, running, history = train(

@@ -9,10 +9,10 @@ import scipy.sparse
 from helpers import KEY, adjacency_matrix, normalized, quick, tiny_dataset
 
 from attacks import CLGA, ApproximateMettack, GraD, Knowledge, Mettack, Threat, degree_test
-from attacks.greedy import best_flips, openings
 from attacks.ledger import Ledger
 from attacks.meta_gradient import Descent, Weights, meta_gradient
 from attacks.mettack import Goal
+from attacks.pair_search import best_flips, openings
 from res_jax import Grace
 from robustgraph import GCN, poisoning
 
@@ -154,12 +154,14 @@ def naive_ratio(clean, attacked):
 
 
 @pytest.mark.parametrize("test_degrees", [False, True])
-@pytest.mark.parametrize("tile_size", [7, 512])
-def test_the_tiled_search_finds_the_flip_that_brute_force_finds(tile_size, test_degrees):
+@pytest.mark.parametrize(("tile_size", "only_best"), [(7, False), (512, False), (4, True)])
+def test_the_tiled_search_finds_the_flip_that_brute_force_finds(tile_size, only_best, test_degrees):
     ledger = Ledger(GRAPH, Threat(12), keep_connected=True)
     gradient = Mettack(steps=20).gradient(KEY, GRAPH, LABELS, GOAL)[1]
     table, refused = np.asarray(gradient.tile(0, 0, N)), 0
-    current = MATRIX.copy()
+    current, bounds = MATRIX.copy(), np.asarray(gradient.bounds())
+    assert (table <= bounds[:, None] + bounds).all()
+    assert (bounds[:, None] + bounds < table.max()).any()
     for _ in range(12):
         options = {}
         for u, v in zip(*UPPER, strict=True):
@@ -176,7 +178,7 @@ def test_the_tiled_search_finds_the_flip_that_brute_force_finds(tile_size, test_
                 and not (test_degrees and ratio >= 0.004)
             ):
                 options[u, v] = change * table[u, v]
-        scores, pairs = best_flips(gradient, openings(ledger, test_degrees), tile_size)
+        scores, pairs = best_flips(gradient, openings(ledger, test_degrees), tile_size, None, only_best)
         u, v = best = tuple(pairs[scores.argmax()].tolist())
         assert best == max(options, key=options.get)
         assert ledger.take(np.array([best])) == 1

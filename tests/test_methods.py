@@ -7,6 +7,7 @@ import pytest
 import scipy.optimize
 import scipy.special
 from helpers import KEY, adjacency_matrix, assert_trees_close, normalized, quick, tiny_dataset
+from jax.test_util import check_grads
 
 from res_jax import RES, Grace
 from res_jax.probe import logistic_regression
@@ -111,6 +112,13 @@ def test_info_nce_equals_its_definition(same_view):
 
     expected = (one_way(first, second) + one_way(second, first)) / 2
     assert info_nce(first, second, 0.2, same_view) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("same_view", [False, True])
+def test_info_nces_written_out_gradient_matches_finite_differences_to_second_order(same_view):
+    with jax.enable_x64():
+        loss = jax.jit(lambda first, second: info_nce(first, second, 0.4, same_view, jnp.arange(6) < 5))
+        check_grads(loss, tuple(RNG.normal(size=(2, 6, 4))), order=2, modes=["rev"])
 
 
 def test_graces_embeddings_equal_a_dense_encoder():

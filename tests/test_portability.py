@@ -9,9 +9,9 @@ import pytest
 from helpers import KEY, quick, tiny_collection, tiny_dataset
 
 from attacks import Mettack, Threat
-from attacks.greedy import best_flips, openings
 from attacks.ledger import Ledger
 from attacks.mettack import Goal
+from attacks.pair_search import best_flips, openings
 from launch import registry
 from res_jax import Smoothed
 from robustgraph import GCN, poisoning

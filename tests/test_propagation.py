@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.sparse
-from helpers import adjacency_matrix, normalized, tiny_dataset
+from helpers import adjacency_matrix, assert_trees_close, normalized, tiny_dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jax.test_util import check_grads
@@ -11,7 +11,7 @@ from jax.test_util import check_grads
 from robustgraph import Edges, Graph, InputError, Labels, Sparse, propagate
 from robustgraph import pairs as pair_sets
 from robustgraph.graph import padded_size
-from robustgraph.layers import dropout
+from robustgraph.layers import dropout, graph_convolution
 from robustgraph.sparse import transposed_product
 
 PAIRS, N = tiny_dataset(12).pairs, 13  # the last node is isolated
@@ -68,6 +68,30 @@ def test_a_rectangular_sparse_matrix_and_its_transpose():
     sparse = Sparse.from_scipy(matrix)
     np.testing.assert_allclose(sparse @ jnp.asarray(X), matrix @ X, atol=1e-5)
     np.testing.assert_allclose(transposed_product(sparse, jnp.asarray(X[:7])), matrix.T @ X[:7], atol=1e-5)
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_a_matrix_of_only_some_entries_and_its_gradients_equal_the_masked_matrixs(share):
+    sparse = Sparse.from_scipy(scipy.sparse.random_array((7, N), density=0.3, rng=np.random.default_rng(1)))
+    kept = np.random.default_rng(2).random(len(sparse.values)) < share
+
+    def outcome(product):
+        return jax.jit(jax.value_and_grad(lambda *inputs: jnp.sin(product(*inputs)).sum(), (0, 1)))(
+            sparse.values, X
+        )
+
+    assert_trees_close(
+        outcome(lambda values, x: sparse.replace(values=values).only(kept) @ x),
+        outcome(lambda values, x: sparse.replace(values=values * kept).todense() @ x),
+    )
+
+
+@pytest.mark.parametrize("width", [3, 18, 40])  # the wider ones propagate first
+def test_some_rows_of_a_graph_convolution_equal_the_dense_formula(width):
+    layer, rows = {"weight": RNG.normal(size=(19, width)), "bias": RNG.normal(size=width)}, np.array([12, 3])
+    expected = oracle(WEIGHTS, X)[rows] @ layer["weight"] + layer["bias"]
+    found = graph_convolution(layer, FORMS["indexed on the host"](), jnp.asarray(X), rows)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_a_graph_without_edges_or_features_propagates():

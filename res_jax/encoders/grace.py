@@ -57,11 +57,16 @@ class Grace(TwoViews):
         return self.layers(encoder, projected, normalize(adjacency), None)
 
     def layers(
-        self, encoder: Params, projected: Array, operator: Operator, dropout_key: PRNGKeyArray | None
+        self,
+        encoder: Params,
+        projected: Array,
+        operator: Operator,
+        dropout_key: PRNGKeyArray | None,
+        rows: Any = slice(None),
     ) -> Embeddings:
         hidden = jax.nn.relu(propagate(operator, projected) + encoder["first"]["bias"])
         hidden = dropout(dropout_key, hidden, self.dropout)
-        return jax.nn.relu(graph_convolution(encoder["second"], operator, hidden))
+        return jax.nn.relu(graph_convolution(encoder["second"], operator, hidden, rows))
 
     def through_head(self, encoder: Params, embeddings: Embeddings) -> Embeddings:
         return linear(encoder["head_out"], jax.nn.elu(linear(encoder["head_in"], embeddings)))
@@ -91,8 +96,8 @@ class Grace(TwoViews):
 
         def view(operator: Operator, feature_drop: float, keys: list[PRNGKeyArray]) -> Array:
             weight = encoder["first"]["weight"] * feature_mask(keys[0], features.shape[1], feature_drop)
-            embeddings = self.layers(encoder, normalized_product(features, weight), operator, keys[1])
-            return self.through_head(encoder, dropout(keys[2], embeddings[batch], self.dropout))
+            embeddings = self.layers(encoder, normalized_product(features, weight), operator, keys[1], batch)
+            return self.through_head(encoder, dropout(keys[2], embeddings, self.dropout))
 
         views = view(first, self.feature_drop_1, keys[:3]), view(second, self.feature_drop_2, keys[3:])
         return info_nce(*views, self.temperature, same_view_negatives=True)

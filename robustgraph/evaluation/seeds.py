@@ -1,7 +1,9 @@
 """Fits one method from several seeds, in the way that suits the devices."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,8 @@ from robustgraph.method import Method, compiled
 
 _BATCHED_UP_TO = 2_000_000
 """Nodes and edges, over all seeds, that an accelerator fits at once."""
+_THREADED_UP_TO = 100_000
+"""Nodes and edges of a graph whose steps are too small to keep a CPU's cores busy."""
 
 
 @compiled
@@ -47,6 +51,23 @@ def _fit_spread(
     return fitted
 
 
+@compiled
+def _fit(method: Method, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Params:
+    return method.fit(key, graph, labels)[0]
+
+
+def _fit_side_by_side(method: Method, seeds: Sequence[int], graph: Graph, labels: Labels) -> list[Params]:
+    # It is compiled here, since other threads would not see this one's JAX settings.
+    keys = [jax.random.key(seed) for seed in seeds]
+    fit = cast(Any, _fit).lower(method, keys[0], graph, labels).compile()
+    pool = ThreadPoolExecutor(devices.threads())
+    try:
+        fits = [pool.submit(lambda key: jax.block_until_ready(fit(key, graph, labels)), key) for key in keys]
+        return [future.result() for future in progress.track(fits, "seeds")]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
 def _unstacked(stacked: Params, count: int) -> list[Params]:
     return [jax.tree.map(lambda x, index=index: x[index], stacked) for index in range(count)]
 
@@ -56,7 +77,7 @@ def fit_seeds(
 ) -> list[Params]:
     """Returns `method.fit(jax.random.key(seed), ...)` for each seed, the same up to rounding either way.
 
-    On an accelerator ten vmapped seeds cost little more than one. On a CPU they are slower than a loop.
+    On an accelerator ten vmapped seeds cost little more than one. A CPU gives each core a seed instead.
     Several devices share the seeds, unless they already share the graph.
     """
     # Hosts spread even one seed, so that all end with the very same parameters.
@@ -71,5 +92,8 @@ def fit_seeds(
     if batched:
         keys = jnp.stack([jax.random.key(seed) for seed in seeds])
         return _unstacked(_fit_batch(method, keys, graph, labels), len(seeds))
+    size = graph.num_nodes + len(graph.adjacency.pairs)
+    if min(len(seeds), devices.threads()) > 1 and size <= _THREADED_UP_TO and not method.traits.slow:
+        return _fit_side_by_side(method, seeds, graph, labels)
     tracked = progress.track(seeds, "seeds") if len(seeds) > 1 else seeds
     return [jax.block_until_ready(method.fit(jax.random.key(seed), graph, labels)[0]) for seed in tracked]

@@ -1,19 +1,29 @@
 """The GCN with the identity for its adjacency: the floor that any defence must stay above."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from robustgraph.gcn import GCN
 from robustgraph.graph import Edges
 from robustgraph.layers import Params
 from robustgraph.method import Logits, Traits
+from robustgraph.sparse import Matrix, Sparse
 
 
 class _Identity:
     def __matmul__(self, x: Array) -> Array:
         return x
+
+
+class _Rows(NamedTuple):
+    matrix: Sparse
+    rows: Int[Array, "rows"]
+
+    def __matmul__(self, x: Array) -> Array:
+        return (self.matrix @ x)[self.rows]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +37,12 @@ class MLP(GCN):
     def operator(self, adjacency: Edges) -> Any:
         return _Identity()
 
+    def features_at(self, nodes: Int[Array, "chosen"], features: Matrix) -> Any:
+        if not isinstance(features, Sparse):
+            return features[nodes]
+        chosen = jnp.zeros(features.shape[0], bool).at[nodes].set(True)
+        return _Rows(features.only(chosen[features.rows]), nodes)
+
     def network_at(
         self,
         nodes: Int[Array, "chosen"],
@@ -35,4 +51,4 @@ class MLP(GCN):
         operator: Any,
         dropout_key: PRNGKeyArray | None,
     ) -> Logits:
-        return self.network(params, prepared[nodes], operator, dropout_key)
+        return self.network(params, prepared, operator, dropout_key)
