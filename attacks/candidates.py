@@ -67,10 +67,12 @@ def sample_insertions(
         size = count + count // 4 + 16
         drawn = np.column_stack([rng.choice(anchors, size), rng.choice(free, size)])
     pairs = pair_sets.canonical(drawn, ledger.num_nodes)
-    pairs = pairs[~ledger.is_clean_edge(pairs)]
+    chosen = ~ledger.is_clean_edge(pairs)
     if len(flips := ledger.flips):
-        pairs = pairs[~pair_sets.contains(flips, pairs)]
-    return pairs if len(pairs) <= count else pairs[np.sort(rng.permutation(len(pairs))[:count])]
+        chosen &= ~pair_sets.contains(flips, pairs)
+    if len(places := np.flatnonzero(chosen)) > count:
+        chosen[places[rng.permutation(len(places))[count:]]] = False
+    return np.compress(chosen, pairs, axis=0)
 
 
 def insert_at_random(

@@ -77,16 +77,15 @@ class Ledger:
     def allows(self, pairs: np.ndarray) -> np.ndarray:
         """Says for each pair whether it could be the next flip."""
         u, v = pairs.T
-        deletes = self.is_clean_edge(pairs)
         allowed = (u != v) & (self.room[u] > 0) & (self.room[v] > 0)
         if self.shares:
             allowed &= self.shares.graph_of[u] == self.shares.graph_of[v]
         if self._flipped:
             allowed &= ~pair_sets.contains(self.flips, pairs)
         if self.threat.changes != "both":
-            allowed &= deletes == (self.threat.changes == "remove")
+            allowed &= self.is_clean_edge(pairs) == (self.threat.changes == "remove")
         if self.keep_connected:
-            allowed &= ~deletes | (np.minimum(self.degrees[u], self.degrees[v]) > 1)
+            allowed &= ~self.is_clean_edge(pairs) | (np.minimum(self.degrees[u], self.degrees[v]) > 1)
         return allowed
 
     def take(self, pairs: np.ndarray, limit: int | None = None) -> int:

@@ -45,5 +45,5 @@ class PRBCD(ProjectedAttack):
         heaviest = kept.pairs[inserts][largest(kept.extent[inserts], size // 2)]
         anchors = self.anchors(knowledge, ledger, heaviest)
         fresh = [sample_insertions(rng, ledger, (size - len(heaviest)) // len(anchors), a) for a in anchors]
-        absent = pair_sets.canonical(np.concatenate([heaviest, *fresh]), graph.num_nodes)
+        absent = pair_sets.merged(heaviest, *fresh)
         return Block.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + size)

@@ -76,7 +76,11 @@ JOBS = {
         (Side("DeepRobust", "deep_robust.nettack"),),
     ),
     "smoothing": Job(
-        "sample", "with_encoder", "score_votes", _ours("smoothing"), (Side("PyG", "pyg_grace.smoothing"),)
+        "sample",
+        "with_encoder",
+        "score_votes",
+        _ours("smoothing"),
+        (Side("PyG, GCNConv", "pyg_grace.usual_smoothing"), Side("PyG, by hand", "pyg_grace.smoothing")),
     ),
     "audit": Job(
         "audit",

@@ -57,15 +57,16 @@ def _entries(pairs: Any, num_nodes: int, xp: Any) -> tuple[Any, Any]:
     return xp.concat([pairs[:, 0], pairs[:, 1], nodes]), xp.concat([pairs[:, 1], pairs[:, 0], nodes])
 
 
-def _sorting(rows: Any) -> tuple[Any, Any]:
+def _sorting(rows: Any, num_nodes: int) -> tuple[Any, Any]:
     """Returns the stable order that sorts `rows`, and its inverse."""
     if not isinstance(rows, np.ndarray):
         order = jnp.argsort(rows, stable=True)
         return order, jnp.zeros_like(order).at[order].set(jnp.arange(len(rows), dtype=order.dtype))
-    # Sorting values that carry their own position is several times faster than NumPy's stable argsort.
-    places = np.arange(len(rows), dtype=np.int32)
-    order, inverse = np.sort(rows.astype(np.int64) << 32 | places).astype(np.int32), np.empty_like(places)
-    inverse[order] = places
+    # Transposing a matrix with one entry a row is a counting sort, many times faster than NumPy's argsort.
+    places = np.arange(len(rows) + 1, dtype=np.int32)
+    one_hot = scipy.sparse.csr_array((np.ones(len(rows), bool), rows, places), (len(rows), num_nodes))
+    order, inverse = one_hot.tocsc().indices, np.empty_like(rows)
+    inverse[order] = places[:-1]
     return order, inverse
 
 
@@ -73,7 +74,7 @@ def _sorted_layout(pairs: Any, num_nodes: int) -> _Layout:
     xp: Any = np if isinstance(pairs, np.ndarray) else jnp
     count = len(pairs)
     rows, columns = _entries(pairs, num_nodes, xp)
-    order, inverse = _sorting(rows)
+    order, inverse = _sorting(rows, num_nodes)
     mirror = xp.concat([inverse[count : 2 * count], inverse[:count], inverse[2 * count :]])[order]
     source = xp.where(order < count, order, order - count)
     rows, columns = rows[order], columns[order]

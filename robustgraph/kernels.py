@@ -16,6 +16,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float, Int
 
 _NUMBERS_A_CHUNK = 2**15
+_ENTRIES_A_CHUNK = 2**20
 
 
 class CsrIndex(NamedTuple):
@@ -38,6 +39,28 @@ def segment_product(
 ) -> Float[Array, "rows width"]:
     """The reference product. It needs no index and runs on every backend."""
     return jraph.segment_sum(values[:, None] * x[columns], rows, num_rows, indices_are_sorted=sorted_rows)
+
+
+def chunked_product(
+    values: Float[Array, "entries"],
+    rows: Int[Array, "entries"],
+    columns: Int[Array, "entries"],
+    x: Float[Array, "columns width"],
+    num_rows: int,
+    chunk: int = _ENTRIES_A_CHUNK,
+) -> Float[Array, "rows width"]:
+    """Equals `segment_product`, but holds the messages of only `chunk` entries at a time."""
+    if len(values) <= chunk:
+        return segment_product(values, rows, columns, x, num_rows)
+
+    def add(total: Array, start: Array) -> tuple[Array, None]:
+        # The last slice moves back to fit, so the entries that it repeats count as 0.
+        weights, to, of = (jax.lax.dynamic_slice_in_dim(a, start, chunk) for a in (values, rows, columns))
+        weights = weights * (jnp.arange(chunk) >= start + chunk - len(values))
+        return total.at[to].add(weights[:, None] * x[of]), None
+
+    empty = jnp.zeros((num_rows, x.shape[1]), jnp.result_type(values, x))
+    return jax.lax.scan(jax.checkpoint(add), empty, jnp.arange(0, len(values), chunk))[0]
 
 
 def indexed_product(

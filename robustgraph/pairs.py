@@ -37,7 +37,15 @@ def decode(codes: np.ndarray) -> np.ndarray:
 def canonical(pairs: Any, num_nodes: int) -> np.ndarray:
     """Returns each undirected pair once, as sorted (low, high) rows, without self-loops."""
     array = checked(pairs, num_nodes)
-    codes = np.sort(encode(array)[array[:, 0] != array[:, 1]])
+    return _distinct(np.sort(encode(array)[array[:, 0] != array[:, 1]]))
+
+
+def merged(*sets: np.ndarray) -> np.ndarray:
+    """Returns the canonical union of sets without self-loops. It takes linear time if they are sorted."""
+    return _distinct(np.sort(np.concatenate([encode(pairs) for pairs in sets]), kind="stable"))
+
+
+def _distinct(codes: np.ndarray) -> np.ndarray:
     return decode(codes[np.diff(codes, prepend=-1) != 0])
 
 

@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
 from robustgraph import devices
-from robustgraph.kernels import CsrIndex, indexed_product, segment_product
+from robustgraph.kernels import CsrIndex, chunked_product, indexed_product
 
 
 class Sparse(struct.PyTreeNode):
@@ -99,7 +99,7 @@ class Sparse(struct.PyTreeNode):
         if self.mesh is not None:
             return devices.summed(self.mesh, Sparse.__matmul__, self.replace(mesh=None), x)
         if self.index is None:
-            return segment_product(self.values, self.rows, self.columns, x, self.shape[0])
+            return chunked_product(self.values, self.rows, self.columns, x, self.shape[0])
         return indexed_product(self.values, self.rows, self.columns, self.index, x)
 
     def todense(self) -> Float[Array, "rows columns"]:

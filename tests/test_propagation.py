@@ -11,6 +11,7 @@ from jax.test_util import check_grads
 from robustgraph import Edges, Graph, InputError, Labels, Sparse, propagate
 from robustgraph import pairs as pair_sets
 from robustgraph.graph import padded_size
+from robustgraph.kernels import chunked_product
 from robustgraph.layers import dropout, graph_convolution
 from robustgraph.sparse import transposed_product
 
@@ -54,6 +55,21 @@ def test_vmap_of_the_gradient_equals_the_dense_one(product, axes):
 
     for found, expected in zip(gradients(product), gradients(oracle), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("chunk", [1, 7, len(PAIRS) - 1, len(PAIRS)])
+def test_a_product_in_chunks_and_its_gradients_equal_the_dense_ones(chunk):
+    def dense(weights, x):
+        return jnp.zeros((N, N)).at[PAIRS[:, 0], PAIRS[:, 1]].set(weights) @ x
+
+    def chunked(weights, x):
+        return chunked_product(weights, *jnp.asarray(PAIRS).T, x, N, chunk)
+
+    found, expected = (
+        jax.jit(jax.value_and_grad(lambda *a, f=f: jnp.sin(f(*a)).sum(), (0, 1)))(WEIGHTS, X)
+        for f in (chunked, dense)
+    )
+    assert_trees_close(found, expected, atol=1e-4)
 
 
 def test_second_derivatives_of_the_fast_kernel_match_finite_differences():

@@ -12,7 +12,7 @@ from launch import registry
 from res_jax.voting import count_votes
 from robustgraph.propagation import normalize
 
-FLIPS = 20
+FLIPS = 100
 
 
 def as_dataset(problem: Problem) -> rg.Dataset:
@@ -47,7 +47,7 @@ def grace(problem: Problem) -> Work:
 
 def mettack(problem: Problem) -> Work:
     (graph, labels), attack = _inputs(problem), attacks.Mettack()
-    flips = FLIPS if graph.num_nodes < 10_000 else FLIPS // 10
+    flips = FLIPS if graph.num_nodes < 10_000 else FLIPS // 25
 
     def call(seed: int) -> np.ndarray:
         key = jax.random.key(seed)

@@ -7,10 +7,11 @@ from problem import BETA, SAMPLES, Problem
 from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 from torch.nn import functional
+from torch_geometric.nn import GCNConv
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
-from torch_geometric.utils import spmm, to_torch_csr_tensor
+from torch_geometric.utils import dropout_edge, spmm, to_torch_csr_tensor
 
-from sides.tensors import feature_product, product, tensors, with_loops
+from sides.tensors import entries, feature_product, product, tensors, with_loops
 
 _BATCH, _TEMPERATURE = 768, 0.4
 
@@ -69,11 +70,40 @@ def fit(problem: Problem) -> Work:
     return Work(call)
 
 
-def smoothing(problem: Problem) -> Work:
-    first, second, probe = (
+def _layers(problem: Problem) -> list[dict[str, Tensor]]:
+    return [
         dict(zip(layer, tensors(problem, *layer.values()), strict=True))
         for layer in (*(problem.params["encoder"][n] for n in ("first", "second")), problem.params["probe"])
-    )
+    ]
+
+
+def usual_smoothing(problem: Problem) -> Work:
+    """The loop that PyG's own parts make: `dropout_edge`, then the whole model, on CSR features."""
+    *layers, probe = _layers(problem)
+    first, second = (GCNConv(*layer["weight"].shape).to(problem.device) for layer in layers)
+    for convolution, layer in zip((first, second), layers, strict=True):
+        convolution.load_state_dict({"lin.weight": layer["weight"].T, "bias": layer["bias"]})
+    arcs, _ = entries(problem, problem.adjacency)
+    rows = normalize(problem.features, "l1")
+    features = to_torch_csr_tensor(*entries(problem, rows), rows.shape)
+    nodes = torch.arange(len(problem.classes), device=problem.device)
+
+    @torch.no_grad()
+    def call(seed: int) -> np.ndarray:
+        torch.manual_seed(seed)
+        votes = torch.zeros(len(nodes), problem.num_classes, dtype=torch.int32, device=problem.device)
+        for _ in range(SAMPLES):
+            kept, _ = dropout_edge(arcs, BETA, force_undirected=True)
+            embeddings = second(first(features, kept).relu_(), kept).relu_()
+            logits = torch.addmm(probe["bias"], functional.normalize(embeddings), probe["weight"])
+            votes[nodes, logits.argmax(dim=1)] += 1
+        return votes.cpu().numpy()
+
+    return Work(call, SAMPLES)
+
+
+def smoothing(problem: Problem) -> Work:
+    first, second, probe = _layers(problem)
     arcs, features = _Arcs(problem), feature_product(problem, normalize(problem.features, "l1"))
     nodes = torch.arange(arcs.num_nodes, device=problem.device)
 
