@@ -38,6 +38,9 @@ METHODS: dict[str, Entry["robustgraph.Method"]] = {
     "gcn": Entry("the undefended two-layer GCN", lambda: robustgraph.GCN()),
     "mlp": Entry("ignores the edges: the floor for any defence", lambda: sfr_jax.MLP()),
     "sfr": Entry("SFR-GNN: pre-trains on features, fine-tunes briefly on the graph", lambda: sfr_jax.SFR()),
+    "sfr-plus": Entry(
+        "our defence: an MLP that learns from its guesses, smoothed over the graph", lambda: sfr_jax.SFRPlus()
+    ),
     "gcn-jaccard": Entry("a GCN on the edges whose ends share features", lambda: sfr_jax.GCNJaccard()),
     "rgcn": Entry("Gaussian hidden states that discount uncertain neighbours", lambda: sfr_jax.RGCN()),
     "gcn-svd": Entry("a GCN on a low-rank approximation of the graph", lambda: sfr_jax.GCNSVD()),

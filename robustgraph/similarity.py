@@ -1,12 +1,14 @@
 """Similarities of nodes by their features, in bounded memory. A row of zeros is similar to nothing."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
+from robustgraph import devices
 from robustgraph.sparse import Matrix, Sparse, dense_rows, entrywise, row_sums
 
 _PAIRS_AT_ONCE = 1 << 14
@@ -43,6 +45,20 @@ def cosines(unit: Float[Array, "nodes width"], pairs: Int[Array, "edges 2"]) -> 
         return jnp.matmul(unit, unit.T, precision="highest")[pairs[:, 0], pairs[:, 1]]
     product = jax.checkpoint(lambda pair: jnp.sum(unit[pair[0]] * unit[pair[1]]))
     return jax.lax.map(product, pairs, batch_size=max(_NUMBERS_AT_ONCE // unit.shape[1], 1))
+
+
+def weighted_by_cosine(
+    matrix: Matrix, unit: Float[Array, "nodes width"], factor: Callable[[Array], Array]
+) -> Matrix:
+    """Multiplies entry (i, j) of a nodes × nodes matrix by `factor` of the cosine of rows i and j."""
+    if not isinstance(matrix, Sparse):
+        return matrix * factor(jnp.matmul(unit, unit.T, precision="highest"))
+    if matrix.mesh is not None:
+        share = partial(weighted_by_cosine, factor=factor)
+        shares = devices.on_each(matrix.mesh, share, matrix.replace(mesh=None), unit, sharded=True)
+        return shares.replace(mesh=matrix.mesh)
+    pairs = jnp.stack([matrix.rows, matrix.columns], axis=1)
+    return matrix.replace(values=matrix.values * factor(cosines(unit, pairs)))
 
 
 def passes(similarity: Array, threshold: float, softness: float, strictly: bool = False) -> Array:

@@ -12,4 +12,5 @@ from .baselines.simp_gcn import SimPGCN as SimPGCN
 from .baselines.soft_median_gdc import SoftMedianGDC as SoftMedianGDC
 from .baselines.soft_medoid_gdc import SoftMedoidGDC as SoftMedoidGDC
 from .baselines.stable import STABLE as STABLE
+from .plus import SFRPlus as SFRPlus
 from .sfr import SFR as SFR

@@ -34,7 +34,7 @@ class MLP(GCN):
     def traits(self) -> Traits:
         return Traits(local=True, uses_edges=False, needs_features=True)
 
-    def operator(self, adjacency: Edges) -> Any:
+    def operator(self, adjacency: Edges | None) -> Any:
         return _Identity()
 
     def features_at(self, nodes: Int[Array, "chosen"], features: Matrix) -> Any:
