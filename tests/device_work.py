@@ -33,7 +33,7 @@ def functions(sharded):
     tight = Buffers(round(0.2 * dataset.num_edges), 200)  # about half of the samples overflow it
     sfr = quick(registry.method("sfr"))
     fit = sfr.fit.lower(sfr, KEY, graph, labels).compile()
-    params = fit(KEY, graph, labels)[0]
+    params, plus = fit(KEY, graph, labels)[0], quick(registry.method("sfr-plus"))
 
     def loss(weights):
         return jax.numpy.sum(sfr.apply(params, graph.with_weights(weights)) ** 2)
@@ -43,6 +43,7 @@ def functions(sharded):
         "logits of seeds": np.stack([method.apply(params, whole) for params in fitted]),
         "votes": count_votes(method, fitted[8], whole, KEY, 0.8, 75, buffers=tight),
         "sharded logits": np.asarray(sfr.apply(params, graph)),
+        "sharded consensus": np.asarray(plus.apply(plus.fit(KEY, graph, labels)[0], graph)),
         "sharded gradient": devices.on_host(jax.grad(loss)(graph.adjacency.weights))[: dataset.num_edges],
         "sharded votes": res_jax.certify(KEY, res_jax.Smoothed(sfr), params, graph, 30).votes_top,
         "pairs on a device": graph.adjacency.pairs.addressable_shards[0].data.shape[0],

@@ -15,6 +15,7 @@ _QUICK = {
     "epochs": 12,
     "pretrain_epochs": 12,
     "finetune_epochs": 4,
+    "self_training_epochs": 4,
     "encoder_epochs": 6,
     "rank": 4,
     "neighbours": 5,

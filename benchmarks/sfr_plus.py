@@ -1,0 +1,146 @@
+"""The ablation of `sfr-plus`, and attacks made for each of its steps. See docs/sfr-plus.md."""
+
+import argparse
+import dataclasses
+import time
+from collections.abc import Sequence
+
+import gradient_free
+import jax
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+
+import attacks
+import robustgraph as rg
+from launch.jobs.adaptive import USUAL_RATES
+from robustgraph.data.published import load_published
+from robustgraph.objectives import Evasion
+from sfr_jax import SFR, SFRPlus
+from sfr_jax.consensus import homophily
+
+KEY, SEEDS = jax.random.key(0), 3
+WHOLE = SFRPlus()
+VARIANTS = {
+    "whole": WHOLE,
+    "no self-training": SFRPlus(self_training_epochs=0, final_strength=WHOLE.strength),
+    "no final consensus": SFRPlus(final_strength=0),
+    "no scepticism": SFRPlus(scepticism=0),
+    "no balance": SFRPlus(balance=0),
+    "full trust": SFRPlus(adapts=False),
+    "no edges": SFRPlus(strength=0, final_strength=0),
+}
+
+
+def graph_of(dataset: rg.Dataset, flips: np.ndarray | Sequence[()] = ()) -> rg.Graph:
+    """All of a data set's graphs get one shape, and so one compiled program."""
+    return dataset.perturbed(dataset.perturbation(flips)).graph(int(1.3 * dataset.num_edges))
+
+
+def accuracy(method: SFRPlus, params: object, graph: rg.Graph, nodes: rg.Labelled) -> float:
+    return 100 * float(np.mean(method.apply(params, graph).argmax(axis=1)[nodes.nodes] == nodes.classes))
+
+
+def fitted(method: SFRPlus, dataset: rg.Dataset, graph: rg.Graph, seed: int = 0) -> object:
+    return method.fit(jax.random.key(seed), graph, dataset.labels())[0]
+
+
+def poisoned(method: SFRPlus, dataset: rg.Dataset, flips: np.ndarray | Sequence[()] = ()) -> float:
+    graph, test = graph_of(dataset, flips), dataset.test_labels()
+    return float(
+        np.mean(
+            [accuracy(method, fitted(method, dataset, graph, seed), graph, test) for seed in range(SEEDS)]
+        )
+    )
+
+
+def guesser(method: SFRPlus) -> SFRPlus:
+    """Predicts what `method` would take for its guesses, but for the training nodes' known labels."""
+    return dataclasses.replace(method, self_training_epochs=0, final_strength=method.strength)
+
+
+def searched(method: SFRPlus, dataset: rg.Dataset, rates: Sequence[float]) -> list[np.ndarray]:
+    graph, budgets = graph_of(dataset), [int(rate * dataset.num_edges) for rate in rates]
+    model = jax.jit(method.bind(fitted(method, dataset, graph), graph.features))
+    return gradient_free.search(model, dataset, dataset.test_labels(), budgets)
+
+
+def evaded(method: SFRPlus, dataset: rg.Dataset, rates: Sequence[float]) -> list[float]:
+    params, test = fitted(method, dataset, graph_of(dataset)), dataset.test_labels()
+    return [
+        accuracy(method, params, graph_of(dataset, each), test) for each in searched(method, dataset, rates)
+    ]
+
+
+def show(name: str, figures: Sequence[float], digits: int = 1) -> None:
+    print(f"| {name} | " + " | ".join(f"{figure:.{digits}f}" for figure in figures) + " |", flush=True)
+
+
+def ablation() -> None:
+    cora = rg.load_dataset("cora")
+    published = [load_published(rg.load_dataset(n), "pro-gnn", "mettack", 0.2) for n in ("cora", "pubmed")]
+    shuffled = cora.replace(pairs=np.random.default_rng(0).permutation(cora.num_nodes)[cora.pairs])
+    print("Cora, its Mettack 20%, Pubmed's, Cora shuffled, and the search at 10% as poison and as evasion")
+    for name, method in VARIANTS.items():
+        figures = [clean := poisoned(method, cora)]
+        figures += [poisoned(method, dataset, flips.pairs) for dataset, flips in published]
+        figures.append(poisoned(method, shuffled))
+        figures.append(
+            poisoned(method, cora, *searched(guesser(method), cora, [0.1])) if method.strength else clean
+        )
+        show(name, figures + (evaded(method, cora, [0.1]) if method.final_strength else [clean]))
+
+
+class Distrust(Evasion):
+    """Lowers the estimated homophily, so that the defence gives up the graph."""
+
+    def __call__(self, key: PRNGKeyArray, graph: rg.Graph) -> Array:
+        return -homophily(self.method.prepare(self.params, graph.features), graph.adjacency)
+
+    damage = __call__
+
+
+def steps() -> None:
+    cora, rates, first = rg.load_dataset("cora"), USUAL_RATES[1:], guesser(WHOLE)
+    graph, labels, test = graph_of(cora), cora.labels(), cora.test_labels()
+    params, prbcd = fitted(first, cora, graph), attacks.PRBCD(steps=50, step_size=0.15)
+
+    def aimed(objective: Evasion) -> list[np.ndarray]:
+        knowledge = attacks.Knowledge(labels, objective.targets, objective)
+        return [
+            prbcd(KEY, graph, knowledge, prbcd.threat(int(rate * cora.num_edges)))[0].pairs for rate in rates
+        ]
+
+    print("Test accuracy on Cora at the rates", *rates)
+    poisons = {
+        "the validation nodes": (framed := aimed(rg.evasion(first, params, labels.val))),
+        "the trust": aimed(Distrust(test, first, "margin", params)),
+        "the guesses, by prbcd": aimed(rg.evasion(first, params, test)),
+        "the guesses, by search": searched(first, cora, rates),
+    }
+    for name, each in poisons.items():
+        show(name, [poisoned(WHOLE, cora, flips) for flips in each])
+    show("the final consensus, by search", evaded(WHOLE, cora, rates))
+    framed_graphs = [graph.without_edges(), *(graph_of(cora, flips) for flips in framed)]
+    show(
+        "validation accuracy: no edges, then framed",
+        [accuracy(first, params, g, labels.val) for g in framed_graphs],
+    )
+
+
+def cost() -> None:
+    cora = rg.load_dataset("cora")
+    graph, labels = cora.graph(), cora.labels()
+    for method in (SFR(), WHOLE):
+        times = []
+        for seed in range(11):
+            start = time.perf_counter()
+            method.apply(method.fit(jax.random.key(seed), graph, labels)[0], graph).block_until_ready()
+            times.append(time.perf_counter() - start)
+        show(f"{type(method).__name__}: first and warm seconds", [times[0], float(np.median(times[1:]))], 3)
+
+
+if __name__ == "__main__":
+    parts = {"ablation": ablation, "steps": steps, "cost": cost}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parts[parser.parse_args().part]()
