@@ -9,16 +9,18 @@ import gradient_free
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
+from numpy.typing import ArrayLike
 
 import attacks
 import robustgraph as rg
 from launch.jobs.adaptive import USUAL_RATES
 from robustgraph.data.published import load_published
+from robustgraph.data.splits import stratified_split
 from robustgraph.objectives import Evasion
-from sfr_jax import SFR, SFRPlus
+from sfr_jax import MLP, SFR, SFRPlus
 from sfr_jax.consensus import homophily
 
-KEY, SEEDS = jax.random.key(0), 3
+KEY = jax.random.key(0)
 WHOLE = SFRPlus()
 VARIANTS = {
     "whole": WHOLE,
@@ -31,24 +33,24 @@ VARIANTS = {
 }
 
 
-def graph_of(dataset: rg.Dataset, flips: np.ndarray | Sequence[()] = ()) -> rg.Graph:
+def graph_of(dataset: rg.Dataset, flips: ArrayLike = ()) -> rg.Graph:
     """All of a data set's graphs get one shape, and so one compiled program."""
     return dataset.perturbed(dataset.perturbation(flips)).graph(int(1.3 * dataset.num_edges))
 
 
-def accuracy(method: SFRPlus, params: object, graph: rg.Graph, nodes: rg.Labelled) -> float:
+def accuracy(method: rg.Method, params: object, graph: rg.Graph, nodes: rg.Labelled) -> float:
     return 100 * float(np.mean(method.apply(params, graph).argmax(axis=1)[nodes.nodes] == nodes.classes))
 
 
-def fitted(method: SFRPlus, dataset: rg.Dataset, graph: rg.Graph, seed: int = 0) -> object:
+def fitted(method: rg.Method, dataset: rg.Dataset, graph: rg.Graph, seed: int = 0) -> object:
     return method.fit(jax.random.key(seed), graph, dataset.labels())[0]
 
 
-def poisoned(method: SFRPlus, dataset: rg.Dataset, flips: np.ndarray | Sequence[()] = ()) -> float:
+def poisoned(method: rg.Method, dataset: rg.Dataset, flips: ArrayLike = (), seeds: int = 3) -> float:
     graph, test = graph_of(dataset, flips), dataset.test_labels()
     return float(
         np.mean(
-            [accuracy(method, fitted(method, dataset, graph, seed), graph, test) for seed in range(SEEDS)]
+            [accuracy(method, fitted(method, dataset, graph, seed), graph, test) for seed in range(seeds)]
         )
     )
 
@@ -127,6 +129,15 @@ def steps() -> None:
     )
 
 
+def splits() -> None:
+    """With 10% of a small graph for training, one split says little."""
+    print("Mean test accuracy over 10 random splits of the clean graph: gcn, mlp, sfr-plus")
+    for name in ("chameleon-filtered", "squirrel-filtered", "polblogs"):
+        whole = rg.load_dataset(name)
+        drawn = [whole.replace(split=stratified_split(whole.classes, seed)) for seed in range(1, 11)]
+        show(name, [np.mean([poisoned(m, d, seeds=1) for d in drawn]) for m in (rg.GCN(), MLP(), WHOLE)])
+
+
 def cost() -> None:
     cora = rg.load_dataset("cora")
     graph, labels = cora.graph(), cora.labels()
@@ -140,7 +151,7 @@ def cost() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"ablation": ablation, "steps": steps, "cost": cost}
+    parts = {"ablation": ablation, "steps": steps, "splits": splits, "cost": cost}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

@@ -24,7 +24,7 @@ class Defaults(NamedTuple):
 
 
 DEFAULTS = {
-    "nodes": Defaults(("gcn", "mlp", "sfr", "res-grace"), "sfr", "res-grace", "mettack"),
+    "nodes": Defaults(("gcn", "mlp", "sfr", "sfr-plus", "res-grace"), "sfr", "res-grace", "mettack"),
     "graphs": Defaults(("gcn", "mlp", "graphcl", "res-graphcl"), "gcn", "res-graphcl", "prbcd"),
 }
 

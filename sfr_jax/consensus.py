@@ -27,8 +27,8 @@ def consensus(
     matrix = adjacency.matrix()
     openness = strength * jnp.sqrt(jnp.maximum(1 - jnp.sum(own * own, axis=1, keepdims=True), 1e-6))
 
-    def one_round(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
-        beliefs, _ = carry
+    def one_round(carry: tuple[Array, Array], unused: None) -> tuple[tuple[Array, Array], None]:
+        beliefs = carry[0]
         weights = weighted_by_cosine(matrix, unit_rows(beliefs), lambda cos: jnp.exp(scepticism * (cos - 1)))
         heard = openness * row_sums(weights)[:, None]
         for _ in range(_HOPS_A_ROUND):

@@ -56,7 +56,8 @@ def audit(
 
     Args:
       dataset: a `Dataset` or the name of one. By default the generated graph.
-      methods: names or `Method`s, or a dictionary that names them. By default gcn, mlp, sfr and res-grace.
+      methods: names or `Method`s, or a dictionary that names them. By default gcn, mlp, sfr, sfr-plus and
+        res-grace.
       attack: a name, an `Attack`, or "adaptive" for the worst case over many. By default Mettack.
       rates: the budgets, as shares of the edges. `budgets` gives them as numbers of flips instead.
       seeds: how many times each method is trained, from `seed` upwards.
