@@ -1,11 +1,11 @@
 """The ablation of `sfr-plus`, and attacks made for each of its steps. See docs/sfr-plus.md."""
 
 import argparse
-import dataclasses
 import time
 from collections.abc import Sequence
 
 import gradient_free
+import graphs
 import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
@@ -24,7 +24,7 @@ KEY = jax.random.key(0)
 WHOLE = SFRPlus()
 VARIANTS = {
     "whole": WHOLE,
-    "no self-training": SFRPlus(self_training_epochs=0, final_strength=WHOLE.strength),
+    "no self-training": WHOLE.teacher(),
     "no final consensus": SFRPlus(final_strength=0),
     "no scepticism": SFRPlus(scepticism=0),
     "no balance": SFRPlus(balance=0),
@@ -55,18 +55,13 @@ def poisoned(method: rg.Method, dataset: rg.Dataset, flips: ArrayLike = (), seed
     )
 
 
-def guesser(method: SFRPlus) -> SFRPlus:
-    """Predicts what `method` would take for its guesses, but for the training nodes' known labels."""
-    return dataclasses.replace(method, self_training_epochs=0, final_strength=method.strength)
-
-
-def searched(method: SFRPlus, dataset: rg.Dataset, rates: Sequence[float]) -> list[np.ndarray]:
+def searched(method: rg.Method, dataset: rg.Dataset, rates: Sequence[float]) -> list[np.ndarray]:
     graph, budgets = graph_of(dataset), [int(rate * dataset.num_edges) for rate in rates]
     model = jax.jit(method.bind(fitted(method, dataset, graph), graph.features))
     return gradient_free.search(model, dataset, dataset.test_labels(), budgets)
 
 
-def evaded(method: SFRPlus, dataset: rg.Dataset, rates: Sequence[float]) -> list[float]:
+def evaded(method: rg.Method, dataset: rg.Dataset, rates: Sequence[float]) -> list[float]:
     params, test = fitted(method, dataset, graph_of(dataset)), dataset.test_labels()
     return [
         accuracy(method, params, graph_of(dataset, each), test) for each in searched(method, dataset, rates)
@@ -87,7 +82,9 @@ def ablation() -> None:
         figures += [poisoned(method, dataset, flips.pairs) for dataset, flips in published]
         figures.append(poisoned(method, shuffled))
         figures.append(
-            poisoned(method, cora, *searched(guesser(method), cora, [0.1])) if method.strength else clean
+            poisoned(method, cora, *searched(method.teacher() or method, cora, [0.1]))
+            if method.strength
+            else clean
         )
         show(name, figures + (evaded(method, cora, [0.1]) if method.final_strength else [clean]))
 
@@ -102,7 +99,7 @@ class Distrust(Evasion):
 
 
 def steps() -> None:
-    cora, rates, first = rg.load_dataset("cora"), USUAL_RATES[1:], guesser(WHOLE)
+    cora, rates, first = rg.load_dataset("cora"), USUAL_RATES[1:], WHOLE.teacher()
     graph, labels, test = graph_of(cora), cora.labels(), cora.test_labels()
     params, prbcd = fitted(first, cora, graph), attacks.PRBCD(steps=50, step_size=0.15)
 
@@ -116,12 +113,12 @@ def steps() -> None:
     poisons = {
         "the validation nodes": (framed := aimed(rg.evasion(first, params, labels.val))),
         "the trust": aimed(Distrust(test, first, "margin", params)),
-        "the guesses, by prbcd": aimed(rg.evasion(first, params, test)),
         "the guesses, by search": searched(first, cora, rates),
     }
     for name, each in poisons.items():
         show(name, [poisoned(WHOLE, cora, flips) for flips in each])
     show("the final consensus, by search", evaded(WHOLE, cora, rates))
+    show("a GCN, by search", evaded(rg.GCN(), cora, rates))
     framed_graphs = [graph.without_edges(), *(graph_of(cora, flips) for flips in framed)]
     show(
         "validation accuracy: no edges, then framed",
@@ -139,15 +136,23 @@ def splits() -> None:
 
 
 def cost() -> None:
-    cora = rg.load_dataset("cora")
-    graph, labels = cora.graph(), cora.labels()
-    for method in (SFR(), WHOLE):
-        times = []
-        for seed in range(11):
-            start = time.perf_counter()
-            method.apply(method.fit(jax.random.key(seed), graph, labels)[0], graph).block_until_ready()
-            times.append(time.perf_counter() - start)
-        show(f"{type(method).__name__}: first and warm seconds", [times[0], float(np.median(times[1:]))], 3)
+    print("Seconds to fit and predict, first and warm, and validation accuracy")
+    generated = (graphs.generated(graphs.ARXIV.times(share)) for share in (0.1, 1))
+    for dataset, calls in zip((rg.load_dataset("cora"), *generated), (11, 2, 2), strict=True):
+        graph, labels = dataset.graph(), dataset.labels()
+        for method in (SFR(), WHOLE):
+            times = []
+            for seed in range(calls):
+                start = time.perf_counter()
+                found = accuracy(
+                    method, method.fit(jax.random.key(seed), graph, labels)[0], graph, labels.val
+                )
+                times.append(time.perf_counter() - start)
+            show(
+                f"{dataset.num_nodes} nodes, {type(method).__name__}",
+                [times[0], float(np.median(times[1:])), found],
+                3,
+            )
 
 
 if __name__ == "__main__":

@@ -87,6 +87,10 @@ class Method(Settings, abc.ABC):
         """Returns a differentiable stand-in for attackers, which takes the same parameters."""
         return self
 
+    def teacher(self) -> "Method | None":
+        """Returns the method whose predictions this one learns from, if any. Evading that poisons this."""
+        return None
+
 
 def check_task(method: Method, task: str) -> None:
     if method.traits.task != task:

@@ -99,6 +99,11 @@ class SFRPlus(Method):
     def relaxed(self) -> Method:
         return dataclasses.replace(self, is_relaxed=True)
 
+    def teacher(self) -> "SFRPlus | None":
+        if not (self.self_training_epochs and self.strength):
+            return None
+        return dataclasses.replace(self, self_training_epochs=0, final_strength=self.strength)
+
     @property
     def network(self) -> _Network:
         return _Network(self.pretrain_epochs, self.learning_rate, hidden=self.hidden, dropout=self.dropout)

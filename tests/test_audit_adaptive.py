@@ -67,3 +67,21 @@ def test_hidden_gradients_are_reported():
     assert "gradients of masked" in warning
     plain, masked = (row for row in found["rows"] if row["budget"])
     assert masked["accuracy_mean"] == plain["accuracy_mean"] and masked["worst_attack"].endswith("from gcn")
+
+
+@dataclasses.dataclass(frozen=True)
+class Taught(GCN):
+    def teacher(self):
+        return SMALL
+
+
+def test_a_teacher_is_evaded_to_poison_its_student(tmp_path):
+    scenario = api.Scenario(mode="poisoning")
+    found = audit({"taught": Taught(epochs=12, hidden=8)}, BUDGETS[-1:], scenario=scenario, out=tmp_path)
+    (trial,) = (trial for trial in found["trials"] if trial["attack"].endswith("on its teacher"))
+    assert trial["direct"] and trial["mode"] == "poisoning"
+    # This teacher is the same model as its student, so the same flips evade both.
+    through, own = (
+        next(tmp_path.glob(f"flips/prbcd_tanh*-on-{name}-seed0.csv")) for name in ("taught-teacher", "taught")
+    )
+    assert through.read_text() == own.read_text()

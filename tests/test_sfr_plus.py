@@ -7,6 +7,7 @@ import pytest
 from helpers import KEY, adjacency_matrix, quick, softmax, tiny_dataset
 
 import robustgraph as rg
+from robustgraph.data.published import load_published
 from robustgraph.data.synthetic import synthetic_dataset
 from sfr_jax import SFRPlus
 from sfr_jax.consensus import consensus, homophily
@@ -106,3 +107,11 @@ def test_a_poisoner_has_a_gradient_where_the_graph_is_distrusted():
     gradient = jax.jit(jax.grad(lambda w: objective(KEY, graph.with_weights(w))))(graph.adjacency.weights)
     assert np.isfinite(gradient).all()
     assert np.any(gradient)
+
+
+@pytest.mark.real_data
+def test_it_keeps_over_81_percent_on_cora_under_mettack():
+    dataset, flips = load_published(rg.load_dataset("cora"), "pro-gnn", "mettack", 0.2)
+    graph, test = dataset.perturbed(flips).graph(), dataset.test_labels()
+    logits = WHOLE.apply(WHOLE.fit(KEY, graph, dataset.labels())[0], graph)
+    assert np.mean(logits.argmax(axis=1)[test.nodes] == test.classes) > 0.813

@@ -16,7 +16,7 @@ from launch.jobs.bench import Flips
 from launch.jobs.inputs import Level
 from launch.jobs.plans import Request
 from launch.jobs.study import Cell, Study
-from robustgraph import InputError, progress
+from robustgraph import InputError, Method, progress
 from robustgraph.evaluation.envelope import envelope, rauc
 from robustgraph.objectives import check_attackable, check_exposed
 from robustgraph.settings import check_number
@@ -52,6 +52,7 @@ _AIMED = {
     ),
     "poisoning": (Recipe("meta-pgd", "tanh-margin"),),
 }
+_AT_A_TEACHER = Recipe("prbcd", "tanh-margin", 0.5)
 _BLIND = {
     "evasion": (Recipe("random"), Recipe("dice")),
     "poisoning": (Recipe("random"), Recipe("dice"), Recipe("mettack"), Recipe("mettack", "tanh-margin")),
@@ -206,19 +207,28 @@ class AdaptivePlan:
 
     def _aimed_at(self, name: str, mode: str, budget: int) -> list[Trial]:
         if (name, mode, budget) not in self._aimed:
-            hint, runs = None, []
+            found, hint = [], None
             if self._can_aim(name, mode):
                 if mode == "poisoning":
                     # A meta-gradient is dear, so the search starts from the best poison found without one.
+                    found = self._through_teacher(name, budget)
                     known = self._blind(name, mode, budget) + self._transfer(
                         name, "evasion", name, mode, budget
                     )
-                    hint = _worst(known).flips[0].pairs
-                runs = [self._run(recipe, name, mode, budget, hint) for recipe in _AIMED[mode]]
-            self._aimed[name, mode, budget] = [
-                self._trial(name, mode, budget, *run, direct=True) for run in runs if run
-            ]
+                    hint = _worst(known + found).flips[0].pairs
+                victim = name, self.sources[name]
+                runs = (self._run(recipe, victim, mode, budget, hint) for recipe in _AIMED[mode])
+                found += [self._trial(name, mode, budget, *run, direct=True) for run in runs if run]
+            self._aimed[name, mode, budget] = found
         return self._aimed[name, mode, budget]
+
+    def _through_teacher(self, name: str, budget: int) -> list[Trial]:
+        """Poisons a method that trains on a teacher's predictions, by evading the teacher."""
+        teacher = self.sources[name].teacher()
+        run = teacher and self._run(_AT_A_TEACHER, (f"{name}-teacher", teacher), "evasion", budget)
+        if not run:
+            return []
+        return [self._trial(name, "poisoning", budget, f"{run[0]} on its teacher", run[1][:1], direct=True)]
 
     def _can_aim(self, name: str, mode: str) -> bool:
         method = self.sources[name]
@@ -236,10 +246,15 @@ class AdaptivePlan:
         return method.traits.uses_edges
 
     def _run(
-        self, recipe: Recipe, victim: str | None, mode: str, budget: int, hint: np.ndarray | None = None
+        self,
+        recipe: Recipe,
+        victim: tuple[str, Method] | None,
+        mode: str,
+        budget: int,
+        hint: np.ndarray | None = None,
     ) -> tuple[str, Flips] | None:
         """Returns a recipe's label and flips, or None if it does not apply or fit in memory."""
-        dataset, method = self.request.dataset, None if victim is None else self.sources[victim]
+        dataset, method = self.request.dataset, None if victim is None else victim[1]
         if recipe.attack == "pgd" and (
             dataset.num_nodes > _ALL_PAIRS_UP_TO or (method and method.traits.slow)
         ):
@@ -255,8 +270,7 @@ class AdaptivePlan:
         if recipe.loss and not attack.victim_loss:
             attack = dataclasses.replace(attack, loss=recipe.loss)
         threat = dataclasses.replace(self.threat, mode=mode, budget=budget)
-        aimed_at = None if victim is None or method is None else (victim, method)
-        flips = self.study.flips(self.bench, recipe.label, attack, threat, aimed_at, recipe.loss, hint)
+        flips = self.study.flips(self.bench, recipe.label, attack, threat, victim, recipe.loss, hint)
         self.study.check_spent(self.bench, recipe.attack, threat, flips)
         return recipe.label, flips
 
