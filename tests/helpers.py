@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from launch import hyperparameters
+from res_jax import Flip
 from robustgraph import Dataset
 from robustgraph.data.splits import stratified_split
 from robustgraph.data.synthetic import synthetic_dataset
@@ -59,6 +60,8 @@ def tiny_collection(count=18, seed=0):
 def quick(settings):
     """Shrinks whatever sizes a method or an attack has."""
     names = {path.split(".")[-1] for path in hyperparameters.flattened(hyperparameters.as_dict(settings))}
+    if isinstance(settings, Flip):
+        names.remove("beta")  # toggling most pairs leaves the probe nothing but rounding errors to vote on
     return hyperparameters.updated(settings, {name: value for name, value in _QUICK.items() if name in names})
 
 

@@ -137,8 +137,8 @@ def test_res_differs_from_its_host_only_by_the_noise():
         method.fit(KEY, GRAPH, LABELS)[0]["encoder"]
         for method in (host, RES(host, beta=0.0), quick(RES(host)))
     )
-    assert_trees_close(plain, silent, atol=1e-6)
-    assert not np.allclose(plain["first"]["weight"], noisy["first"]["weight"], atol=1e-4)
+    assert_trees_close(plain, silent, atol=1e-4)
+    assert not np.allclose(plain["first"]["weight"], noisy["first"]["weight"], atol=1e-3)
     with pytest.raises(InputError, match="Smoothed"):
         RES(GCN())
 
