@@ -12,6 +12,7 @@ import scipy.special
 
 import robustgraph as rg
 from robustgraph import pairs as pair_sets
+from robustgraph.objectives import margin
 
 _AT_ONCE, _TRIES, _FLIPS_A_ROUND = 120, 40, 40
 Model = Callable[[rg.Edges], np.ndarray]
@@ -38,8 +39,7 @@ class _Round:
         return np.asarray(self.model(rg.Edges.from_host(padded, weights < len(pairs), self.num_nodes)))
 
     def margins(self, logits: np.ndarray) -> np.ndarray:
-        scores, own = logits[self.nodes], np.eye(logits.shape[1], dtype=bool)[self.classes]
-        return scores[own] - np.where(own, -np.inf, scores).max(axis=1)
+        return np.asarray(margin(logits[self.nodes], self.classes))
 
     def damage(self, margins: np.ndarray) -> np.ndarray:
         each = (margins < 0) + scipy.special.expit(-margins / self.scale)

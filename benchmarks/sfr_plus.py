@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 import attacks
 import robustgraph as rg
 from launch.jobs.adaptive import USUAL_RATES
+from robustgraph import losses
 from robustgraph.data.published import load_published
 from robustgraph.data.splits import stratified_split
 from robustgraph.objectives import Evasion
@@ -39,7 +40,7 @@ def graph_of(dataset: rg.Dataset, flips: ArrayLike = ()) -> rg.Graph:
 
 
 def accuracy(method: rg.Method, params: object, graph: rg.Graph, nodes: rg.Labelled) -> float:
-    return 100 * float(np.mean(method.apply(params, graph).argmax(axis=1)[nodes.nodes] == nodes.classes))
+    return 100 * float(losses.accuracy(method.apply(params, graph)[nodes.nodes], nodes.classes))
 
 
 def fitted(method: rg.Method, dataset: rg.Dataset, graph: rg.Graph, seed: int = 0) -> object:

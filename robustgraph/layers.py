@@ -32,6 +32,11 @@ def glorot_layer(key: PRNGKeyArray, fan_in: int, fan_out: int) -> Params:
     return layer | {"bias": jnp.zeros_like(layer["bias"])}
 
 
+def two_glorot_layers(key: PRNGKeyArray, fan_in: int, hidden: int, fan_out: int) -> Params:
+    first, second = jax.random.split(key)
+    return {"first": glorot_layer(first, fan_in, hidden), "second": glorot_layer(second, hidden, fan_out)}
+
+
 def torch_layer(key: PRNGKeyArray, fan_in: int, fan_out: int) -> Params:
     """Draws weights and biases as PyTorch's linear layer does."""
     return uniform_layer(key, fan_in, fan_out, fan_in**-0.5)

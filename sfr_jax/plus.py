@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from robustgraph.graph import Edges, Graph, Labelled, Labels
-from robustgraph.layers import Params, glorot_layer
+from robustgraph.layers import Params, two_glorot_layers
 from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
@@ -33,11 +33,7 @@ class Stages(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class _Network(MLP):
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
-        first, second = jax.random.split(key)
-        return {
-            "first": glorot_layer(first, graph.num_features, self.hidden),
-            "second": glorot_layer(second, self.hidden, num_classes),
-        }
+        return two_glorot_layers(key, graph.num_features, self.hidden, num_classes)
 
     def logits(self, params: Params, features: Matrix, key: PRNGKeyArray | None = None) -> Logits:
         return self.network(params, self.prepare(params, features), self.operator(None), key)
@@ -119,7 +115,7 @@ class SFRPlus(Method):
         beliefs, heard = consensus(own, adjacency, strength, self.scepticism, self.rounds)
         return jnp.log(beliefs + _TINY) - self.balance * heard * jnp.log(shares + _TINY)
 
-    def trust(self, estimate: Float[Array, ""]) -> Float[Array, ""]:
+    def _trust(self, estimate: Float[Array, ""]) -> Float[Array, ""]:
         """Maps the estimated homophily to a factor from 0 to 1 on both strengths."""
         ramp = (estimate - _DISTRUSTED_BELOW) / (_TRUSTED_FROM - _DISTRUSTED_BELOW)
         if not self.adapts:
@@ -148,7 +144,7 @@ class SFRPlus(Method):
         own = with_known(network.logits(params, features))
         # All edges vote on the trust. Validation accuracy would let a few flips at those nodes decide it.
         estimate = homophily(own, adjacency)
-        trust = self.trust(estimate)
+        trust = self._trust(estimate)
         guesses = with_known(
             self.sharpness * self._settled(own, adjacency, self.strength * trust, own.mean(0))
         )

@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 from res_jax.augmentations import normalized_product
 from res_jax.encoder import NO_NOISE, Embeddings, Encoder, Noise, StepLoss
 from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, dropout, glorot_layer, graph_convolution
+from robustgraph.layers import Params, dropout, graph_convolution, two_glorot_layers
 from robustgraph.method import Traits
 from robustgraph.neighbours import NeighbourLists
 from robustgraph.propagation import normalize
@@ -39,11 +39,7 @@ class GAE(Encoder):
         return 48 * self.width * num_edges
 
     def init(self, key: PRNGKeyArray, graph: Graph) -> Params:
-        first, second = jax.random.split(key)
-        return {
-            "first": glorot_layer(first, graph.num_features, self.hidden),
-            "second": glorot_layer(second, self.hidden, self.width),
-        }
+        return two_glorot_layers(key, graph.num_features, self.hidden, self.width)
 
     def project(self, encoder: Params, features: Matrix) -> Any:
         return normalized_product(features, encoder["first"]["weight"])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, dropout, glorot_layer, graph_convolution, unit_rows
+from robustgraph.layers import Params, dropout, graph_convolution, two_glorot_layers, unit_rows
 from robustgraph.method import Logits, Method, Traits
 from robustgraph.propagation import symmetrically_scaled
 from robustgraph.settings import option
@@ -56,11 +56,9 @@ class GNNGuard(Guided):
         return dataclasses.replace(self, softness=self.softness or self.threshold / 10)
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
-        first, second = jax.random.split(key)
-        return {
-            "first": glorot_layer(first, graph.num_features, self.hidden),
-            "second": glorot_layer(second, self.hidden, num_classes),
-        } | ({"memory": jnp.float32(0)} if self.remembers else {})
+        return two_glorot_layers(key, graph.num_features, self.hidden, num_classes) | (
+            {"memory": jnp.float32(0)} if self.remembers else {}
+        )
 
     def guide(self, features: Matrix) -> Float[Array, "nodes features"]:
         return unit_rows(dense(features))

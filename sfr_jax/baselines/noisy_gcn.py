@@ -8,7 +8,7 @@ from jaxtyping import PRNGKeyArray
 
 from robustgraph.gcn import GCN
 from robustgraph.graph import Graph
-from robustgraph.layers import Params, glorot_layer
+from robustgraph.layers import Params, two_glorot_layers
 from robustgraph.method import Logits
 from robustgraph.settings import option
 
@@ -25,11 +25,7 @@ class NoisyGCN(GCN):
     """β."""
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
-        first, second = jax.random.split(key)
-        return {
-            "first": glorot_layer(first, graph.num_features, self.hidden),
-            "second": glorot_layer(second, self.hidden, num_classes),
-        }
+        return two_glorot_layers(key, graph.num_features, self.hidden, num_classes)
 
     def network(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
