@@ -10,10 +10,13 @@ This equals differentiating the dense model, at a small fraction of its cost.
 """
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.custom_derivatives import linear_call
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from attacks.pair_gradient import PRECISION, PairGradient
@@ -43,35 +46,68 @@ class Descent(NamedTuple):
     momentum: float = 0.9
 
 
+def _descend(
+    hidden: Float[Array, "hidden train"],
+    nudges: Float[Array, "steps classes train"],
+    second: Float[Array, "hidden classes"],
+    truth: Float[Array, "classes train"],
+    times_gram: Callable[[Array], Array],
+    descent: Descent,
+) -> tuple[tuple[Array, Array], Float[Array, "steps classes train"]]:
+    """Returns Bᵀ W2 and W2 after training, and each step's residuals. `nudges` add to its Gram product.
+
+    The nodes lie along the last axis, which is the only one long enough to fill a vector register.
+    """
+
+    def step(carry: tuple, nudge: Array) -> tuple[tuple, tuple[Array, Array]]:
+        (hidden, second), velocities = carry
+        residual = (jax.nn.softmax(second.T @ hidden, axis=0) - truth) / truth.shape[1]
+        gradients = second @ (times_gram(residual) + nudge), hidden @ residual.T
+        velocities = jax.tree.map(lambda v, g: descent.momentum * v + g, velocities, gradients)
+        values = jax.tree.map(lambda x, v: x - descent.learning_rate * v, (hidden, second), velocities)
+        return (values, velocities), (second, residual)
+
+    start = (hidden, second), (jnp.zeros_like(hidden), jnp.zeros_like(second))
+    ((_, second), _), (seconds, residuals) = jax.lax.scan(step, start, nudges)
+    # Momentum carries each step's gradient into all the later updates.
+    reach = -descent.learning_rate * np.cumsum(descent.momentum ** np.arange(descent.steps))[::-1]
+    mixing = jnp.einsum("s,shc,hk->sck", reach.astype(second.dtype), seconds, second)
+    return (jnp.einsum("sck,sct->kt", mixing, residuals).T, second), residuals
+
+
 def train_linear(
     rows: Float[Array, "train features"], train: Labelled, start: Weights, descent: Descent
-) -> Float[Array, "features classes"]:
-    """Trains logits = rows · W1 · W2 on the mean cross-entropy, and returns W1 · W2.
+) -> tuple[Float[Array, "features classes"], Callable[[Array], Float[Array, "train features"]]]:
+    """Trains logits = rows · W1 · W2 on the mean cross-entropy. Returns W1 · W2, and its pullback to `rows`.
 
-    Every update of W1 lies in the span of the rows, so W1 = start + rowsᵀ B. With fewer rows than features
-    it is cheaper to train B, through the rows' Gram matrix.
+    Every update of W1 lies in the span of the rows, so W1 = start + rowsᵀ B, and the steps read the rows only
+    through their Gram matrix. Autodiff would add to that matrix's gradient at every step. We hold it constant
+    instead, and form its gradient in one product from the gradients of zeros that were added in its place.
     """
     count, width = rows.shape
-    truth = jax.nn.one_hot(train.classes, start.second.shape[1], dtype=rows.dtype)
+    truth = jax.nn.one_hot(train.classes, start.second.shape[1], dtype=rows.dtype, axis=0)
     gram = rows @ rows.T if count <= 2 * width else None
 
-    def step(carry: tuple, _: None) -> tuple[tuple, None]:
-        values, velocities = carry
-        hidden, _, second = values  # rows · W1, then B, then W2
-        residual = (jax.nn.softmax(hidden @ second) - truth) / count
-        mixed = rows @ (rows.T @ residual) if gram is None else gram @ residual
-        gradients = mixed @ second.T, residual @ second.T, hidden.T @ residual
-        velocities = jax.tree.map(lambda v, g: descent.momentum * v + g, velocities, gradients)
-        return (
-            jax.tree.map(lambda x, v: x - descent.learning_rate * v, values, velocities),
-            velocities,
-        ), None
+    def product(factors: list[Array], x: Array) -> Array:
+        return reduce(jnp.matmul, factors, x)
 
-    hidden = rows @ start.first
-    values = hidden, jnp.zeros_like(hidden), start.second
-    carry = values, jax.tree.map(jnp.zeros_like, values)
-    ((_, coefficients, second), _), _ = jax.lax.scan(step, carry, length=descent.steps)
-    return start.first @ second + rows.T @ (coefficients @ second)
+    # The matrix is symmetric, so the backward pass is spared a transposed product, which is slow on a CPU.
+    times_gram = partial(linear_call, product, product, [rows, rows.T] if gram is None else [gram])
+    descend = partial(_descend, second=start.second, truth=truth, times_gram=times_gram, descent=descent)
+    zeros = jnp.zeros((descent.steps, *truth.shape), rows.dtype)
+    (spanned, second), backwards, residuals = jax.vjp(descend, (rows @ start.first).T, zeros, has_aux=True)
+
+    def to_rows(weight_bar: Array) -> Array:
+        hidden_bar, nudges_bar = backwards((rows @ weight_bar, start.first.T @ weight_bar))
+        left, right = nudges_bar.reshape(-1, count), residuals.reshape(-1, count)
+        if gram is None:
+            through_gram = left.T @ (right @ rows) + right.T @ (left @ rows)
+        else:
+            gram_bar = left.T @ right
+            through_gram = (gram_bar + gram_bar.T) @ rows
+        return through_gram + jnp.hstack([spanned, hidden_bar.T]) @ jnp.hstack([weight_bar, start.first]).T
+
+    return start.first @ second + rows.T @ spanned, to_rows
 
 
 def meta_gradient(
@@ -84,12 +120,12 @@ def meta_gradient(
         one_hop = operator @ selection
         rows = transposed_product(features, operator @ one_hop).T
 
-        weight, to_rows = jax.vjp(lambda rows: train_linear(rows, train, start, descent), rows)
+        weight, to_rows = train_linear(rows, train, start, descent)
         projected = features @ weight
         hidden = operator @ projected
         value, logits_bar = jax.value_and_grad(loss)(operator @ hidden)
         hidden_bar = operator @ logits_bar
-        (rows_bar,) = to_rows(transposed_product(features, operator @ hidden_bar))
+        rows_bar = to_rows(transposed_product(features, operator @ hidden_bar))
 
         pulled = features @ rows_bar.T
         # Â Tᵀ M̄ Xᵀ can be cut in two places. Take the one with the lower rank.

@@ -8,6 +8,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int
 
 from robustgraph.graph import Edges
+from robustgraph.kernels import dots
 
 PRECISION = "highest"
 """A TPU multiplies in bfloat16 by default, and a GPU in TF32. Either would reorder the best pairs."""
@@ -53,7 +54,9 @@ class PairGradient(struct.PyTreeNode):
             extra_row=jnp.full(count, len(rows)).at[row_nodes].set(jnp.arange(len(rows))),
         )
         on_edges = adjacency.replace(weights=adjacency.weights * scaled.at(adjacency.pairs)).degrees()
-        on_loops = scaled.at(jnp.tile(jnp.arange(count)[:, None], 2))
+        on_loops = 2 * (
+            jnp.sum(scaled.left * scaled.right, axis=1) + scaled.extra[scaled.extra_row, jnp.arange(count)]
+        )
         return scaled.replace(offset=(on_edges + on_loops) / (2 * degrees))
 
     def bounds(self) -> Float[Array, "nodes"]:
@@ -73,10 +76,9 @@ class PairGradient(struct.PyTreeNode):
         return type(self)(left, right, offset, self.extra[:, order], extra_row)
 
     def at(self, pairs: Int[Array, "pairs 2"]) -> Float[Array, "pairs"]:
-        def half(i: Array, j: Array) -> Array:
-            return jnp.sum(self.left[i] * self.right[j]) + self.extra[self.extra_row[i], j] - self.offset[i]
-
-        return jax.lax.map(lambda pair: half(*pair) + half(*pair[::-1]), pairs, batch_size=512)
+        i, j = pairs.T.ravel(), pairs[:, ::-1].T.ravel()
+        halves = dots(self.left, self.right, i, j) + self.extra[self.extra_row[i], j] - self.offset[i]
+        return halves.reshape(2, -1).sum(axis=0)
 
     def tile(self, row: Int[Array, ""], column: Int[Array, ""], size: int) -> Float[Array, "size size"]:
         """Returns g[row : row + size, column : column + size], which must lie inside the matrix."""

@@ -99,13 +99,22 @@ def _csr(values: Array, x: Array, rows: Array, columns: Array, *index: Array, tr
     ]
 
 
-def _dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
+def dots(
+    left: Float[Array, "rows width"],
+    right: Float[Array, "columns width"],
+    rows: Int[Array, "entries"],
+    columns: Int[Array, "entries"],
+) -> Float[Array, "entries"]:
     """Returns (left · rightᵀ) at each entry: the product's gradient in the matrix's values."""
+    return jax.lax.platform_dependent(left, right, rows, columns, cpu=_chunked_dots, default=_plain_dots)
+
+
+def _plain_dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
     return jnp.sum(left[rows] * right[columns], axis=1)
 
 
 def _chunked_dots(left: Array, right: Array, rows: Array, columns: Array) -> Array:
-    """Equals `_dots`. XLA's CPU backend stores the gathered rows, so this takes a cache's worth at a time."""
+    """XLA's CPU backend stores the gathered rows, so this takes a cache's worth at a time."""
 
     def gathered(x: Array, indices: Array) -> Array:
         return x.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
@@ -138,8 +147,7 @@ def _transpose(cotangent: Any, values: Any, x: Any, *pattern: Array, transpose: 
     if ad.is_undefined_primal(x):
         return [None, _product.bind(values, cotangent, *pattern, transpose=not transpose), *untouched]
     rows, columns = (pattern[1], pattern[0]) if transpose else pattern[:2]
-    products = jax.lax.platform_dependent(cotangent, x, rows, columns, cpu=_chunked_dots, default=_dots)
-    return [products, None, *untouched]
+    return [dots(cotangent, x, rows, columns), None, *untouched]
 
 
 def _batch(operands: list[Array], axes: list[int | None], *, transpose: bool) -> tuple[Array, int]:
