@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
 from attacks.ledger import Ledger
 from attacks.pair_gradient import PairGradient
-from attacks.pair_search import ACCELERATOR_TILE, CPU_TILE, best_flips, openings
+from attacks.pair_search import best_flips, default_tile_size, openings
 from robustgraph import devices, progress
 from robustgraph.graph import Graph
 
@@ -33,10 +32,10 @@ def flip_greedily(
     test_degrees: bool = False,
 ) -> None:
     """Spends the budget in rounds. `gradient` gets the round's number and the graph as it is by then."""
-    tile_size = CPU_TILE if jax.default_backend() == "cpu" else ACCELERATOR_TILE
-    mesh = devices.mesh() if ledger.num_nodes > tile_size else None
     # The degree test holds for one flip from the present degrees, not for several.
     count = 1 if test_degrees else flips_a_round
+    tile_size = default_tile_size(ledger.num_nodes, count == 1)
+    mesh = devices.mesh() if ledger.num_nodes > tile_size else None
     for round_number in range(ledger.budget):
         progress.report(name, ledger.budget - ledger.remaining, ledger.budget)
         if not ledger.remaining:

@@ -136,5 +136,5 @@ def meta_gradient(
             jnp.concat([logits_bar, hidden_bar, left], axis=1),
             jnp.concat([hidden, projected, right], axis=1),
             train.nodes,
-            (operator @ pulled).T,
+            operator @ pulled,
         )

@@ -17,7 +17,14 @@ from robustgraph import devices
 from robustgraph import pairs as pair_sets
 from robustgraph.sparse import as_indices
 
-CPU_TILE, ACCELERATOR_TILE = 128, 4096
+_CPU_TILE, _SMALLEST_TILE, _ACCELERATOR_TILE = 128, 48, 4096
+
+
+def default_tile_size(num_nodes: int, only_best: bool) -> int:
+    """Small tiles let bounds rule out more pairs. On a large graph too many remain for that to pay."""
+    if jax.default_backend() != "cpu":
+        return _ACCELERATOR_TILE
+    return int(np.clip(num_nodes // 48, _SMALLEST_TILE, _CPU_TILE)) if only_best else _CPU_TILE
 
 
 class Openings(NamedTuple):
@@ -68,7 +75,7 @@ def _best_insertions(
 ) -> tuple[Float[Array, "nodes"], Int[Array, "nodes"]]:
     """Returns each node's best score in some tiles, and the first partner with that score.
 
-    With `bounds`, it skips each tile that cannot hold the best score of all.
+    With `bounds`, which must be in falling order, it skips each tile that cannot hold the best score of all.
     """
     count = len(allowed.open_nodes)
 
@@ -87,14 +94,19 @@ def _best_insertions(
         top, partners = (old.at[rows].set(jnp.where(improved, new, old[rows])) for old, new in pairs)
         return top, partners
 
-    def step(best: tuple[Array, Array], corner: Array) -> tuple[tuple[Array, Array], None]:
-        if bounds is None:
-            return visit(best, corner), None
-        ceiling = bounds[corner[:, None] + jnp.arange(size)].max(axis=1).sum()
-        return jax.lax.cond(ceiling < best[0].max(), lambda best, _: best, visit, best, corner), None
-
     start = jnp.full(count, -jnp.inf, gradient.offset.dtype), jnp.zeros(count, jnp.int32)
-    return jax.lax.scan(step, start, corners)[0]
+    if bounds is None:
+        return jax.lax.scan(lambda best, corner: (visit(best, corner), None), start, corners)[0]
+    ceilings = jnp.append(bounds[corners].sum(axis=1), jnp.inf)
+
+    def step(carry: tuple[Array, tuple[Array, Array]]) -> tuple[Array, tuple[Array, Array]]:
+        number, best = carry[0], visit(carry[1], corners[carry[0]])
+        record = best[0].max()
+        return jax.lax.while_loop(
+            lambda later: ceilings[later] < record, lambda later: later + 1, number + 1
+        ), best
+
+    return jax.lax.while_loop(lambda carry: carry[0] < len(corners), step, (jnp.int32(0), start))[1]
 
 
 def _corners(count: int, size: int, shares: int) -> np.ndarray:
@@ -110,7 +122,7 @@ def _corners(count: int, size: int, shares: int) -> np.ndarray:
 def best_flips(
     gradient: PairGradient,
     allowed: Openings,
-    tile_size: int = CPU_TILE,
+    tile_size: int = _CPU_TILE,
     mesh: Mesh | None = None,
     only_best: bool = False,
 ) -> tuple[Float[Array, "candidates"], Int[Array, "candidates 2"]]:

@@ -52,7 +52,6 @@ def functions(sharded):
     }
 
 
-@mock.patch("attacks.greedy.CPU_TILE", 90)  # 15 tiles, which overlap
 def commands(folder, flags=()):
     """Runs an audit twice, then certifies with too little memory for all the edges on one device."""
     assert cli.run([*AUDIT, f"--out={folder}/audit", *flags]) == 0
