@@ -7,6 +7,7 @@ import os
 import platform
 import subprocess
 import sys
+import time
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -60,6 +61,8 @@ def run_job(name: str, job: Job, graph: str, arguments: argparse.Namespace) -> l
         bandwidth = 1 / measure(partial(BANDWIDTH.prepare, problem), 5, arguments.limit).unit_s
     rows, ours = [], None
     for side in (job.ours, *job.peers):
+        # Scoring the previous side leaves this process's own threads spinning for a moment.
+        time.sleep(1)
         if (busy := psutil.cpu_percent(interval=0.5)) > QUIET_PERCENT:
             print(f"Warning: other work is using {busy:.0f}% of the CPU, so do not quote the next line.")
         found = measure(partial(side.prepare, problem), arguments.repeats, arguments.limit)
