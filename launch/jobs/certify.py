@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from launch.results import Results
 from res_jax.anchors import check_anchors
 from res_jax.certificates import check_certifiable
 from res_jax.tradeoff import usable_betas
-from robustgraph import Dataset, InputError, Labelled, Method, SavedModel, save_model
+from robustgraph import Dataset, Graph, InputError, Labelled, Method, SavedModel, save_model
 from robustgraph.files import PathLike
 from robustgraph.settings import check_number
 from robustgraph.sparse import as_indices
@@ -30,6 +30,74 @@ def _smoothed(method: Method, beta: float | None) -> res_jax.Smoothed:
 
 def _labelled(model: SavedModel, dataset: Dataset, items: np.ndarray) -> Labelled:
     return Labelled(as_indices(items), as_indices(models.true_classes(model, dataset, items)))
+
+
+class _Subject(NamedTuple):
+    """What is to be certified, and on which graph. `model` is None until it is trained."""
+
+    name: str
+    smoothed: res_jax.Smoothed
+    model: SavedModel | None
+    anchors: int | None
+    dataset: Dataset
+    graph: Graph
+
+
+def _untrained(name: str, smoothed: res_jax.Smoothed, anchors: int | None, dataset: Dataset) -> _Subject:
+    if anchors is None:
+        dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
+    if not (sharded := limits.shards(dataset, smoothed)):
+        limits.check_memory(dataset, {name: smoothed})
+    return _Subject(name, smoothed, None, anchors, dataset, dataset.graph(sharded=sharded))
+
+
+def _saved(
+    model: SavedModel, method: Method | None, beta: float | None, anchors: int | None, dataset: Dataset
+) -> _Subject:
+    graph = models.graph_for_saved(dataset)
+    smoothed = _smoothed(models.restored(model, dataset, graph, method), beta)
+    anchors = model.trained_on.get("anchors") if anchors is None else anchors
+    return _Subject(model.method, smoothed, model, anchors, dataset, graph)
+
+
+def _notes(subject: _Subject) -> list[str]:
+    if subject.anchors:
+        return []
+    if subject.model is None:
+        return models.training_notes(subject.dataset, {subject.name: subject.smoothed})
+    return models.split_notes(subject.model, subject.dataset)
+
+
+def _trained(subject: _Subject, seed: int) -> SavedModel:
+    """Returns the subject's model, after fitting whatever it lacks."""
+    name, smoothed, model, anchors, dataset, graph = subject
+    if anchors and (model is None or model.trained_on.get("anchors") != anchors):
+        key = models.choice_key(seed)
+        params = res_jax.fit_anchors(key, smoothed, graph, anchors, model and model.params)
+        return models.anchored(name, smoothed, params, dataset, seed)
+    if model is None:
+        (params,) = models.fit(smoothed, [seed], graph, dataset.labels(), alone=True)
+        return models.saved(name, smoothed, params, dataset, seed)
+    return model
+
+
+def _scores(
+    subject: _Subject, model: SavedModel, found: res_jax.Certificates, edits: res_jax.Edits | None, seed: int
+) -> tuple[dict[str, Any] | None, dict[str, float]]:
+    """Returns the certificates' summary, or None without test labels, and the columns that it adds."""
+    dataset, test = subject.dataset, subject.dataset.split.test
+    if subject.anchors:
+        scored = Labelled.select(found.prediction, np.arange(dataset.num_items))
+    else:
+        scored = _labelled(model, dataset, test)
+    if not len(scored):
+        return None, {}
+    summary = certification.summary([found], scored, edits) | {"anchors": subject.anchors}
+    columns = certification.columns(summary)
+    if not subject.anchors:
+        unsmoothed = models.classes(subject.smoothed.base, model.params, subject.graph, seed)[test]
+        columns["unsmoothed_accuracy"] = float(np.mean(unsmoothed == np.asarray(scored.classes)))
+    return summary, columns
 
 
 @terminal.showing_progress()
@@ -65,7 +133,7 @@ def certify(
       anchors: certifies an encoder without labels, by the nearest of this many k-means centres. The resulting
         `model` keeps them, for use on a changed graph.
     """
-    seeds, task = inputs.seeds(seed), inputs.task(dataset)
+    (seed,), task = inputs.seeds(seed), inputs.task(dataset)
     if batch_size is not None:
         check_number("batch_size", batch_size, whole=True, at_least=1, at_most=4096)
     edits = None if radius is None and deletions is None else res_jax.Edits(radius or 0, deletions or 0)
@@ -76,22 +144,15 @@ def certify(
         smoothed = _smoothed(hyperparameters.configure({name: method}, settings)[name], beta)
         check_certifiable(smoothed, samples, alpha, **options)
         dataset, num_flips = inputs.dataset(dataset, flips)
-        if anchors is None:
-            dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
-        if not (sharded := limits.shards(dataset, smoothed)):
-            limits.check_memory(dataset, {name: smoothed})
-        graph = dataset.graph(sharded=sharded)
-        notes, source = [] if anchors else models.training_notes(dataset, {name: smoothed}), None
+        subject = _untrained(name, smoothed, anchors, dataset)
     else:
         if settings or isinstance(method, str):
             raise InputError("A saved model brings its own method and hyperparameters.")
         model = models.opened(model)
         dataset, num_flips = inputs.dataset(dataset, flips)
-        graph = models.graph_for_saved(dataset)
-        name, smoothed = model.method, _smoothed(models.restored(model, dataset, graph, method), beta)
-        check_certifiable(smoothed, samples, alpha, **options)
-        anchors = model.trained_on.get("anchors") if anchors is None else anchors
-        notes, source = [] if anchors else models.split_notes(model, dataset), models.identity(model)
+        subject = _saved(model, method, beta, anchors, dataset)
+        check_certifiable(subject.smoothed, samples, alpha, **options)
+    name, smoothed, _, anchors, _, graph = subject
     if anchors is not None:
         check_anchors(smoothed, anchors)
     # A β that came through `settings` is as much the user's as one in `beta`.
@@ -102,58 +163,38 @@ def certify(
             raise InputError("Choosing β takes validation labels and the tight rule. Give --beta.")
         usable_betas(edits, samples, level)
     options |= {"simultaneous": simultaneous}
-    run = {"methods": inputs.identity({name: smoothed}), "model": source, "samples": samples, "alpha": alpha}
-    run |= options | {"anchors": anchors, "choosing_beta": choosing, "seed": seed}
-    output = Output(
-        out,
-        overwrite,
-        "certify",
-        dataset,
-        run,
-        ["certificates.csv", *["anchors.safetensors"] * bool(anchors)],
-    )
+    run = {"methods": inputs.identity({name: smoothed}), "model": model and models.identity(model)}
+    run |= {"samples": samples, "alpha": alpha, **options}
+    run |= {"anchors": anchors, "choosing_beta": choosing, "seed": seed}
+    files = ["certificates.csv", *["anchors.safetensors"] * bool(anchors)]
+    output, notes = Output(out, overwrite, "certify", dataset, run, files), _notes(subject)
 
-    key, other_key = models.certificate_key(seed), models.choice_key(seed)
-    if anchors and (model is None or model.trained_on.get("anchors") != anchors):
-        params = res_jax.fit_anchors(other_key, smoothed, graph, anchors, model and model.params)
-        model = models.anchored(name, smoothed, params, dataset, seed)
-    elif model is None:
-        (params,) = models.fit(smoothed, seeds, graph, dataset.labels(), alone=True)
-        model = models.saved(name, smoothed, params, dataset, seed)
+    model = _trained(subject, seed)
     if anchors:
         output.write("anchors.safetensors", functools.partial(save_model, model=model))
     sections: dict[str, Any] = {"certificates": []}
     if edits is not None and choosing:
         validation = _labelled(model, dataset, dataset.split.val)
         tradeoff = res_jax.choose_beta(
-            other_key, smoothed, model.params, graph, validation, edits, samples, level
+            models.choice_key(seed), smoothed, model.params, graph, validation, edits, samples, level
         )
         smoothed = tradeoff.applied_to(smoothed)
         sections["tables"] = [certification.tradeoff_table(tradeoff, edits)._asdict()]
         notes.append(certification.tradeoff_note(tradeoff, edits))
+    key, class_names = models.certificate_key(seed), model.class_names
     found = res_jax.certify(
         key, smoothed, model.params, graph, samples, alpha, batch_size=batch_size, **options
     )
-    class_names = model.class_names
     output.write(
         "certificates.csv", lambda path: certification.write(path, dataset, class_names, found, edits)
     )
 
-    row = models.plain_row(model, smoothed, dataset, graph, found.prediction, num_flips)
-    if anchors:
-        scored = Labelled.select(found.prediction, np.arange(dataset.num_items))
-    else:
-        scored = _labelled(model, dataset, dataset.split.test)
-    if len(scored):
-        summary = certification.summary([found], scored, edits) | {"anchors": anchors}
-        sections["certificates"].append(
-            {key: row[key] for key in ("method", "rate", "budget", "targeted")} | summary
-        )
-        row |= certification.columns(summary)
-        if not anchors:
-            unsmoothed = models.classes(smoothed.base, model.params, graph, seed)[dataset.split.test]
-            row["unsmoothed_accuracy"] = float(np.mean(unsmoothed == np.asarray(scored.classes)))
-            notes += [] if choosing else certification.notes(name, summary)
+    summary, columns = _scores(subject._replace(smoothed=smoothed), model, found, edits, seed)
+    row = models.plain_row(model, smoothed, dataset, graph, found.prediction, num_flips) | columns
+    if summary:
+        where = {key: row[key] for key in ("method", "rate", "budget", "targeted")}
+        sections["certificates"].append(where | summary)
+        notes += [] if choosing or anchors else certification.notes(name, summary)
     if found.samples and found.samples < samples:
         notes.append(f"Sampling stopped early, after {found.samples:,} of {samples:,} samples.")
     predictions = models.class_names(model, found.prediction)
