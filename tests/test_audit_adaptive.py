@@ -28,14 +28,14 @@ class Masked(GCN):
         return super().forward(params, prepared, adjacency, key)
 
 
-def audit(methods, budgets, **options):
+def audit(methods, budgets, seeds=1, **options):
     settings = {
         f"{name}.{path}": value
         for name, attack in AdaptivePlan.attacks().items()
         for path, value in hyperparameters.flattened(hyperparameters.as_dict(quick(attack))).items()
     }
     return api.audit(
-        DATASET, methods, "adaptive", budgets=budgets, seeds=1, floor=0.2, settings=settings, **options
+        DATASET, methods, "adaptive", budgets=budgets, seeds=seeds, floor=0.2, settings=settings, **options
     ).content
 
 
@@ -77,7 +77,7 @@ class Taught(GCN):
 
 def test_a_teacher_is_evaded_to_poison_its_student(tmp_path):
     scenario = api.Scenario(mode="poisoning")
-    found = audit({"taught": Taught(epochs=12, hidden=8)}, BUDGETS[-1:], scenario=scenario, out=tmp_path)
+    found = audit({"taught": Taught(epochs=12, hidden=8)}, BUDGETS[-1:], 2, scenario=scenario, out=tmp_path)
     (trial,) = (trial for trial in found["trials"] if trial["attack"].endswith("on its teacher"))
     assert trial["direct"] and trial["mode"] == "poisoning"
     # This teacher is the same model as its student, so the same flips evade both.
@@ -85,3 +85,4 @@ def test_a_teacher_is_evaded_to_poison_its_student(tmp_path):
         next(tmp_path.glob(f"flips/prbcd_tanh*-on-{name}-seed0.csv")) for name in ("taught-teacher", "taught")
     )
     assert through.read_text() == own.read_text()
+    assert len(list(tmp_path.glob("flips/*-on-taught-teacher-*.csv"))) == 1  # one poison serves both seeds

@@ -225,10 +225,12 @@ class AdaptivePlan:
     def _through_teacher(self, name: str, budget: int) -> list[Trial]:
         """Poisons a method that trains on a teacher's predictions, by evading the teacher."""
         teacher = self.sources[name].teacher()
-        run = teacher and self._run(_AT_A_TEACHER, (f"{name}-teacher", teacher), "evasion", budget)
+        run = teacher and self._run(
+            _AT_A_TEACHER, (f"{name}-teacher", teacher), "evasion", budget, as_poison=True
+        )
         if not run:
             return []
-        return [self._trial(name, "poisoning", budget, f"{run[0]} on its teacher", run[1][:1], direct=True)]
+        return [self._trial(name, "poisoning", budget, f"{run[0]} on its teacher", run[1], direct=True)]
 
     def _can_aim(self, name: str, mode: str) -> bool:
         method = self.sources[name]
@@ -252,6 +254,7 @@ class AdaptivePlan:
         mode: str,
         budget: int,
         hint: np.ndarray | None = None,
+        as_poison: bool = False,
     ) -> tuple[str, Flips] | None:
         """Returns a recipe's label and flips, or None if it does not apply or fit in memory."""
         dataset, method = self.request.dataset, None if victim is None else victim[1]
@@ -270,7 +273,9 @@ class AdaptivePlan:
         if recipe.loss and not attack.victim_loss:
             attack = dataclasses.replace(attack, loss=recipe.loss)
         threat = dataclasses.replace(self.threat, mode=mode, budget=budget)
-        flips = self.study.flips(self.bench, recipe.label, attack, threat, victim, recipe.loss, hint)
+        flips = self.study.flips(
+            self.bench, recipe.label, attack, threat, victim, recipe.loss, hint, as_poison
+        )
         self.study.check_spent(self.bench, recipe.attack, threat, flips)
         return recipe.label, flips
 

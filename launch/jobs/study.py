@@ -52,8 +52,12 @@ class Study:
         victim: tuple[str, Method] | None,
         loss: str | None = None,
         hint: np.ndarray | None = None,
+        as_poison: bool = False,
     ) -> Flips:
-        """Runs an attack, once for all victims if it does not look at them."""
+        """Runs an attack, once for all victims if it does not look at them.
+
+        `as_poison` says that an evasion's flips will be trained on.
+        """
         if not threat.budget:
             return [bench.attack(attack, threat)]
         label = f"{name}-{threat.mode}-{threat.budget}"
@@ -74,7 +78,8 @@ class Study:
             )
 
         # Evasion is white-box, so each seed's model gets its own attack. Poison has to work on any seed.
-        return [aimed(index) for index in range(len(bench.seeds) if threat.mode == "evasion" else 1)]
+        each_seed = threat.mode == "evasion" and not as_poison
+        return [aimed(index) for index in range(len(bench.seeds) if each_seed else 1)]
 
     def cell(
         self,
