@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib import metadata
 
@@ -6,7 +7,10 @@ import pytest
 # The tests spend their time compiling small programs, which the older code generator does faster. A flag that
 # XLA does not know would end the process.
 if metadata.version("jaxlib").startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ.setdefault("XLA_FLAGS", flags)
+# Tracing makes millions of small objects that live on, and the default has them scanned again and again.
+gc.set_threshold(100_000, 20, 100)
 
 
 def pytest_addoption(parser):

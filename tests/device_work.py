@@ -3,6 +3,7 @@
 As a script it takes a folder for its results, and then the flags of one host.
 """
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -64,6 +65,7 @@ def commands(folder, flags=()):
 
 if __name__ == "__main__":
     jax.config.update("jax_disable_most_optimizations", True)
+    gc.disable()  # collecting slows tracing, and this process is short-lived
     folder, flags = Path(sys.argv[1]), sys.argv[2:]
     if flags:
         commands(folder, flags)

@@ -18,7 +18,6 @@ from launch.reproduction import catalog
 from robustgraph import InputError
 from robustgraph.data.catalog import COLLECTIONS, DATASETS
 
-OPTIMISE = True
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, ROOT / "BUILD.md", ROOT / "benchmarks" / "README.md"]

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-OPTIMISE = True
 FOLDER = Path(__file__).parents[1] / "notebooks"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.ipynb"))
 

@@ -26,6 +26,7 @@ def test_every_method_has_a_preset_that_it_accepts(name):
     assert len(search_spaces.candidates(method, search_spaces.preset(name, method), 5)) > 2
 
 
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")  # of the rate that is meant to diverge
 def test_the_best_on_validation_wins_and_its_flags_train_the_same_model(tmp_path):
     graph, flags = write_tables(tmp_path), ["--method=gcn", QUICK]
     content = succeed(
