@@ -1,18 +1,27 @@
 """The two-layer GCN: the usual victim, the attackers' surrogate, and the network under most defences."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, dropout, graph_convolution, uniform_layer
+from robustgraph.layers import Params, dropout, graph_convolution, linear, uniform_layer
 from robustgraph.method import Logits, Traits
 from robustgraph.propagation import normalize, propagate
 from robustgraph.settings import option
-from robustgraph.sparse import Matrix
+from robustgraph.sparse import Matrix, Sparse
 from robustgraph.supervised import Supervised
+
+_MOST_ENTRIES_COPIED = 2**22
+
+
+class _Narrowed(NamedTuple):
+    """Â, and a copy with only the rows of the nodes whose logits are read."""
+
+    whole: Sparse
+    read: Sparse
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +57,37 @@ class GCN(Supervised):
     def network(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
     ) -> Logits:
-        hidden = propagate(operator, prepared) + params["first"]["bias"]
-        hidden = dropout(dropout_key, jax.nn.relu(hidden) if self.relu else hidden, self.dropout)
+        hidden = self._hidden(params, prepared, operator, dropout_key)
         return graph_convolution(params["second"], operator, hidden)
+
+    def operator_at(self, nodes: Int[Array, "chosen"], operator: Any) -> Any:
+        """Where few nodes are labelled, the CPU's kernel can skip most of the second layer."""
+        pays = (
+            jax.default_backend() == "cpu"
+            and isinstance(operator, Sparse)
+            and operator.mesh is None
+            and 4 * len(nodes) <= operator.shape[0]
+            and len(operator.values) <= _MOST_ENTRIES_COPIED
+        )
+        # A subclass with layers or a loss of its own may read any row.
+        plain = all(getattr(type(self), x) is getattr(GCN, x) for x in ("network", "network_at", "loss"))
+        return _Narrowed(operator, operator.only_rows(nodes)) if pays and plain else operator
+
+    def network_at(
+        self,
+        nodes: Int[Array, "chosen"],
+        params: Params,
+        prepared: Any,
+        operator: Any,
+        dropout_key: PRNGKeyArray | None,
+    ) -> Logits:
+        if not isinstance(operator, _Narrowed):
+            return super().network_at(nodes, params, prepared, operator, dropout_key)
+        hidden = self._hidden(params, prepared, operator.whole, dropout_key)
+        return linear(params["second"], (operator.read @ hidden)[nodes])
+
+    def _hidden(
+        self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
+    ) -> Float[Array, "nodes hidden"]:
+        hidden = propagate(operator, prepared) + params["first"]["bias"]
+        return dropout(dropout_key, jax.nn.relu(hidden) if self.relu else hidden, self.dropout)

@@ -93,6 +93,9 @@ class Sparse(struct.PyTreeNode):
             index=index,
         )
 
+    def only_rows(self, rows: Int[Array, "chosen"]) -> Self:
+        return self.only(jnp.zeros(self.shape[0], bool).at[rows].set(True)[self.rows])
+
     def __matmul__(self, x: Float[Array, "columns width"]) -> Float[Array, "rows width"]:
         if x.ndim != 2 or len(x) != self.shape[1]:
             raise ValueError(f"Cannot multiply a {self.shape} sparse matrix by an array of shape {x.shape}.")

@@ -64,6 +64,10 @@ class Supervised(Method):
         """Returns the features that `network_at` gets, prepared. It runs once a fit, not once an epoch."""
         return features
 
+    def operator_at(self, nodes: Int[Array, "chosen"], operator: Any) -> Any:
+        """Returns the operator that `network_at` gets. It too runs once a fit."""
+        return operator
+
     def corrupted(self, key: PRNGKeyArray, features: Matrix) -> Matrix:
         """Returns the features of one training step. A network with dropout on its input overrides it."""
         return features
@@ -98,15 +102,18 @@ class Supervised(Method):
         init_key, train_key = jax.random.split(key)
         for_training = self.features_at(labels.train.nodes, graph.features)
         for_validation = self.features_at(labels.val.nodes, graph.features)
+        training_operator = self.operator_at(labels.train.nodes, operator)
+        validation_operator = self.operator_at(labels.val.nodes, operator)
 
         def loss(weights: Params, running: State, key: PRNGKeyArray) -> tuple[Array, State]:
             params = with_running(weights, running)
             features = self.corrupted(jax.random.fold_in(key, _INPUT_STREAM), for_training)
-            return self.loss(params, prepare(params, features), operator, labels.train, key)
+            return self.loss(params, prepare(params, features), training_operator, labels.train, key)
 
         def validation_logits(weights: Params, running: State) -> Logits:
             params = with_running(weights, running)
-            return self.network_at(labels.val.nodes, params, prepare(params, for_validation), operator, None)
+            prepared = prepare(params, for_validation)
+            return self.network_at(labels.val.nodes, params, prepared, validation_operator, None)
 
         weights, running = without_running(self.init(init_key, graph, labels.num_classes))
         weights, running, history = train(

@@ -5,7 +5,7 @@ import optax
 import pytest
 from helpers import KEY, adjacency_matrix, assert_trees_close, normalized, softmax, tiny_dataset
 
-from robustgraph import GCN, Labelled, progress
+from robustgraph import GCN, Labelled, Labels, progress
 from robustgraph.evaluation.seeds import fit_seeds
 from robustgraph.training import Validation, adam, relaxed_adam, train
 
@@ -38,6 +38,29 @@ def test_a_gcn_fit_equals_backpropagation_and_adam_written_out_in_numpy():
     w1, b1, w2, b2 = theta
     expected = a @ np.maximum(a @ x @ w1 + b1, 0) @ w2 + b2
     np.testing.assert_allclose(method.apply(params, GRAPH), expected, atol=1e-4)
+
+
+def test_computing_only_the_labelled_rows_changes_neither_the_fit_nor_its_gradient_in_the_edges():
+    traces = []
+
+    class EveryRow(GCN):
+        def network(self, *arguments):
+            traces.append(1)
+            return super().network(*arguments)
+
+    few = Labels(*(Labelled.select(DATASET.classes, nodes) for nodes in ([35, 2, 7, 20], [0, 11, 30])), 3)
+
+    def outcome(weights, method):
+        params, history = method.fit(KEY, GRAPH.with_weights(weights), few)
+        return jnp.sum(params["second"]["weight"] ** 2), (params, history)
+
+    assert_trees_close(
+        *(
+            jax.grad(outcome, has_aux=True)(GRAPH.adjacency.weights, method(epochs=5))
+            for method in (GCN, EveryRow)
+        )
+    )
+    assert traces, "A subclass's own network must not be bypassed."
 
 
 @pytest.mark.parametrize(("keep", "epoch"), [("accuracy", 2), ("loss", 3), ("either", 3), ("last", 5)])

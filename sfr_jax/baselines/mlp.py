@@ -3,7 +3,6 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from robustgraph.gcn import GCN
@@ -40,8 +39,7 @@ class MLP(GCN):
     def features_at(self, nodes: Int[Array, "chosen"], features: Matrix) -> Any:
         if not isinstance(features, Sparse):
             return features[nodes]
-        chosen = jnp.zeros(features.shape[0], bool).at[nodes].set(True)
-        return _Rows(features.only(chosen[features.rows]), nodes)
+        return _Rows(features.only_rows(nodes), nodes)
 
     def network_at(
         self,
