@@ -15,6 +15,7 @@ from robustgraph.losses import cross_entropy
 from robustgraph.method import compiled
 from robustgraph.propagation import normalize
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +27,8 @@ class ApproximateMettack(Mettack):
 
     learning_rate: float = option(0.01, above=0)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
-        return 4 * num_nodes * self.steps * 200
+    def memory(self, sizes: Sizes) -> int:
+        return 4 * sizes.nodes * self.steps * 200
 
     @compiled
     def gradient(

@@ -17,6 +17,7 @@ from robustgraph.graph import Graph, Labelled, Labels
 from robustgraph.objectives import Objective
 from robustgraph.perturbation import Perturbation
 from robustgraph.settings import Settings
+from robustgraph.sizes import Sizes
 
 Info = dict[str, Any]
 
@@ -81,9 +82,9 @@ class Attack(Settings, abc.ABC):
         """Does the work that all targets share, once. The result becomes `knowledge.surrogate`."""
         return None
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
+    def memory(self, sizes: Sizes) -> int:
         """Estimates the peak bytes that it needs beyond the graph itself."""
-        return 200 * num_edges
+        return 200 * sizes.edges
 
     def threat(self, budget: int, **changes: Any) -> Threat:
         """Returns the threat under which this attack is usually run, with `changes` to it."""

@@ -16,6 +16,7 @@ from robustgraph.layers import Params
 from robustgraph.method import compiled
 from robustgraph.propagation import Operator, normalize
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix
 
 
@@ -69,8 +70,8 @@ class CLGA(Attack):
     gradient_batch: int = option(4096, at_least=2)
     """The loss that is differentiated contrasts all nodes, or this many on a larger graph."""
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
-        return 50 * min(num_nodes, self.gradient_batch) ** 2 + 40_000 * num_nodes
+    def memory(self, sizes: Sizes) -> int:
+        return 50 * min(sizes.nodes, self.gradient_batch) ** 2 + 40_000 * sizes.nodes
 
     def flips_a_round(self, budget: int) -> int:
         return 1

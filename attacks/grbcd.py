@@ -14,6 +14,7 @@ from robustgraph import pairs as pair_sets
 from robustgraph import progress
 from robustgraph.graph import Graph
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +33,8 @@ class GRBCD(Attack):
     block_size: int = option(100_000, at_least=2)
     """Candidate insertions in a block. It is raised to four times a step's flips where that is more."""
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
-        return 800 * (num_edges + min(self.block_size, count_pairs(num_nodes)))
+    def memory(self, sizes: Sizes) -> int:
+        return 800 * (sizes.edges + min(self.block_size, count_pairs(sizes.nodes)))
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         host_key, steps_key = jax.random.split(key)

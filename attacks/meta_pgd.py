@@ -9,6 +9,7 @@ from attacks.candidates import near_targets
 from attacks.ledger import Ledger
 from attacks.prbcd import PRBCD
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,8 +30,8 @@ class MetaPGD(PRBCD):
     block_size: int = option(15_000, at_least=2)
     """Candidate insertions in a block. It is raised to four times the budget where that is more."""
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
-        return 4 * super().memory(num_nodes, num_edges, num_features, num_train)
+    def memory(self, sizes: Sizes) -> int:
+        return 4 * super().memory(sizes)
 
     def anchors(self, knowledge: Knowledge, ledger: Ledger, kept: np.ndarray) -> list[np.ndarray | None]:
         """Poison works through the training nodes, and piles up on a few, so most fresh insertions touch a

@@ -18,6 +18,7 @@ from robustgraph.graph import Graph, Labels
 from robustgraph.method import Logits, compiled
 from robustgraph.objectives import LOSSES
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 
 
 class Goal(NamedTuple):
@@ -48,9 +49,9 @@ class Mettack(Attack):
     degree_test: bool = False
     """Allow only flips that keep the degree distribution plausible."""
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
-        rank = min(num_train, num_features)
-        return 4 * (num_nodes * (7 * num_train + 6 * rank) + 4 * num_train * (num_features + rank))
+    def memory(self, sizes: Sizes) -> int:
+        rank = min(sizes.train, sizes.features)
+        return 4 * (sizes.nodes * (7 * sizes.train + 6 * rank) + 4 * sizes.train * (sizes.features + rank))
 
     def study(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Int[Array, "nodes"]:
         return pseudo_labels(key, graph, labels)

@@ -10,6 +10,7 @@ from attacks.ledger import Ledger
 from attacks.projected import ProjectedAttack
 from attacks.relaxation import Block, Solution
 from robustgraph.graph import Graph
+from robustgraph.sizes import Sizes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,8 +20,8 @@ class PGD(ProjectedAttack):
     modes = ("evasion",)
     tasks = ("nodes", "graphs")
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
-        return 150 * count_pairs(num_nodes)
+    def memory(self, sizes: Sizes) -> int:
+        return 150 * count_pairs(sizes.nodes)
 
     def block(
         self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution

@@ -12,6 +12,7 @@ from attacks.relaxation import Block, Solution, largest
 from robustgraph import pairs as pair_sets
 from robustgraph.graph import Graph
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +29,8 @@ class PRBCD(ProjectedAttack):
     block_size: int = option(100_000, at_least=2)
     """Candidate insertions in a block. It is raised to four times the budget where that is more."""
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int, num_train: int) -> int:
-        return 800 * (num_edges + min(self.block_size, count_pairs(num_nodes)))
+    def memory(self, sizes: Sizes) -> int:
+        return 800 * (sizes.edges + min(self.block_size, count_pairs(sizes.nodes)))
 
     def anchors(self, knowledge: Knowledge, ledger: Ledger, kept: np.ndarray) -> list[np.ndarray | None]:
         """Returns the sets of nodes that share the fresh insertions. None stands for all nodes."""

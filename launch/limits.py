@@ -57,7 +57,7 @@ def method_memory(method: Method, dataset: Dataset) -> int:
         4 * width * (16 * dataset.num_nodes + 8 * num_features)
         + _BYTES_AN_EDGE * dataset.num_edges
         + features
-        + method.memory(dataset.num_nodes, dataset.num_edges, num_features)
+        + method.memory(dataset.sizes)
     )
 
 
@@ -66,7 +66,7 @@ def attack_memory(attack: Attack, dataset: Dataset) -> int:
     if dataset.graph_index is not None:
         # One graph of this size has as many pairs as the test graphs have.
         nodes = math.ceil(np.linalg.norm(np.bincount(dataset.graph_index)[dataset.split.test]))
-    return attack.memory(nodes, dataset.num_edges, dataset.features.shape[1], len(dataset.split.train))
+    return attack.memory(dataset.sizes._replace(nodes=nodes))
 
 
 def fits(attack: Attack, dataset: Dataset) -> bool:

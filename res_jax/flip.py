@@ -13,6 +13,7 @@ from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import dense
 
 
@@ -40,8 +41,8 @@ class Flip(Method):
     def traits(self) -> Traits:
         return Traits(random=True, slow=True)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        return 32 * num_nodes**2
+    def memory(self, sizes: Sizes) -> int:
+        return 32 * sizes.nodes**2
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, soft=True, samples=min(self.samples, 8))

@@ -17,6 +17,7 @@ from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,8 +45,8 @@ class Smoothed(Method):
     def noise(self) -> Noise:
         return Noise(test=partial(drop_edges, beta=self.beta))
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        return self.base.memory(num_nodes, num_edges, num_features)
+    def memory(self, sizes: Sizes) -> int:
+        return self.base.memory(sizes)
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, base=self.base.relaxed(), soft=True)

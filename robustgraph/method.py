@@ -12,6 +12,7 @@ from robustgraph.errors import InputError
 from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.settings import Settings
+from robustgraph.sizes import Sizes
 
 F = TypeVar("F", bound=Callable[..., Any])
 Logits = Float[Array, "nodes classes"]
@@ -79,7 +80,7 @@ class Method(Settings, abc.ABC):
         prepared = self.prepare(params, features)
         return lambda adjacency: self.forward(params, prepared, adjacency, None)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
+    def memory(self, sizes: Sizes) -> int:
         """Estimates the bytes that a fit needs beyond those of a GCN of its width."""
         return 0
 

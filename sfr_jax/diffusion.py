@@ -17,6 +17,7 @@ from robustgraph.method import Logits, Traits
 from robustgraph.propagation import normalize
 from robustgraph.settings import option
 from robustgraph.similarity import by_node_blocks
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix
 from robustgraph.supervised import Supervised
 from robustgraph.training import State
@@ -103,8 +104,8 @@ class RobustDiffusion(Supervised):
     def traits(self) -> Traits:
         return Traits(local=True, slow=True)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        return 40 * num_nodes * self.neighbours
+    def memory(self, sizes: Sizes) -> int:
+        return 40 * sizes.nodes * self.neighbours
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
         widths = itertools.pairwise([graph.num_features, *[self.hidden] * (self.layers - 1), num_classes])

@@ -16,6 +16,7 @@ from robustgraph.losses import info_nce, node_batch
 from robustgraph.projection import project
 from robustgraph.propagation import symmetrically_scaled
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, dense_rows, row_norms
 
 Square = Float[Array, "chosen chosen"]
@@ -65,9 +66,9 @@ class Ariel(Grace):
             super().project(encoder, features) if self.normalized else features @ encoder["first"]["weight"]
         )
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        size = min(num_nodes, self.contrastive_batch)
-        return 120 * size**2 + 32 * size * num_features
+    def memory(self, sizes: Sizes) -> int:
+        size = min(sizes.nodes, self.contrastive_batch)
+        return 120 * size**2 + 32 * size * sizes.features
 
     def view(
         self, encoder: Params, rows: Rows, matrix: Square, key: PRNGKeyArray | None = None

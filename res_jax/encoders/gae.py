@@ -15,6 +15,7 @@ from robustgraph.method import Traits
 from robustgraph.neighbours import NeighbourLists
 from robustgraph.propagation import normalize
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix
 
 
@@ -35,8 +36,8 @@ class GAE(Encoder):
     def traits(self) -> Traits:
         return Traits(local=True, slow=True)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        return 48 * self.width * num_edges
+    def memory(self, sizes: Sizes) -> int:
+        return 48 * self.width * sizes.edges
 
     def init(self, key: PRNGKeyArray, graph: Graph) -> Params:
         return two_glorot_layers(key, graph.num_features, self.hidden, self.width)

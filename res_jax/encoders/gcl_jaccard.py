@@ -12,6 +12,7 @@ from robustgraph.layers import Params, unit_rows
 from robustgraph.method import Method, Traits
 from robustgraph.settings import option
 from robustgraph.similarity import cosines, feature_sets, jaccard, passes
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, dense
 
 
@@ -28,9 +29,9 @@ class GCLJaccard(Grace):
     def traits(self) -> Traits:
         return super().traits._replace(needs_features=True)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        rows = 8 * num_nodes * num_features * (self.similarity == "cosine")
-        return super().memory(num_nodes, num_edges, num_features) + rows
+    def memory(self, sizes: Sizes) -> int:
+        rows = 8 * sizes.nodes * sizes.features * (self.similarity == "cosine")
+        return super().memory(sizes) + rows
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, softness=self.softness or abs(self.threshold) / 10)

@@ -14,6 +14,7 @@ from robustgraph.losses import MIN_TEMPERATURE, info_nce, node_batch
 from robustgraph.method import Traits
 from robustgraph.propagation import Operator, normalize, propagate
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix
 
 
@@ -38,8 +39,8 @@ class Grace(TwoViews):
     def traits(self) -> Traits:
         return Traits(local=True, slow=True)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        return 32 * min(num_nodes, self.contrastive_batch) ** 2
+    def memory(self, sizes: Sizes) -> int:
+        return 32 * min(sizes.nodes, self.contrastive_batch) ** 2
 
     def init(self, key: PRNGKeyArray, graph: Graph) -> Params:
         keys = jax.random.split(key, 4)

@@ -10,6 +10,7 @@ from robustgraph.errors import InputError
 from robustgraph.graph import Graph, Labelled, Labels
 from robustgraph.graph_index import checked_index
 from robustgraph.perturbation import Perturbation
+from robustgraph.sizes import Sizes
 
 UNLABELLED = -1
 
@@ -52,6 +53,7 @@ class Dataset:
       graph_index: for a collection of graphs, each node's graph, rising from 0. `classes` and `split` are
         then those of the graphs.
       graph_ids: each graph's name, as text. None means that graphs go by their indices.
+      split_drawn: True where the user gave no split, so that one was drawn at random.
     """
 
     name: str
@@ -66,6 +68,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     graph_index: np.ndarray | None = None
     graph_ids: np.ndarray | None = None
+    split_drawn: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "pairs", pair_sets.canonical(self.pairs, self.num_nodes))
@@ -106,6 +109,11 @@ class Dataset:
     @property
     def num_classes(self) -> int:
         return len(self.class_names)
+
+    @property
+    def sizes(self) -> Sizes:
+        features, train = self.features.shape[1], len(self.split.train)
+        return Sizes(self.num_nodes, self.num_edges, features, self.num_classes, train)
 
     @property
     def ids(self) -> np.ndarray:

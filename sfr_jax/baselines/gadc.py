@@ -13,6 +13,7 @@ from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.propagation import normalize
 from robustgraph.settings import option
 from robustgraph.similarity import cosines
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, dense, entrywise, row_norms
 from robustgraph.training import History
 from sfr_jax.baselines.mlp import MLP
@@ -46,8 +47,8 @@ class GADC(Method):
     def traits(self) -> Traits:
         return Traits(local=True, needs_features=True)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        return 20 * num_nodes * num_features
+    def memory(self, sizes: Sizes) -> int:
+        return 20 * sizes.nodes * sizes.features
 
     def diffused(
         self, x: Float[Array, "nodes width"], unit: Float[Array, "nodes features"], adjacency: Edges

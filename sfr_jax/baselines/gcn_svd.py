@@ -12,6 +12,7 @@ from robustgraph.gcn import GCN
 from robustgraph.graph import Edges
 from robustgraph.method import Method, Traits
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix
 
 _PRODUCTS_A_SWEEP = 3
@@ -69,8 +70,8 @@ class GCNSVD(GCN):
     def traits(self) -> Traits:
         return Traits()
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        return 40 * num_nodes * min(self.rank, num_nodes)
+    def memory(self, sizes: Sizes) -> int:
+        return 40 * sizes.nodes * min(self.rank, sizes.nodes)
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, turning=True)

@@ -13,6 +13,7 @@ from robustgraph.method import Logits, Method, Traits
 from robustgraph.propagation import symmetrically_scaled
 from robustgraph.settings import option
 from robustgraph.similarity import cosines, passes
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, dense, entrywise, scaled
 from sfr_jax.guided import Guided
 
@@ -49,8 +50,8 @@ class GNNGuard(Guided):
     def traits(self) -> Traits:
         return Traits(local=True, needs_features=True)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        return 8 * num_nodes * num_features
+    def memory(self, sizes: Sizes) -> int:
+        return 8 * sizes.nodes * sizes.features
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, softness=self.softness or self.threshold / 10)

@@ -23,6 +23,7 @@ from robustgraph.layers import (
 from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Traits
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix
 from robustgraph.supervised import Supervised
 from robustgraph.training import State
@@ -53,9 +54,9 @@ class HANGQuad(Supervised):
     def traits(self) -> Traits:
         return Traits(slow=True)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        messages = 4 * num_edges if self.flow == "hamiltonian" else 0
-        return 8 * self.steps * self.hidden * (num_nodes + messages)
+    def memory(self, sizes: Sizes) -> int:
+        messages = 4 * sizes.edges if self.flow == "hamiltonian" else 0
+        return 8 * self.steps * self.hidden * (sizes.nodes + messages)
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
         keys = jax.random.split(key, 4)

@@ -15,6 +15,7 @@ from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.propagation import symmetrically_scaled
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, dense
 from robustgraph.training import History, Validation, train
 
@@ -78,8 +79,8 @@ class ProGNN(Method):
     def traits(self) -> Traits:
         return Traits(stores_graph=True, slow=True)
 
-    def memory(self, num_nodes: int, num_edges: int, num_features: int) -> int:
-        return 4 * num_nodes * (20 * num_nodes + num_features)
+    def memory(self, sizes: Sizes) -> int:
+        return 4 * sizes.nodes * (20 * sizes.nodes + sizes.features)
 
     def prepare(self, params: Params, features: Matrix) -> Any:
         return self.network.prepare(params, features)
