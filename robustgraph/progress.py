@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -9,10 +10,12 @@ import jax
 from jaxtyping import Array, Int
 
 T = TypeVar("T")
-Listener = Callable[[str, int, int], None]
-"""Receives a task's name, the steps done and the steps in all."""
+Listener = Callable[[str, float, float], None]
+"""Receives a task's name, the work done and the work in all. Work counts steps, or their weights."""
+Announcer = Callable[[str], None]
 
 _listener: contextvars.ContextVar[Listener | None] = contextvars.ContextVar("listener", default=None)
+_announcer: contextvars.ContextVar[Announcer | None] = contextvars.ContextVar("announcer", default=None)
 # Part of jit's cache key, since it decides whether a training loop is compiled with a callback.
 _reports_epochs = jax.make_user_context(default_value=False)
 # A callback may run on another thread, where `_listener` is not set.
@@ -20,28 +23,39 @@ _epoch_listeners: list[Listener] = []
 
 
 @contextlib.contextmanager
-def listening(listener: Listener) -> Iterator[None]:
-    """Sends the progress of the enclosed work to `listener`."""
-    token = _listener.set(listener)
-    try:
+def listening(listener: Listener, announcer: Announcer | None = None) -> Iterator[None]:
+    """Sends the progress of the enclosed work to `listener`, and its announcements to `announcer`."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(_listener.reset, _listener.set(listener))
+        stack.callback(_announcer.reset, _announcer.set(announcer))
         yield
-    finally:
-        _listener.reset(token)
 
 
-def report(name: str, done: int, total: int) -> None:
+def announce(text: str) -> None:
+    """Tells whoever listens one line, such as how long the whole run will take."""
+    if announcer := _announcer.get():
+        announcer(text)
+
+
+def report(name: str, done: float, total: float) -> None:
     if listener := _listener.get():
         listener(name, done, total)
 
 
-def track(items: Sequence[T], name: str) -> Iterator[T]:
-    """Yields `items`, and reports each as a step of the task `name`."""
+def track(items: Sequence[T], name: str, weights: Sequence[float] | None = None) -> Iterator[T]:
+    """Yields `items`, and reports each as a step of the task `name`.
+
+    `weights` are the steps' expected costs, in any one unit. Without them all steps count the same. A step
+    that only looks up a stored result should weigh 0.
+    """
+    *before, total = itertools.accumulate([1] * len(items) if weights is None else weights, initial=0)
+    steps = list(zip(before, items, strict=True))
     try:
-        for done, item in enumerate(items):
-            report(name, done, len(items))
+        for done, item in steps:
+            report(name, done, total)
             yield item
     finally:
-        report(name, len(items), len(items))
+        report(name, total, total)
 
 
 @contextlib.contextmanager
