@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from absl import flags
 
+from launch.flag_names import as_flags
 from robustgraph.errors import InputError, unknown_name
 
 COMMANDS = {
@@ -39,10 +40,11 @@ def main_of(command: str) -> NoReturn:
 
 def run(argv: Sequence[str]) -> int:
     """Runs a command line, and returns its exit status."""
+    values = flags.FlagValues()
     try:
-        _dispatch(argv)
+        _dispatch(argv, values)
     except (InputError, flags.Error, OSError) as error:
-        print(f"robustgraph: {error}", file=sys.stderr)
+        print(f"robustgraph: {as_flags(str(error), values)}", file=sys.stderr)
         return 2
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
@@ -58,7 +60,7 @@ def run(argv: Sequence[str]) -> int:
     return 0
 
 
-def _dispatch(argv: Sequence[str]) -> None:
+def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> None:
     if not argv or argv[0] in (*_HELP, "help"):
         listed = "\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items())
         print(
@@ -69,7 +71,7 @@ def _dispatch(argv: Sequence[str]) -> None:
     name, *arguments = argv
     if name not in COMMANDS:
         raise unknown_name("command", name, COMMANDS)
-    command, values = importlib.import_module(f"launch.{name}"), flags.FlagValues()
+    command = importlib.import_module(f"launch.{name}")
     command.define_flags(values)
     if _HELP.intersection(arguments):
         print(_help(name, command.__doc__ or "", values))
@@ -94,7 +96,7 @@ def _dispatch(argv: Sequence[str]) -> None:
     if results is not None and results.folder is not None:  # of several hosts, only the first has one
         from launch import tables
 
-        print(tables.as_text(results.content, shutil.get_terminal_size((160, 24)).columns))
+        print(as_flags(tables.as_text(results.content, shutil.get_terminal_size((160, 24)).columns), values))
         report = results.folder / "report.html"
         print(f"\nWrote {results.folder}" + (f". Open {report}" if name == "audit" else ""))
 
