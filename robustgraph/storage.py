@@ -1,12 +1,14 @@
 """Trained models as safetensors files. Loading one runs no code and imports nothing by name.
 
-Version 1 of the format:
+Version 2 of the format:
 
     metadata  format, format_version, checksum, and as JSON: method, settings, trained_on, tree
-    tensors   params.<path>   one for each array, and named in `tree`, which gives their nesting
-              vocabulary      the class names and columns, as the bytes of a JSON text
+    tensors   params.<path>    one for each array, and named in `tree`, which gives their nesting
+              vocabulary       the class names, the columns and `seen`, as the bytes of a JSON text
+              digests.<what>   the digests of `seen`, or of one column's categories, named in `vocabulary`
 
-The vocabulary is a tensor because a header may not exceed 100 MB, and a column can name millions of nodes.
+The vocabulary is a tensor because a header may not exceed 100 MB. Version 1 held categories as text, and had
+neither `seen` nor the bounds of a column.
 """
 
 import hashlib
@@ -20,13 +22,15 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors
 import safetensors.numpy
+from flax.core import FrozenDict
 
-from robustgraph.data.dataset import Column
+from robustgraph.data.encoding import Column
+from robustgraph.digests import IdDigests
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike, replacing
 from robustgraph.layers import Params
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "robustgraph model"
 _FLOATS = ("bfloat16", "float16", "float32", "float64")
 
@@ -41,28 +45,36 @@ class SavedModel(NamedTuple):
     settings: dict[str, Any]
     """Its hyperparameters. They are stored as JSON, so a tuple comes back as a list."""
     params: Params
-    """Arrays nested in dicts (with `str` or `int` keys), lists, tuples and None."""
+    """Arrays nested in dicts (with `str` or `int` keys), lists, tuples and None.
+    flax's `FrozenDict` comes back as a dict."""
     class_names: tuple[str, ...]
     columns: tuple[Column, ...]
+    """How features are encoded. Categories and ids are saved as digests, and come back as such."""
     trained_on: dict[str, Any]
     """Provenance, such as the data set's name and the seed."""
+    seen: IdDigests | None = None
+    """The nodes or graphs whose labels the model was trained or selected on. None means unknown."""
 
 
 def save_model(path: PathLike, model: SavedModel) -> None:
     """Writes `model` to `path`, atomically."""
     tensors: _Tensors = {}
     tree = _flatten(model.params, "params", tensors)
-    vocabulary = {"class_names": model.class_names, "columns": [column._asdict() for column in model.columns]}
+    vocabulary = {
+        "class_names": model.class_names,
+        "columns": [
+            column._asdict() | {"categories": _put_digests(column.categories, f"column.{number}", tensors)}
+            for number, column in enumerate(model.columns)
+        ],
+        "seen": _put_digests(model.seen, "seen", tensors),
+    }
     tensors["vocabulary"] = np.frombuffer(_json("columns", vocabulary).encode(), np.uint8)
     fields = {"method": model.method, "settings": model.settings, "trained_on": model.trained_on}
     metadata = {name: _json(name, value) for name, value in (fields | {"tree": tree}).items()}
     metadata |= {"format": _FORMAT, "format_version": str(FORMAT_VERSION)}
     content = safetensors.numpy.save(tensors, metadata | {"checksum": _checksum(metadata, tensors)})
-    try:
-        with replacing(path) as temporary:
-            temporary.write_bytes(content)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
 
 
 def load_model(path: PathLike) -> SavedModel:
@@ -72,16 +84,25 @@ def load_model(path: PathLike) -> SavedModel:
         raise _damaged(path, "its checksum does not match")
     try:
         vocabulary = json.loads(tensors["vocabulary"].tobytes())
+        if int(metadata["format_version"]) == 1:
+            vocabulary = _from_version_1(vocabulary)
         return SavedModel(
             method=json.loads(metadata["method"]),
             settings=json.loads(metadata["settings"]),
             params=_unflatten(json.loads(metadata["tree"]), tensors),
             class_names=tuple(vocabulary["class_names"]),
-            columns=tuple(_column(**fields) for fields in vocabulary["columns"]),
+            columns=tuple(_column(tensors, **fields) for fields in vocabulary["columns"]),
             trained_on=json.loads(metadata["trained_on"]),
+            seen=_get_digests(vocabulary["seen"], tensors),
         )
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise _damaged(path, "its parts do not fit together") from error
+
+
+def _from_version_1(vocabulary: dict[str, Any]) -> dict[str, Any]:
+    """Nothing is lost: the categories stay text until the model is saved again."""
+    columns = [column | {"bounds": None} for column in vocabulary["columns"]]
+    return vocabulary | {"columns": columns, "seen": None}
 
 
 def _read(path: Path) -> tuple[dict[str, str], _Tensors]:
@@ -138,8 +159,29 @@ def _json(what: str, value: Any) -> str:
         raise InputError(f"Cannot save the model's {what}: {error}. Use values that JSON holds.") from error
 
 
-def _column(categories: list[str] | None, **fields: Any) -> Column:
-    return Column(categories=None if categories is None else tuple(categories), **fields)
+def _put_digests(texts: tuple[str, ...] | IdDigests | None, what: str, tensors: _Tensors) -> Any:
+    """Moves the digests of `texts` into `tensors`, and returns what it takes to use them."""
+    if texts is None:
+        return None
+    digests = texts if isinstance(texts, IdDigests) else IdDigests.in_order(texts)
+    tensors[name := f"digests.{what}"] = np.frombuffer(digests.digests, np.uint8)
+    return {"salt": digests.salt.hex(), "rounds": digests.rounds, "tensor": name}
+
+
+def _get_digests(entry: dict[str, Any] | None, tensors: _Tensors) -> IdDigests | None:
+    if entry is None:
+        return None
+    return IdDigests(bytes.fromhex(entry["salt"]), entry["rounds"], tensors[entry["tensor"]].tobytes())
+
+
+def _column(tensors: _Tensors, **stored: Any) -> Column:
+    fields: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()}
+    if isinstance(fields["categories"], dict):
+        fields["categories"] = _get_digests(fields["categories"], tensors)
+    column = Column(**fields)
+    if column.categories is not None and len(column.categories) != column.width:
+        raise ValueError(f"{column.name!r} has a width of {column.width}, but not as many categories.")
+    return column
 
 
 def _flatten(node: Any, name: str, tensors: _Tensors) -> Any:
@@ -149,7 +191,7 @@ def _flatten(node: Any, name: str, tensors: _Tensors) -> Any:
     # Exact types, since a subclass such as a NamedTuple would come back as its base.
     if type(node) in (list, tuple):
         return {type(node).__name__: [_flatten(item, f"{name}.{i}", tensors) for i, item in enumerate(node)]}
-    if type(node) is dict:
+    if type(node) in (dict, FrozenDict):
         if bad := [key for key in node if type(key) not in (str, int)]:
             raise InputError(f"Cannot save {name}: it has the key {bad[0]!r}. Use str or int keys.")
         return {

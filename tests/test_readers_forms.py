@@ -46,7 +46,7 @@ def assert_is_the_graph(dataset):
     assert dataset.classes.tolist() == [1, 0, 1, 0, -1, 1]
     assert [part.tolist() for part in dataset.split] == [[0, 1], [2], [3, 5]]
     assert dense(dataset.features).tolist() == FEATURES
-    assert [(column.name.lower(), *column[1:]) for column in dataset.columns] == [
+    assert [(column.name.lower(), *column[1:5]) for column in dataset.columns] == [
         ("age", 1, None, 30, 10),
         ("colour", 2, ("dark blue", "red"), 0, 1),
         ("score", 1, None, 0, 1),
@@ -183,7 +183,7 @@ def test_vectors_are_features(tmp_path):
     nx.write_edgelist(graph, tmp_path / "edges.txt")
     for dataset in (read_networkx(graph), read_dataset(tmp_path / "edges.txt", tmp_path / "nodes.parquet")):
         assert (dense(dataset.features) * 4).tolist() == vectors
-        assert (dataset.columns, dataset.class_names) == ((("x", 2, None, 0, 4),), ("0", "1"))
+        assert (dataset.columns, dataset.class_names) == ((("x", 2, None, 0, 4, (-0.25, 1)),), ("0", "1"))
         assert dataset.pairs.tolist() == [[0, 1], [1, 2], [2, 3]]
 
 

@@ -79,7 +79,7 @@ def test_numbers_are_scaled_only_where_needed(read):
         table(small=[-1, 0.5, 0, 1], big=[10, 30, 10, 30], rare=[0, 0, -8, 0], same="5555", on=flags)
     )
     assert values(dataset) == [[-1, 0.5, 0, 1], [-1, 1, -1, 1], [0, 0, -1, 0], [1, 1, 1, 1], [1, 0, 0, 1]]
-    assert [column[3:] for column in dataset.columns] == [(0, 1), (20, 10), (0, 8), (0, 5), (0, 1)]
+    assert [column[3:5] for column in dataset.columns] == [(0, 1), (20, 10), (0, 8), (0, 5), (0, 1)]
     assert "[-1, 1]: 'big', 'rare', 'same'." in told(dataset)
 
 
@@ -128,7 +128,7 @@ def test_a_models_columns_decide_the_encoding(read):
     later = read("KIND,extra,id,Age\nv,1,a,50\nw,1,b,20\nv,1,c,0\nv,1,d,20\n", columns=columns)
     assert values(later) == [[3, 0, -2, 0], [0, 0, 0, 0], [1, 0, 1, 1]]
     assert later.columns == columns
-    assert "not seen 'w' in 'kind'" in told(later)
+    assert "not seen 1 value in 'kind'" in told(later)
     assert "trained without: 'extra'" in told(later)
     with pytest.raises(InputError, match=r"trained on other features: .*nodes.csv lacks 'age'"):
         read(table(kind="uvuv"), columns=columns)
@@ -140,7 +140,7 @@ def test_a_block_must_have_the_models_width():
     graph = nx.path_graph(2)
     nx.set_node_attributes(graph, {0: [2, 0], 1: [0, 8]}, "x")
     assert values(read_networkx(graph, columns=(Column("words", 2, scale=2),))) == [[1, 0], [0, 4]]
-    with pytest.raises(InputError, match="other features: 3 in 'x', where graph has 2"):
+    with pytest.raises(InputError, match="other features: 3 numbers in 'x', where graph has 2"):
         read_networkx(graph, columns=(Column("x", 3),))
     graph.nodes[1]["x"] = [1]
     with pytest.raises(InputError, match="node '1' needs 2 numbers in 'x'"):

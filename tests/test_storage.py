@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
+from flax.core import freeze
 
-from robustgraph import GCN, InputError
+from robustgraph import GCN, IdDigests, InputError
 from robustgraph.data.dataset import Column
 from robustgraph.data.synthetic import synthetic_dataset
 from robustgraph.storage import SavedModel, load_model, save_model
@@ -20,8 +21,13 @@ MODEL = SavedModel(
     settings={"beta": 0.9, "encoder": {"widths": [8, 4], "norm": None}},
     params={"weight": np.arange(6, dtype=np.float32).reshape(2, 3)},
     class_names=("007", "NA", "é東"),
-    columns=(Column("age", offset=41.5, scale=0.1), Column("town", 2, ("", "=1+1"))),
+    columns=(
+        Column("age", offset=41.5, scale=0.1, bounds=(-2, 3)),
+        Column("place", 2, offset=(0, 1), scale=(2, 3)),
+        Column("town", 2, IdDigests.in_order(("", "=1+1"))),
+    ),
     trained_on={"dataset": "mine", "seed": 3},
+    seen=IdDigests.of(["ann", "bo"]),
 )
 
 
@@ -89,12 +95,36 @@ def test_an_unwritable_place_is_named(path):
             save_model(place, MODEL)
 
 
-def test_categories_may_outgrow_the_header(path):
-    columns = (Column("id", 101, tuple(f"{i:01000000}" for i in range(101))),)
-    save_model(path, MODEL._replace(columns=columns))
-    same = load_model(path).columns == columns
-    path.unlink()
-    assert same
+def test_frozen_parameters_come_back_as_dicts(path):
+    save_model(path, MODEL._replace(params=freeze({"params": {"Dense_0": {"kernel": MATRIX}}})))
+    loaded = load_model(path).params
+    assert jax.tree.map(lambda leaf: leaf.tolist(), loaded) == {
+        "params": {"Dense_0": {"kernel": MATRIX.tolist()}}
+    }
+
+
+def test_no_id_or_category_can_be_read_from_a_file(path):
+    ids, towns = ("account-17", "account-4"), ("Reykjavik", "Valparaiso")
+    columns = (Column("id", 2, ids), Column("town", 2, towns))
+    loaded = []
+    for _ in range(2):
+        save_model(path, MODEL._replace(columns=columns, seen=IdDigests.of(ids[:1])))
+        assert not [text for text in ids + towns if text.encode() in path.read_bytes()]
+        loaded.append(model := load_model(path))
+        assert [column.name for column in model.columns] == ["id", "town"]
+        assert model.columns[1].categories.positions(["Valparaiso", "Oslo", "Reykjavik"]).tolist() == [
+            1,
+            -1,
+            0,
+        ]
+        assert model.seen.contains(ids).tolist() == [True, False]
+    assert loaded[0].columns[0].categories.digests != loaded[1].columns[0].categories.digests
+
+
+def test_having_seen_nothing_is_not_the_same_as_unknown(path):
+    for seen in (None, IdDigests.of([])):
+        save_model(path, MODEL._replace(seen=seen))
+        assert load_model(path).seen == seen
 
 
 def test_a_flipped_bit_in_any_byte_is_noticed(path):
@@ -123,8 +153,8 @@ def test_other_paths_and_files_are_refused(path):
 
 
 def test_a_newer_version_asks_for_an_upgrade(path):
-    safetensors.numpy.save_file({"weight": MATRIX}, path, header(path) | {"format_version": "2"})
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    safetensors.numpy.save_file({"weight": MATRIX}, path, header(path) | {"format_version": "3"})
+    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
         load_model(path)
 
 

@@ -1,12 +1,16 @@
 """A graph with its labels, split and names, on the host: what every loader returns."""
 
 import dataclasses
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from robustgraph import pairs as pair_sets
-from robustgraph.errors import InputError
+from robustgraph.data import encoding
+from robustgraph.data.encoding import Column, RawFeatures
+from robustgraph.errors import InputError, counted
 from robustgraph.graph import Graph, Labelled, Labels
 from robustgraph.graph_index import checked_index
 from robustgraph.perturbation import Perturbation
@@ -23,27 +27,12 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-class Column(NamedTuple):
-    """Where some columns of the feature matrix came from.
-
-    A saved model keeps these, so that another graph's features are encoded as they were for training.
-    """
-
-    name: str
-    width: int = 1
-    categories: tuple[str, ...] | None = None
-    """For a one-hot encoded column, the value behind each of its `width` features."""
-    offset: float = 0.0
-    scale: float = 1.0
-    """A numeric column is stored as (value - offset) / scale."""
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """Everything known of a graph, test labels included. Methods get only `graph()` and `labels()`.
 
     Attributes:
-      features: a (nodes, features) NumPy array or SciPy CSR array.
+      features: what models read, as a (nodes, features) NumPy array or SciPy CSR array.
       pairs: (edges, 2) node indices. They are merged, sorted and rid of self-loops on the way in.
       classes: each node's index into `class_names`, or -1 where the class is unknown.
       node_ids: each node's name, as text. None means that nodes go by their indices.
@@ -54,6 +43,8 @@ class Dataset:
         then those of the graphs.
       graph_ids: each graph's name, as text. None means that graphs go by their indices.
       split_drawn: True where the user gave no split, so that one was drawn at random.
+      raw: the columns from which `features` was computed. None means that the matrix was given as it is.
+        Read them through `raw_features`.
     """
 
     name: str
@@ -69,6 +60,7 @@ class Dataset:
     graph_index: np.ndarray | None = None
     graph_ids: np.ndarray | None = None
     split_drawn: bool = False
+    raw: RawFeatures | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "pairs", pair_sets.canonical(self.pairs, self.num_nodes))
@@ -147,6 +139,47 @@ class Dataset:
             pair_sets.at_each_item(self.pairs, self.num_items, self.graph_index)[self.split.test].sum()
         )
 
+    @functools.cached_property
+    def raw_features(self) -> RawFeatures:
+        """The features in the user's units, by column name. It is empty where the nodes have none."""
+        if not self.has_features:
+            return {}
+        return encoding.decode(self.features, self.columns) if self.raw is None else self.raw
+
+    def encoded_from(self, nodes: Any) -> Self:
+        """Fits the scaling and the categories on `nodes` alone, and encodes every node by them.
+
+        A matrix that was given as it is, like a named data set's, had nothing fitted and stays the same.
+        """
+        if not len(nodes := np.arange(self.num_nodes)[nodes]):
+            raise InputError("`nodes` is empty, so no encoding can be fitted on it.")
+        if self.raw is None:
+            return self
+        columns = [encoding.fit_column(name, values[nodes]) for name, values in self.raw.items()]
+        if not sum(column.width for column in columns):
+            columns = [encoding.id_column(self.ids[nodes])]
+        return self._encoded(tuple(columns))[0]
+
+    def encoded_as(self, columns: Sequence[Column]) -> Self:
+        """Encodes the features as a saved model's `columns` say, and notes what training did not cover.
+
+        Raises if a column is missing or of another kind, or if the model goes by ids and knows none of these.
+        """
+        if (columns := tuple(columns)) == self.columns:
+            return self
+        dataset, notes = self._encoded(columns)
+        if unused := len(self.raw_features.keys() - {column.name for column in columns}):
+            notes.append(f"Ignored {counted(unused, 'column')} that the model was trained without.")
+        return dataset.noting(*(note for note in notes if note not in self.notes))
+
+    def _encoded(self, columns: tuple[Column, ...]) -> tuple[Self, list[str]]:
+        raw = self.raw_features
+        features, notes = encoding.encode(raw, self.ids, columns, self.name)
+        has_features = not encoding.goes_by_id(columns, raw)
+        used = {column.name for column in columns}
+        raw = {name: values for name, values in raw.items() if name in used}
+        return self.replace(features=features, columns=columns, raw=raw, has_features=has_features), notes
+
     def graph(self, capacity: int | None = None, sharded: bool = False) -> Graph:
         """Puts the features and edges on the device, or if `sharded` a share of the edges on each device.
 
@@ -163,7 +196,8 @@ class Dataset:
         return Labelled.select(self.classes, self.split.test)
 
     def replace(self, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+        """Returns a changed copy. New `features` no longer come from the old `raw`, which is dropped."""
+        return dataclasses.replace(self, **({"raw": None} if "features" in changes else {}) | changes)
 
     def noting(self, *notes: str) -> Self:
         return self.replace(notes=(*self.notes, *notes))
@@ -177,6 +211,7 @@ class Dataset:
         index = np.cumsum(kept) - 1
         return self.replace(
             features=self.features[np.flatnonzero(kept)],
+            raw=encoding.rows_of(self.raw, np.flatnonzero(kept)),
             pairs=index[self.pairs[kept[self.pairs].all(axis=1)]],
             classes=self.classes[kept],
             split=Split(*(index[part[kept[part]]] for part in self.split)),

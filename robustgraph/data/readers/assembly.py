@@ -75,6 +75,7 @@ def assemble(
         node_ids=to_numpy(ids),
         columns=features.columns,
         has_features=features.has_features,
+        raw=features.raw,
     )
     isolated = [] if linked.all() else [f"Kept {counted(int((~linked).sum()), 'node')} with no edge."]
     merging = merging_notes(pairs, dataset.num_edges)

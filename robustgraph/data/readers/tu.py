@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from robustgraph.data.dataset import Column, Dataset
+from robustgraph.data.encoding import rows_of
 from robustgraph.data.readers.cells import TEXT, as_text, compute, first, matches
 from robustgraph.data.readers.delimited import read_delimited
 from robustgraph.data.readers.edge_tables import merging_notes
@@ -142,6 +143,7 @@ def read_collection(
         node_ids=(order + 1).astype(str),
         columns=features.columns,
         has_features=features.has_features,
+        raw=rows_of(features.raw, order),
         graph_index=graph_of[order],
         graph_ids=numbers.astype(str),
     )
