@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+import numpy as np
+
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.settings import Settings
 
@@ -12,12 +14,17 @@ _PLAIN = (bool, int, float, str)
 _OUR_PACKAGES = ("robustgraph", "sfr_jax", "res_jax", "attacks")
 
 
+def _values(settings: Settings) -> dict[str, Any]:
+    """NumPy's scalars, which a sweep over `np.arange` yields, count as the plain values that they hold."""
+    values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    return {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
+
+
 def as_dict(settings: Settings) -> dict[str, Any]:
     """Returns every plain hyperparameter, in dictionaries that nest as the settings do."""
-    values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
     return {
         name: as_dict(value) if isinstance(value, Settings) else value
-        for name, value in values.items()
+        for name, value in _values(settings).items()
         if isinstance(value, (Settings, *_PLAIN))
     }
 
@@ -26,7 +33,7 @@ def is_built_in(settings: Any) -> bool:
     """Says whether the settings hold no code of the user's, so that `as_dict` describes them in full."""
     if not isinstance(settings, Settings):
         return isinstance(settings, _PLAIN)
-    values = (getattr(settings, field.name) for field in dataclasses.fields(settings))
+    values = _values(settings).values()
     return type(settings).__module__.split(".")[0] in _OUR_PACKAGES and all(map(is_built_in, values))
 
 
@@ -39,7 +46,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _converted(path: str, value: Any, current: Any) -> Any:
+def converted(path: str, value: Any, current: Any) -> Any:
     """Gives text from the command line the type of the value that it replaces."""
     if not isinstance(value, str) or isinstance(current, str):
         return value
@@ -59,7 +66,8 @@ def _replaced(settings: Any, path: str, value: Any) -> Any:
     )
 
 
-def _path(current: Mapping[str, Any], name: str) -> str:
+def full_path(current: Mapping[str, Any], name: str) -> str:
+    """Returns the outermost of the dotted paths in `current` that ends in `name`."""
     matches = [path for path in current if f".{path}".endswith(f".{name}")]
     if not matches:
         raise unknown_name("hyperparameter", name, dict.fromkeys(path.split(".")[-1] for path in current))
@@ -68,15 +76,15 @@ def _path(current: Mapping[str, Any], name: str) -> str:
 
 def value_of(settings: Settings, name: str) -> Any:
     current = flattened(as_dict(settings))
-    return current[_path(current, name)]
+    return current[full_path(current, name)]
 
 
 def updated(settings: S, changes: Mapping[str, Any]) -> S:
     """Sets hyperparameters. A bare name such as `epochs` reaches into whatever the settings wrap."""
     current = flattened(as_dict(settings))
     for name, value in flattened(changes).items():
-        path = _path(current, name)
-        settings = _replaced(settings, path, _converted(name, value, current[path]))
+        path = full_path(current, name)
+        settings = _replaced(settings, path, converted(name, value, current[path]))
     return settings
 
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 import robustgraph
-from launch import hyperparameters, limits, registry
+from launch import hyperparameters, limits, registry, saved_settings
 from launch.output import Output, array_digest
 from res_jax import Encoder, Flip, Smoothed
 from robustgraph import Dataset, Graph, InputError, Labels, Method, SavedModel, progress
@@ -169,7 +169,7 @@ def restored(model: SavedModel, dataset: Dataset, graph: Graph, method: Method |
             raise InputError(
                 f"The model is a {model.method!r}, whose code is not in the file. Pass method= in Python."
             )
-        method = hyperparameters.updated(registry.method(model.method, graph.task), model.settings)
+        method = saved_settings.rebuilt(model.method, graph.task, model.settings, registry.method)
     if method.traits.stores_graph and model.trained_on.get("graph") not in (None, _graph_digest(dataset)):
         raise InputError(
             f"A {model.method} model holds the graph that it was trained on, and this is another. "
