@@ -1,4 +1,7 @@
-"""An installed copy, from a wheel or from a git URL, runs an audit with no help from the checkout."""
+"""An installed copy runs an audit with no help from the checkout, and only NNX models need NNX.
+
+Installs with fresh dependencies take the network, and are left to scripts/check-installs.
+"""
 
 import os
 import shutil
@@ -81,3 +84,44 @@ def test_an_installed_copy_audits(distribute, source, tmp_path):
     assert site / "launch" / "report" / "page.py" in imported
     assert all(path.is_relative_to(site) for path in imported)
     assert "gcn" in (elsewhere / "audit" / "report.html").read_text("utf-8")
+
+
+WITHOUT_NNX = """
+import sys
+sys.modules["flax.nnx"] = None  # importing it now raises ImportError
+
+import jax
+from flax import linen
+import robustgraph as rg
+
+class Net(linen.Module):
+    num_classes: int
+
+    @linen.compact
+    def __call__(self, features, edges):
+        return rg.propagate(edges, linen.Dense(self.num_classes)(features))
+
+def init(key, num_features, num_classes):
+    return jax.random.normal(key, (num_features, num_classes))
+
+def apply(params, features, edges):
+    return rg.propagate(edges, features @ params)
+
+data = rg.load_dataset("synthetic")
+graph, labels = data.graph(), data.labels()
+for method in (
+    rg.from_functions(init, apply),
+    rg.from_flax(Net(data.num_classes)),
+    rg.from_flax(lambda num_classes: Net(num_classes)),
+):
+    logits = jax.eval_shape(lambda: method.apply(method.fit(jax.random.key(0), graph, labels)[0], graph))
+    assert logits.shape == (data.num_nodes, data.num_classes)
+"""
+
+
+def test_functions_and_linen_modules_need_no_nnx():
+    run(sys.executable, "-c", WITHOUT_NNX, cwd=ROOT)
+
+
+def test_every_dependency_has_a_lower_bound_to_check():
+    assert all(">=" in entry or "==" in entry for entry in PROJECT["project"]["dependencies"])

@@ -1,15 +1,18 @@
 """Flax modules, linen and NNX, as Methods.
 
 The variables of both are a plain dictionary of collections, of which the optimiser updates "params".
+NNX rests on JAX's private names and fails to import beside some releases, so only an NNX model imports it.
 """
 
+import inspect
+import sys
 import types
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import linen, nnx
+from flax import linen
 from flax.core import meta, unfreeze
 from jaxtyping import Array, PRNGKeyArray
 
@@ -44,17 +47,12 @@ def from_flax(
       sparse_features: hand over a `Sparse` if the graph holds one. Flax's own layers cannot take it.
       **training_settings: `epochs`, `learning_rate`, `weight_decay` and `keep`, as in `Supervised`.
     """
-    source = module_or_factory
-    if isinstance(source, nnx.Module):
-        if not isinstance(params, nnx.State):
-            raise InputError(
-                "This NNX module is already built, so seeds cannot redraw its weights. To train it, pass its "
-                "class or `lambda rngs: Model(..., rngs=rngs)`. "
-                "To use it as it is, add params=nnx.state(model)."
-            )
-        source = nnx.clone(source)
-        nnx.update(source, params)
-        params = _nnx_variables(source)
+    source, identity = module_or_factory, (module_or_factory,)
+    if _is_nnx(source):
+        from robustgraph.adapters import nnx_modules
+
+        source = nnx_modules.trained(source, params)
+        params, identity = nnx_modules.variables_of(source), nnx_modules.structure(source)
     elif isinstance(source, linen.Module):
         if params is not None:
             if not isinstance(params, Mapping):
@@ -64,22 +62,21 @@ def from_flax(
         raise InputError(f"from_flax takes a flax module or a factory of one; got a {type(source).__name__}.")
     elif params is not None:
         raise InputError("With params, pass the module itself instead of its class or factory.")
-    return wrap(_Flax(source), params, sparse_features, training_settings)
+    return wrap(_Flax(source, identity), params, sparse_features, training_settings)
 
 
 class _Flax(Model):
-    def __init__(self, source: Any) -> None:
-        # An NNX module equals only itself, but its arrays all arrive as variables, so its structure will do.
-        super().__init__(
-            *((type(source), nnx.graphdef(source)) if isinstance(source, nnx.Module) else (source,))
-        )
+    def __init__(self, source: Any, identity: tuple[Any, ...]) -> None:
+        super().__init__(*identity)
         self._source = source
-        self._is_factory = not isinstance(source, linen.Module | nnx.Module)
+        self._is_factory = not _is_module(source)
 
     def init(self, key: PRNGKeyArray, features: Matrix, edges: Edges, num_classes: int) -> Params:
         module = self._build(key, features.shape[1], num_classes)
-        if isinstance(module, nnx.Module):
-            variables = _nnx_variables(module)
+        if _is_nnx(module):
+            from robustgraph.adapters import nnx_modules
+
+            variables = nnx_modules.variables_of(module)
         else:
             args, kwargs = arguments(module.__call__, (features, edges), mode(True), _CALL)
             variables = _plain(module.init(_linen_keys(key), *args, **kwargs))
@@ -93,13 +90,15 @@ class _Flax(Model):
         # Building with this step's key gives NNX's dropout fresh streams. XLA drops the unused weights.
         module = self._build(build_key, features.shape[1], len(variables.get(_CLASSES, ())))
         _, state = self.split(variables)
-        if isinstance(module, nnx.Module):
-            module: Any = _nnx_loaded(module, variables)
+        if _is_nnx(module):
+            from robustgraph.adapters import nnx_modules
+
+            module = nnx_modules.loaded(module, variables)
             module.train() if training else module.eval()
-            named = mode(training) | {"rngs": nnx.Rngs(call_key)}
+            named = mode(training) | {"rngs": nnx_modules.streams(call_key)}
             args, kwargs = arguments(module.__call__, (features, edges), named, _CALL)
             output = module(*args, **kwargs)
-            updated = _nnx_variables(module)["state"]
+            updated = nnx_modules.variables_of(module)["state"]
             return output, state | {"state": {name: updated[name] for name in state["state"]}}
         args, kwargs = arguments(module.__call__, (features, edges), mode(training), _CALL)
         collections = {name: value for name, value in variables.items() if name != _CLASSES}
@@ -118,20 +117,33 @@ class _Flax(Model):
     def _build(self, key: PRNGKeyArray, num_features: int, num_classes: int) -> Any:
         if not self._is_factory:
             return self._source
-        rngs = nnx.Rngs(key)
-        named = {"rngs": rngs, "num_features": num_features, "num_classes": num_classes}
         # The signature of an NNX class is that of its metaclass, which names nothing.
         is_class = isinstance(self._source, type)
         signed = types.MethodType(self._source.__init__, self._source) if is_class else self._source
+        named: dict[str, Any] = {"num_features": num_features, "num_classes": num_classes}
+        if "rngs" in inspect.signature(signed).parameters:
+            from robustgraph.adapters import nnx_modules
+
+            named["rngs"] = nnx_modules.streams(key)
         args, kwargs = arguments(signed, (), named, "factory(num_features, num_classes, rngs), or with fewer")
         module = self._source(*args, **kwargs)
-        if not isinstance(module, linen.Module | nnx.Module):
+        if not _is_module(module):
             raise InputError(f"The factory returned a {type(module).__name__}. It must return a flax module.")
-        if isinstance(module, nnx.Module) and not any(value is rngs for value in (*args, *kwargs.values())):
+        if _is_nnx(module) and "rngs" not in named:
             raise InputError(
                 "An NNX factory must take an argument named rngs, or all seeds would start alike."
             )
         return module
+
+
+def _is_nnx(value: Any) -> bool:
+    """Whoever holds an NNX module has imported NNX already."""
+    nnx = sys.modules.get("flax.nnx")
+    return nnx is not None and isinstance(value, nnx.Module)
+
+
+def _is_module(value: Any) -> bool:
+    return isinstance(value, linen.Module) or _is_nnx(value)
 
 
 def _plain(variables: Any) -> dict[str, Any]:
@@ -142,24 +154,3 @@ def _plain(variables: Any) -> dict[str, Any]:
 def _linen_keys(key: PRNGKeyArray) -> dict[str, Array]:
     """Linen draws any stream that it is not given from "params", so these two serve every name."""
     return dict(zip(("params", "dropout"), jax.random.split(key), strict=True))
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator="/").removesuffix("/value")
-
-
-def _nnx_variables(module: Any) -> dict[str, dict[str, Array]]:
-    """Returns a module's arrays by path. Random streams are left out, since every step has its own."""
-    _, weights, _, state = nnx.split(module, nnx.Param, nnx.RngState, ...)
-    return {
-        collection: {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
-        for collection, tree in (("params", weights), ("state", state))
-    }
-
-
-def _nnx_loaded(module: Any, variables: Params) -> Any:
-    """Returns a copy of `module` that holds `variables`, and that the current trace may change."""
-    graphdef, streams, held = nnx.split(module, nnx.RngState, ...)
-    given = variables["params"] | variables["state"]
-    loaded = jax.tree.map_with_path(lambda path, _: given[_name(path)], held)
-    return nnx.merge(graphdef, streams, loaded, copy=True)
