@@ -5,11 +5,16 @@ import os
 import socket
 import subprocess
 import sys
+from unittest import mock
 
 import device_work
+import jax
 import numpy as np
 import pytest
 from command_helpers import records, refusal
+from jax._src import clusters
+
+from launch import hosts
 
 
 def start(folder, count, *flags):
@@ -86,3 +91,44 @@ def test_two_hosts_give_the_results_of_one_and_only_the_first_writes(one, tmp_pa
 )
 def test_flags_that_name_no_host_are_refused(capsys, flags):
     assert "--host" in refusal(capsys, "train", *flags)
+
+
+SLURM = {
+    "SLURM_JOB_ID": "7",
+    "SLURM_STEP_NODELIST": "node[03-04]",
+    "SLURM_NTASKS": "2",
+    "SLURM_PROCID": "0",
+    "SLURM_LOCALID": "0",
+}
+
+
+@pytest.fixture
+def initialize(monkeypatch):
+    """Stands in for JAX's service, so nothing listens. Only Slurm is looked for, which takes no network."""
+    monkeypatch.setattr(clusters.ClusterEnv, "_cluster_types", [clusters.SlurmCluster])
+    for name in (*SLURM, "JAX_COORDINATOR_ADDRESS", "JAX_COORDINATOR_PORT"):
+        monkeypatch.delenv(name, raising=False)
+    with mock.patch.object(jax.distributed, "initialize", autospec=True) as stand_in:
+        yield stand_in
+
+
+@pytest.mark.parametrize(
+    ("place", "variables", "address"),
+    [
+        (("127.0.0.1:5000", 2, 0), {}, "127.0.0.1:5000"),
+        (("auto", None, None), {}, "node03:61447"),
+        (("auto", None, None), {"JAX_COORDINATOR_PORT": "5001"}, "node03:5001"),
+        (("auto", None, None), {"JAX_COORDINATOR_ADDRESS": "127.0.0.1:5002"}, "127.0.0.1:5002"),
+    ],
+)
+def test_the_first_host_listens_only_where_the_others_are_told(initialize, place, variables, address):
+    with mock.patch.dict(os.environ, SLURM | variables):
+        hosts.join(*place)
+    assert initialize.call_args.args[0] == initialize.call_args.kwargs["coordinator_bind_address"] == address
+
+
+@pytest.mark.parametrize("variables", [{}, {"JAX_COORDINATOR_ADDRESS": "127.0.0.1:5002"}])
+def test_auto_is_refused_outside_a_cluster(capsys, initialize, variables):
+    with mock.patch.dict(os.environ, variables):
+        assert "found no cluster" in refusal(capsys, "train", "--coordinator=auto")
+    initialize.assert_not_called()
