@@ -4,8 +4,11 @@ import ast
 import importlib.util
 import json
 import subprocess
+import sys
+import types
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
@@ -77,13 +80,56 @@ def test_each_notebook_is_tested_stores_no_output_and_installs_alike(name):
     assert cells[0]["source"] == code_cells(NAMES[0])[0]["source"]
 
 
-def test_the_first_cell_installs_only_from_the_users_source(tmp_path, monkeypatch):
-    cell, commands = "".join(code_cells(NAMES[0])[0]["source"]), []
-    monkeypatch.setattr(subprocess, "run", lambda command, check: commands.append(command))
-    exec(cell, {})
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(ValueError, match="Set SOURCE"):
+@pytest.fixture
+def pip(monkeypatch):
+    """Stands in for pip, and records what it is asked for and under which constraints."""
+    pip = types.SimpleNamespace(calls=[], returncode=0, stdout="", stderr="")
+
+    def install(command, **_):
+        (path,) = (word.removeprefix("--constraint=") for word in command if word.startswith("--constraint="))
+        pip.calls.append((command[-1], Path(path).read_text("utf-8").splitlines()))
+        return pip
+
+    monkeypatch.setattr(subprocess, "run", install)
+    return pip
+
+
+def run_first_cell(source="", installed=False):
+    cell = "".join(code_cells(NAMES[0])[0]["source"]).replace('SOURCE = ""', f"SOURCE = {source!r}")
+    with pytest.MonkeyPatch.context() as patch:
+        if not installed:
+            patch.setattr(importlib.util, "find_spec", lambda name: None)
         exec(cell, {})
-    assert not commands
-    exec(cell.replace('SOURCE = ""', 'SOURCE = "my.whl"'), {})
-    assert commands[0][-1].endswith(f" @ {(tmp_path / 'my.whl').resolve().as_uri()}")
+
+
+def test_the_first_cell_installs_only_from_the_users_source(pip):
+    run_first_cell(installed=True)
+    with pytest.raises(ValueError, match="Set SOURCE"):
+        run_first_cell()
+    assert not pip.calls
+
+
+def test_the_first_cell_keeps_what_the_kernel_has_imported_and_nothing_else(pip, tmp_path, monkeypatch):
+    # Two packages share a namespace, as Google's do on Colab, and only one is in use.
+    for name in ("used", "idle"):
+        (info := tmp_path / f"{name}-1.5.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1.5\n")
+        (info / "RECORD").write_text(f"shared_space/{name}.py,,\n")
+        (tmp_path / "shared_space").mkdir(exist_ok=True)
+        (tmp_path / "shared_space" / f"{name}.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "shared_space.used", module := types.ModuleType("shared_space.used"))
+    module.__file__ = str(tmp_path / "shared_space" / "used.py")
+
+    run_first_cell("my.whl")
+    ((wanted, constraints),) = pip.calls
+    assert wanted.endswith(f" @ {(tmp_path / 'my.whl').resolve().as_uri()}")
+    assert {f"numpy=={np.__version__}", "used==1.5"} <= set(constraints)
+    assert "idle==1.5" not in constraints
+
+
+def test_the_first_cell_stops_with_the_reason_if_the_imported_versions_do_not_fit(pip):
+    pip.returncode, pip.stdout = 1, "The user requested (constraint) numpy==1.26.4"
+    with pytest.raises(RuntimeError, match=r"(?s)numpy==1\.26\.4.*restart the kernel"):
+        run_first_cell("my.whl")
+    assert len(pip.calls) == 1
