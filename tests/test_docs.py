@@ -21,7 +21,6 @@ from robustgraph.data.catalog import COLLECTIONS, DATASETS
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, ROOT / "BUILD.md", ROOT / "benchmarks" / "README.md"]
-RUN_ELSEWHERE = {"your-graph.md"}  # by test_readers_rules.py
 FENCE = re.compile(r"^(<!-- tested -->\s*\n)?( *)```(\w*)\n(.*?)^\2```", re.DOTALL | re.MULTILINE)
 
 
@@ -97,7 +96,7 @@ def for_each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.relative_to(ROOT).as_posix())
 
 
-@for_each([page for page in MANUAL if page.name not in RUN_ELSEWHERE and blocks(page, "python")])
+@for_each([page for page in MANUAL if blocks(page, "python")])
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
