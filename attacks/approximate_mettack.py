@@ -30,6 +30,10 @@ class ApproximateMettack(Mettack):
     def memory(self, sizes: Sizes) -> int:
         return 4 * sizes.nodes * self.steps * 200
 
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        rank = 2 * self.steps * sizes.classes
+        return budget * (1e-3 * self.steps * sizes.coras + 4e-11 * sizes.nodes**2 * rank)
+
     @compiled
     def gradient(
         self, key: PRNGKeyArray, graph: Graph, labels: Labels, goal: Goal

@@ -9,10 +9,14 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from attacks import notes
+from attacks.candidates import count_allowed
 from attacks.ledger import Ledger
 from attacks.threat import Threat
+from attacks.trimming import trimmed
+from robustgraph import pairs as pair_sets
 from robustgraph import progress
-from robustgraph.errors import InputError
+from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graph import Graph, Labelled, Labels
 from robustgraph.objectives import Objective
 from robustgraph.perturbation import Perturbation
@@ -20,6 +24,9 @@ from robustgraph.settings import Settings
 from robustgraph.sizes import Sizes
 
 Info = dict[str, Any]
+Attempt = tuple[np.ndarray, Info]
+"""The flips and diagnostics of one run."""
+_TRIMMING_STREAM = 2**30
 
 
 class Knowledge(NamedTuple):
@@ -30,7 +37,8 @@ class Knowledge(NamedTuple):
       targets: the nodes to hurt, with the classes that the attacker takes for theirs. Those are the true
         classes only if the threat says that test labels are known: see `attacks.guess_classes`.
       objective: the victim, for the attacks that aim at one.
-      hint: pairs from which the projected attacks start, such as another attack's flips.
+      hint: pairs from which the projected attacks start, such as another attack's flips. An attack that
+        aims at a victim returns these if it finds nothing better.
       surrogate: what the attack learnt in `study`.
     """
 
@@ -49,7 +57,7 @@ class Knowledge(NamedTuple):
 
 
 class ShortBudgetWarning(UserWarning):
-    """An attack made fewer flips than its budget, because the threat allowed no more."""
+    """An attack made fewer flips than its budget, because the threat or its own rules allowed no more."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,10 +81,15 @@ class Attack(Settings, abc.ABC):
     """Whether it obeys the singleton rule."""
     greedy: ClassVar[bool] = False
     """Whether its first k flips are also its answer for a budget of k."""
+    direct: ClassVar[bool] = False
+    """Whether its targeted form flips only pairs that hold the target."""
 
     @abc.abstractmethod
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
-        """Spends the ledger's budget, which is at least 1, and returns diagnostics."""
+        """Spends the ledger's budget, which is at least 1, and returns diagnostics.
+
+        They may hold sentences under "notes", and any of the counts in `attacks.notes.COUNTS`.
+        """
 
     def study(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Any:
         """Does the work that all targets share, once. The result becomes `knowledge.surrogate`."""
@@ -85,6 +98,10 @@ class Attack(Settings, abc.ABC):
     def memory(self, sizes: Sizes) -> int:
         """Estimates the peak bytes that it needs beyond the graph itself."""
         return 200 * sizes.edges
+
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        """Roughly estimates one run on two CPU cores, without compiling. Any victim is taken for a GCN."""
+        return 1e-6 * sizes.edges + 1e-5 * budget
 
     def threat(self, budget: int, **changes: Any) -> Threat:
         """Returns the threat under which this attack is usually run, with `changes` to it."""
@@ -112,36 +129,105 @@ class Attack(Settings, abc.ABC):
     def __call__(
         self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, threat: Threat
     ) -> tuple[Perturbation, Info]:
-        """Returns the flips and diagnostics. `info["shortfall"]` is the unspent budget, which also warns."""
+        """Returns the flips and diagnostics, or raises `CannotAttackError` if it has no way to act.
+
+        `info["notes"]` holds sentences for the user. `info["shortfall"]` is the budget that it was not
+        allowed to spend, which also warns, and `info["spared"]` the budget that would do no further harm.
+        """
         self.check(threat, graph.task)
-        if self.victim_loss and knowledge.objective is None:
-            raise InputError(f"{type(self).__name__} needs a victim: give its Knowledge an objective.")
-        if not len(knowledge.targets):
+        name, nodes, objective = type(self).__name__, np.asarray(knowledge.targets.nodes), knowledge.objective
+        if self.victim_loss and objective is None:
+            raise InputError(f"{name} needs a victim: give its Knowledge an objective.")
+        if not len(nodes):
             raise InputError("The attack has no target. Mark some labelled nodes as test nodes.")
-        start = Ledger(graph, threat, self.keeps_connected, knowledge.targets.nodes)
-        study_key, key = jax.random.split(key)
-        if start.budget:
-            knowledge = knowledge._replace(surrogate=self.study(study_key, graph, knowledge.labels))
+        start = Ledger(graph, threat, self.keeps_connected, nodes)
+        allowed = threat.budget * (len(nodes) if threat.targeted else 1)
 
-        def attempt(key: PRNGKeyArray, knowledge: Knowledge) -> tuple[np.ndarray, Info]:
-            ledger = start.fork()
-            info = self.run(key, graph, knowledge, ledger) if ledger.budget else {}
-            return ledger.flips, info
-
-        attacked_nodes, allowed = None, threat.budget
-        if threat.targeted:
-            nodes = np.asarray(knowledge.targets.nodes)
-            each = [
-                attempt(jax.random.fold_in(key, nodes[index]), knowledge.aimed_at(index))[0]
-                for index in progress.track(range(len(nodes)), "targets")
-            ]
-            flips, info, allowed = np.concatenate(each), {}, threat.budget * len(nodes)
-            attacked_nodes = np.repeat(nodes, [len(own) for own in each])
+        if not allowed or (self.victim_loss and objective and not objective.method.traits.uses_edges):
+            each = [(start.flips, {"spared": threat.budget})] * (len(nodes) if threat.targeted else 1)
         else:
-            flips, info = attempt(key, knowledge)
-        if len(flips) < allowed:
-            message = f"{type(self).__name__} made {len(flips)} of {allowed} flips: no allowed pair is left."
+            self._check_room(start, nodes)
+            study_key, key = jax.random.split(key)
+            knowledge = knowledge._replace(surrogate=self.study(study_key, graph, knowledge.labels))
+            problem = key, graph, knowledge, start
+            each = self._each_target(*problem) if threat.targeted else [self._attempt(*problem)]
+
+        flips = np.concatenate([own for own, _ in each])
+        counts = {count: sum(info.get(count, 0) for _, info in each) for count in notes.COUNTS}
+        shortfall = allowed - len(flips) - counts["spared"] - counts["failed_targets"] * threat.budget
+        if shortfall and not len(flips) and not counts["spared"]:
+            raise self._no_flip(counts)
+        if shortfall:
+            message = f"{name} made {len(flips)} of {allowed} flips: no allowed pair is left."
             warnings.warn(message, ShortBudgetWarning, stacklevel=2)
+        said = [note for _, info in each for note in info.get("notes", ())]
+        said += notes.on_counts(name, counts, len(flips), allowed) + (
+            notes.on_protection(start, nodes) if allowed else []
+        )
+        info = {} if threat.targeted else each[0][1]
+        attacked_nodes = np.repeat(nodes, [len(own) for own, _ in each]) if threat.targeted else None
         train = knowledge.labels.train.nodes
         perturbation = Perturbation.create(flips, start.clean, graph.num_nodes, train, attacked_nodes)
-        return perturbation, info | {"shortfall": allowed - len(flips)}
+        return perturbation, info | counts | {"shortfall": shortfall, "notes": list(dict.fromkeys(said))}
+
+    def _attempt(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> Attempt:
+        """Runs once from the clean graph, and accounts for whatever budget is left."""
+        ledger = start.fork()
+        info = self.run(key, graph, knowledge, ledger)
+        left = start.threat.budget - len(ledger.flips)
+        if unexplained := left - info.get("spared", 0) - info.get("barred_by_degree_test", 0):
+            info = info | {self._why_short(ledger): unexplained}
+        if self.victim_loss and knowledge.objective is not None:
+            hint = None if knowledge.hint is None else pair_sets.checked(knowledge.hint, graph.num_nodes)
+            kept = trimmed(
+                jax.random.fold_in(key, _TRIMMING_STREAM), knowledge.objective, start, ledger, hint
+            )
+            if kept is not ledger:
+                info = {count: value for count, value in info.items() if count not in notes.UNSPENT}
+                return kept.flips, info | {"spared": start.threat.budget - len(kept.flips)}
+        return ledger.flips, info
+
+    def _each_target(
+        self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger
+    ) -> list[Attempt]:
+        """One target may rightly have no gradient, as when it is isolated and only deletions are allowed."""
+        nodes, each, failures = np.asarray(knowledge.targets.nodes), [], 0
+        for index in progress.track(range(len(nodes)), "targets"):
+            try:
+                own_key = jax.random.fold_in(key, nodes[index])
+                each.append(self._attempt(own_key, graph, knowledge.aimed_at(index), start))
+            except CannotAttackError:
+                if (failures := failures + 1) > len(nodes) / 2:
+                    raise
+                each.append((start.flips, {"failed_targets": 1}))
+        return each
+
+    def _why_short(self, ledger: Ledger) -> str:
+        if not ledger.remaining or not count_allowed(ledger):
+            return "barred_by_threat"
+        if self.direct and ledger.threat.targeted:
+            return "out_of_reach"
+        return "barred_by_singleton_rule" if self.keeps_connected else "left_over"
+
+    def _check_room(self, start: Ledger, targets: np.ndarray) -> None:
+        threat = start.threat
+        if threat.targeted and self.direct and np.isin(targets, threat.protected).any():
+            raise CannotAttackError(
+                f"{type(self).__name__} flips only pairs that hold the target, and a flip is banned if "
+                "either end is protected, so it cannot attack a protected target. Take the targets out of "
+                "`protected`, or use `attack='prbcd'`, which also works through a target's neighbours."
+            )
+        if not start.budget or not count_allowed(start):
+            raise CannotAttackError(
+                "The threat allows no flip on this graph, so no attack can act. A flip is banned if either "
+                "end is protected. Loosen `protected`, `changes` or `node_budget`."
+            )
+
+    def _no_flip(self, counts: dict[str, int]) -> CannotAttackError:
+        if counts["barred_by_degree_test"]:
+            cause = "the degree test bars every harmful flip (its setting degree_test=false lifts the test)"
+        else:
+            cause = "its own rules bar every flip that the threat allows"
+        return CannotAttackError(
+            f"{type(self).__name__} cannot attack here, since {cause}. `attack='prbcd'` has no such rule."
+        )

@@ -30,6 +30,16 @@ def count_open(ledger: Ledger) -> int:
     return int(np.sum(sizes * (sizes - 1) // 2))
 
 
+def count_allowed(ledger: Ledger) -> int:
+    """Counts the pairs that the threat allows as the next flip, whatever an attack's own rules say."""
+    edges, flips = ledger.clean, ledger.flips
+    open_edges, open_flips = ((ledger.room[pairs] > 0).all(axis=1) for pairs in (edges, flips))
+    deleted = ledger.is_clean_edge(flips)
+    deletions = int(open_edges.sum() - open_flips[deleted].sum())
+    insertions = count_open(ledger) - int(open_edges.sum() + open_flips[~deleted].sum())
+    return {"add": insertions, "remove": deletions, "both": insertions + deletions}[ledger.threat.changes]
+
+
 def all_pairs(num_nodes: int) -> np.ndarray:
     return np.column_stack(np.triu_indices(num_nodes, 1)).astype(np.int32)
 

@@ -27,6 +27,8 @@ class Contrastive(Protocol):
         self, key: PRNGKeyArray, graph: Graph, *, start: Params = None, epochs: int | None = None
     ) -> tuple[Params, Any]: ...
 
+    def seconds(self, sizes: Sizes) -> float: ...
+
     def views(self, key: PRNGKeyArray, adjacency: Edges) -> tuple[Edges, Edges]: ...
 
     def contrast(
@@ -73,6 +75,13 @@ class CLGA(Attack):
     def memory(self, sizes: Sizes) -> int:
         return 50 * min(sizes.nodes, self.gradient_batch) ** 2 + 40_000 * sizes.nodes
 
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        return budget * (self.encoder.seconds(sizes) + self.scan_seconds(sizes))
+
+    def scan_seconds(self, sizes: Sizes) -> float:
+        """Estimates one gradient, and the search of all pairs for the steepest."""
+        return 0.2 * sizes.coras + 4e-8 * sizes.nodes**2
+
     def flips_a_round(self, budget: int) -> int:
         return 1
 
@@ -90,8 +99,7 @@ class CLGA(Attack):
             params = self.retrain(train_key, graph, params)
             return self.gradient(gradient_key, graph, params)
 
-        flip_greedily(ledger, gradient, type(self).__name__, self.flips_a_round(ledger.budget))
-        return {}
+        return flip_greedily(ledger, gradient, type(self).__name__, self.flips_a_round(ledger.budget))
 
     @compiled
     def gradient(self, key: PRNGKeyArray, graph: Graph, params: Params) -> PairGradient:

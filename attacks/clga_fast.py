@@ -9,6 +9,7 @@ from robustgraph.graph import Graph
 from robustgraph.layers import Params
 from robustgraph.method import compiled
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +23,10 @@ class FastCLGA(CLGA):
 
     rounds: int = option(40, at_least=1)
     warm_epochs: int = option(10, at_least=1)
+
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        fit = self.encoder.seconds(sizes)
+        return fit + min(self.rounds, budget) * (fit * self.warm_epochs / 200 + self.scan_seconds(sizes))
 
     def flips_a_round(self, budget: int) -> int:
         return -(-budget // self.rounds)

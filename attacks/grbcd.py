@@ -9,7 +9,8 @@ from jaxtyping import PRNGKeyArray
 from attacks.base import Attack, Info, Knowledge
 from attacks.candidates import count_pairs, host_generator, near_targets, sample_insertions, spend_the_rest
 from attacks.ledger import Ledger
-from attacks.relaxation import Block, slope
+from attacks.relaxation import Block, step_seconds
+from attacks.slopes import Slopes
 from robustgraph import pairs as pair_sets
 from robustgraph import progress
 from robustgraph.graph import Graph
@@ -36,9 +37,14 @@ class GRBCD(Attack):
     def memory(self, sizes: Sizes) -> int:
         return 800 * (sizes.edges + min(self.block_size, count_pairs(sizes.nodes)))
 
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        return min(self.steps, budget) * 2 * step_seconds(sizes, self.block_size)
+
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        assert knowledge.objective is not None
         host_key, steps_key = jax.random.split(key)
-        rng, losses, steps = host_generator(host_key), [], min(self.steps, ledger.budget)
+        rng, steps = host_generator(host_key), min(self.steps, ledger.budget)
+        slopes = Slopes("GRBCD", knowledge.objective, ledger.fork(), steps)
         size = min(max(self.block_size, 4 * ledger.budget // steps), 2 * count_pairs(graph.num_nodes))
         anchors = near_targets(knowledge.targets, ledger), None
         for step in progress.track(range(steps), "GRBCD"):
@@ -47,10 +53,7 @@ class GRBCD(Attack):
             present = pair_sets.toggled(ledger.clean, ledger.flips)
             block = Block.sampled(graph, ledger, present, absent, ledger.capacity + size)
             extent = np.zeros(len(block.allowed), np.float32)
-            loss, gradient = slope(knowledge.objective, jax.random.fold_in(steps_key, step), block, extent)
-            losses.append(float(loss))
-            ledger.take(
-                block.pairs[np.argsort(-np.asarray(gradient))], -(-ledger.remaining // (steps - step))
-            )
+            gradient = slopes(jax.random.fold_in(steps_key, step), block, extent)
+            ledger.take(block.pairs[np.argsort(-gradient)], -(-ledger.remaining // (steps - step)))
         spend_the_rest(rng, ledger)
-        return {"loss": np.array(losses)}
+        return slopes.info()

@@ -17,6 +17,7 @@ class Ledger:
 
     Attributes:
       clean: the clean graph's pairs.
+      weights: their weights.
       room: how many more flips may touch each node.
       degrees: each node's degree after the flips so far.
       shares: for a collection of graphs, each one's part of the budget.
@@ -30,7 +31,7 @@ class Ledger:
         self.threat, self.keep_connected, self.num_nodes = threat, keep_connected, graph.num_nodes
         if threat.protected and threat.protected[-1] >= graph.num_nodes:
             raise InputError(f"Protected node {threat.protected[-1]} is not in the graph.")
-        self.clean = graph.adjacency.present_pairs()
+        self.clean, self.weights = graph.adjacency.present()
         self.degrees = pair_sets.degrees(self.clean, graph.num_nodes)
         self.budget = min(threat.budget, graph.num_nodes * (graph.num_nodes - 1) // 2)
         self.room = np.full(
@@ -67,8 +68,14 @@ class Ledger:
 
     def graph(self) -> Graph:
         """Returns the graph after the flips so far."""
-        pairs = pair_sets.toggled(self.clean, self.flips)
-        return self._graph.replace(adjacency=Edges.from_pairs(pairs, self.num_nodes, self.capacity))
+        adjacency = Edges.after_flips(self.clean, self.weights, self.flips, self.num_nodes, self.capacity)
+        return self._graph.replace(adjacency=adjacency)
+
+    def weights_of(self, pairs: np.ndarray) -> np.ndarray:
+        """Returns each pair's weight while it is an edge: that in the clean graph, or else 1."""
+        codes = pair_sets.encode(pairs)
+        places = np.searchsorted(self._codes[:-1], codes)
+        return np.where(self._codes[places] == codes, np.append(self.weights, np.float32(1))[places], 1)
 
     def is_clean_edge(self, pairs: np.ndarray) -> np.ndarray:
         codes = pair_sets.encode(pairs)

@@ -5,9 +5,10 @@ import dataclasses
 import numpy as np
 
 from attacks.base import Knowledge
-from attacks.candidates import near_targets
+from attacks.candidates import count_pairs, near_targets
 from attacks.ledger import Ledger
 from attacks.prbcd import PRBCD
+from robustgraph.gcn import GCN
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 
@@ -32,6 +33,11 @@ class MetaPGD(PRBCD):
 
     def memory(self, sizes: Sizes) -> int:
         return 4 * super().memory(sizes)
+
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        pairs = min(max(self.block_size, 4 * budget), count_pairs(sizes.nodes))
+        # A meta-gradient costs about ten fits on the block.
+        return self.steps * 10 * GCN().seconds(sizes._replace(edges=sizes.edges + pairs))
 
     def anchors(self, knowledge: Knowledge, ledger: Ledger, kept: np.ndarray) -> list[np.ndarray | None]:
         """Poison works through the training nodes, and piles up on a few, so most fresh insertions touch a

@@ -51,7 +51,17 @@ class Mettack(Attack):
 
     def memory(self, sizes: Sizes) -> int:
         rank = min(sizes.train, sizes.features)
-        return 4 * (sizes.nodes * (7 * sizes.train + 6 * rank) + 4 * sizes.train * (sizes.features + rank))
+        return 4 * (
+            sizes.nodes * (7 * sizes.train + 6 * rank)
+            + 4 * sizes.train * (sizes.features + rank)
+            + sizes.classes * (24 * sizes.nodes + 8 * self.steps * sizes.train)
+        )
+
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        rank = min(sizes.train, sizes.features) + 2 * sizes.classes
+        training = 3e-10 * self.steps * sizes.train * sizes.classes * min(sizes.train, 2 * sizes.features)
+        products = 2e-9 * sizes.train * (6 * sizes.nodes + sizes.edges)
+        return budget * (0.005 + training + products + 2.5e-11 * sizes.nodes**2 * rank)
 
     def study(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Int[Array, "nodes"]:
         return pseudo_labels(key, graph, labels)
@@ -64,8 +74,8 @@ class Mettack(Attack):
             losses.append(loss)
             return found
 
-        flip_greedily(ledger, gradient, type(self).__name__, test_degrees=self.degree_test)
-        return {"loss": np.array(losses)}
+        counts = flip_greedily(ledger, gradient, type(self).__name__, test_degrees=self.degree_test)
+        return {"loss": np.array(losses)} | counts
 
     def goal(self, knowledge: Knowledge, targeted: bool) -> Goal:
         """A global attack hurts the validation nodes too, under pseudo-labels, as the paper's does."""

@@ -23,6 +23,9 @@ class PGD(ProjectedAttack):
     def memory(self, sizes: Sizes) -> int:
         return 150 * count_pairs(sizes.nodes)
 
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        return self.steps * (0.001 + 4e-8 * count_pairs(sizes.nodes) * max(1, sizes.classes / 32))
+
     def block(
         self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
     ) -> Block:

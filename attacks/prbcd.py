@@ -8,7 +8,7 @@ from attacks.base import Knowledge
 from attacks.candidates import count_open, count_pairs, near_targets, sample_insertions
 from attacks.ledger import Ledger
 from attacks.projected import ProjectedAttack
-from attacks.relaxation import Block, Solution, largest
+from attacks.relaxation import Block, Solution, largest, step_seconds
 from robustgraph import pairs as pair_sets
 from robustgraph.graph import Graph
 from robustgraph.settings import option
@@ -31,6 +31,9 @@ class PRBCD(ProjectedAttack):
 
     def memory(self, sizes: Sizes) -> int:
         return 800 * (sizes.edges + min(self.block_size, count_pairs(sizes.nodes)))
+
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        return self.steps * step_seconds(sizes, max(self.block_size, 4 * budget))
 
     def anchors(self, knowledge: Knowledge, ledger: Ledger, kept: np.ndarray) -> list[np.ndarray | None]:
         """Returns the sets of nodes that share the fresh insertions. None stands for all nodes."""

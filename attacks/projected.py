@@ -10,7 +10,8 @@ from jaxtyping import PRNGKeyArray
 from attacks.base import Attack, Info, Knowledge
 from attacks.candidates import host_generator
 from attacks.ledger import Ledger
-from attacks.relaxation import Block, Solution, best_rounding, largest, slope, within_budgets
+from attacks.relaxation import Block, Solution, best_rounding, largest, within_budgets
+from attacks.slopes import Slopes
 from robustgraph import pairs as pair_sets
 from robustgraph import progress
 from robustgraph.graph import Graph
@@ -26,7 +27,7 @@ class ProjectedAttack(Attack):
     """Sees the victim only through `knowledge.objective`. A subclass chooses the pairs to consider.
 
     Each step is scaled by the steepest gradients, so one `step_size` suits every loss, victim and number of
-    targets. The budget is always spent in full, and the exact victim chooses among the roundings.
+    targets. Each rounding fills the budget, and the exact victim chooses among them.
     """
 
     knows_test_labels = True
@@ -51,7 +52,8 @@ class ProjectedAttack(Attack):
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         assert knowledge.objective is not None
         host_key, steps_key, score_key = jax.random.split(key, 3)
-        rng, losses, broken_steps = host_generator(host_key), [], 0
+        rng, name = host_generator(host_key), type(self).__name__
+        slopes = Slopes(name, knowledge.objective, ledger, self.steps)
 
         def start_from(kept: Solution) -> tuple[Block, np.ndarray]:
             block = self.block(rng, graph, knowledge, ledger, kept)
@@ -60,16 +62,11 @@ class ProjectedAttack(Attack):
         hint = pair_sets.checked(() if knowledge.hint is None else knowledge.hint, graph.num_nodes)
         block, extent = start_from(Solution(hint, np.full(len(hint), 0.5, np.float32)))
         gradient = np.zeros_like(extent)
-        for step in progress.track(range(self.steps), type(self).__name__):
+        for step in progress.track(range(self.steps), name):
             tuning = max(step - int(self.search_share * self.steps), 0)
             if step and not tuning and not block.is_complete:
                 block, extent = start_from(Solution.within(block, extent))
-            loss, gradient = map(
-                np.asarray, slope(knowledge.objective, jax.random.fold_in(steps_key, step), block, extent)
-            )
-            losses.append(float(loss))
-            if not np.isfinite(gradient).all():
-                gradient, broken_steps = np.nan_to_num(gradient, posinf=0, neginf=0), broken_steps + 1
+            gradient = slopes(jax.random.fold_in(steps_key, step), block, extent)
             free = (gradient > 0) | (extent > 0)
             if block.is_complete:
                 free &= (extent > 0) | (rng.random(len(free), np.float32) < _ENTERING_SHARE)
@@ -82,8 +79,7 @@ class ProjectedAttack(Attack):
 
         reserve = block.pairs[largest(np.where(block.allowed, gradient, -np.inf), 4 * ledger.budget)]
         solution = Solution.within(block, extent)
-        damage, flips = best_rounding(
-            score_key, rng, knowledge.objective, ledger, solution, reserve, self.roundings
+        ledger.take(
+            best_rounding(score_key, rng, knowledge.objective, ledger, solution, reserve, self.roundings)
         )
-        ledger.take(flips)
-        return {"loss": np.array(losses), "damage": damage, "non_finite_steps": broken_steps}
+        return slopes.info()

@@ -18,6 +18,7 @@ class Random(Attack):
     """
 
     tasks = ("nodes", "graphs")
+    direct = True
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         rng = host_generator(key)

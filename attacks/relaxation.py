@@ -11,12 +11,15 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from attacks.candidates import all_pairs, count_open, sample_insertions, spend_the_rest
+from attacks.candidates import all_pairs, count_open, count_pairs, sample_insertions, spend_the_rest
 from attacks.ledger import Ledger
+from attacks.trimming import harm
 from robustgraph import pairs as pair_sets
+from robustgraph import progress
 from robustgraph.graph import Edges, Graph
 from robustgraph.objectives import Objective
 from robustgraph.projection import project
+from robustgraph.sizes import Sizes
 
 
 class Block(struct.PyTreeNode):
@@ -33,7 +36,9 @@ class Block(struct.PyTreeNode):
         """Lays out the `present` pairs, then the `absent` ones, then padding up to `size`."""
         pairs = np.concatenate([present, absent])
         pairs = np.pad(pairs, ((0, size - len(pairs)), (0, 0)))
-        adjacency = Edges.from_host(pairs, np.arange(size) < len(present), graph.num_nodes)
+        adjacency = Edges.from_host(
+            pairs, np.pad(ledger.weights_of(present), (0, size - len(present))), graph.num_nodes
+        )
         return cls(graph.replace(adjacency=adjacency), jnp.asarray(ledger.allows(pairs)))
 
     @classmethod
@@ -44,16 +49,22 @@ class Block(struct.PyTreeNode):
             block = cls.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + len(absent))
             return block.replace(is_complete=True)
         pairs = all_pairs(graph.num_nodes)
-        adjacency = Edges.from_host(pairs, ledger.is_clean_edge(pairs), graph.num_nodes, dense=True)
+        weights = np.zeros(len(pairs), np.float32)
+        weights[ledger.is_clean_edge(pairs)] = ledger.weights  # both are in canonical order
+        adjacency = Edges.from_host(pairs, weights, graph.num_nodes, dense=True)
         return cls(graph.replace(adjacency=adjacency), jnp.asarray(ledger.allows(pairs)), is_complete=True)
 
     @property
     def pairs(self) -> np.ndarray:
         return np.asarray(self.graph.adjacency.pairs)
 
+    def insertions(self) -> np.ndarray:
+        """Marks the absent pairs that may be inserted."""
+        return np.asarray(self.allowed) & (np.asarray(self.graph.adjacency.weights) == 0)
+
     def flipped(self, extent: Float[Array, "pairs"]) -> Graph:
         weights = self.graph.adjacency.weights
-        return self.graph.with_weights(weights + (1 - 2 * weights) * extent)
+        return self.graph.with_weights(weights + jnp.where(weights == 0, 1, -weights) * extent)
 
 
 @jax.jit
@@ -63,6 +74,12 @@ def slope(
     """Returns the objective and its gradient in the extents, which is 0 where no flip is allowed."""
     value, gradient = jax.value_and_grad(lambda extent: objective(key, block.flipped(extent)))(extent)
     return value, jnp.where(block.allowed, gradient, 0)
+
+
+def step_seconds(sizes: Sizes, block_size: int) -> float:
+    """Estimates drawing a block and taking a GCN's gradient on it."""
+    pairs = min(sizes.edges + block_size, count_pairs(sizes.nodes))
+    return 0.001 + (5e-7 * pairs + 1e-6 * sizes.nodes) * max(1, sizes.classes / 32)
 
 
 @jax.jit
@@ -95,9 +112,6 @@ class Solution(NamedTuple):
         return np.append(self.extent, np.float32(0))[pair_sets.positions(self.pairs, pairs)]
 
 
-_damage = jax.jit(lambda objective, key, graph: objective.damage(key, graph))
-
-
 def best_rounding(
     key: PRNGKeyArray,
     rng: np.random.Generator,
@@ -106,20 +120,20 @@ def best_rounding(
     solution: Solution,
     reserve: np.ndarray,
     tries: int,
-) -> tuple[float, np.ndarray]:
-    """Rounds a solution in several ways, and returns the exact victim's worst score and its flips.
+) -> np.ndarray:
+    """Rounds a solution in several ways, and returns the flips that hurt the exact victim most.
 
     The first try takes the largest extents. The others rank pairs by extent / uniform noise, which puts a
     Bernoulli draw first and yet fills the budget exactly. The pairs in `reserve` follow, in their order.
     """
     scored = []
-    for attempt in range(tries):
+    for attempt in progress.track(range(tries), "roundings"):
         noise = 1 - rng.random(len(solution.extent)) if attempt else 1
         trial = ledger.fork()
         trial.take(np.concatenate([solution.pairs[np.argsort(-solution.extent / noise)], reserve]))
         spend_the_rest(rng, trial)
-        scored.append((float(_damage(objective, key, trial.graph())), trial.flips))
-    return max(scored, key=lambda pair: pair[0])
+        scored.append((harm(objective, key, trial), trial.flips))
+    return max(scored, key=lambda pair: pair[0])[1]
 
 
 def largest(scores: np.ndarray, count: int) -> np.ndarray:

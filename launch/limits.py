@@ -1,64 +1,56 @@
-"""Refuses work that cannot fit in memory, before it starts."""
+"""Refuses work that cannot fit in memory, and says how long the rest will take, before it starts."""
 
-import contextlib
 import math
-import os
 from collections.abc import Mapping
-from pathlib import Path
 
 import jax
 import numpy as np
-import psutil
 
-from attacks import Attack
+from attacks import Attack, Threat
 from launch import hyperparameters, registry
-from robustgraph import Dataset, InputError, Method
+from robustgraph import GCN, Dataset, InputError, Method, devices
+from robustgraph.memory import GIB, available_memory
+from robustgraph.sizes import Sizes
 
-_GIB = 2**30
 _BYTES_AN_EDGE = 120
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def available_memory() -> float:
-    """Returns the bytes of the device, or what ROBUSTGRAPH_MEMORY_GB says."""
-    if stated := os.environ.get("ROBUSTGRAPH_MEMORY_GB"):
-        with contextlib.suppress(ValueError):
-            if float(stated) > 0:
-                return float(stated) * _GIB
-        raise InputError(f"ROBUSTGRAPH_MEMORY_GB must be a number above 0; got {stated!r}.")
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or _host_memory()
-
-
-def _host_memory() -> int:
-    """Inside a container the machine's memory is not all ours."""
-    found = [psutil.virtual_memory().total]
-    for file in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            found.append(int(Path(file).read_text(encoding="ascii")))
-    return min(found)
+_MUCH_FASTER = 5
 
 
 def _size(count: float) -> str:
-    return f"{count / _GIB:,.1f} GiB" if count >= _GIB else f"{count / 2**20:,.2f} MiB"
+    return f"{count / GIB:,.1f} GiB" if count >= GIB else f"{count / 2**20:,.2f} MiB"
 
 
-def method_memory(method: Method, dataset: Dataset) -> int:
-    """Estimates a fit's bytes: about 16 activations a node, 8 copies of the weights, the indexed graph."""
+def _width(method: Method, dataset: Dataset) -> int:
     settings = hyperparameters.flattened(hyperparameters.as_dict(method))
     widths = [value for path, value in settings.items() if path.split(".")[-1] in ("hidden", "width")]
-    width, num_features = max(16, dataset.num_classes, *widths), dataset.features.shape[1]
+    return max(16, dataset.num_classes, *widths)
+
+
+def _graph_memory(method: Method, dataset: Dataset) -> int:
+    """Estimates the indexed graph, with its features as the method reads them."""
+    settings, whole = hyperparameters.as_dict(method), 4 * dataset.num_nodes * dataset.features.shape[1]
     # `size` counts only the stored entries of a sparse matrix. A user's model gets dense features.
     sparse = (
         hyperparameters.is_built_in(method) or settings.get("sparse_features")
     ) and dataset.task == "nodes"
-    stored = min(24 * dataset.features.size, 4 * dataset.num_nodes * num_features)
-    features = stored if sparse else 4 * dataset.num_nodes * num_features
-    return (
-        4 * width * (16 * dataset.num_nodes + 8 * num_features)
-        + _BYTES_AN_EDGE * dataset.num_edges
-        + features
-        + method.memory(dataset.sizes)
-    )
+    return _BYTES_AN_EDGE * dataset.num_edges + (min(24 * dataset.features.size, whole) if sparse else whole)
+
+
+def method_memory(method: Method, dataset: Dataset) -> int:
+    """Estimates a fit's bytes: about 16 activations a node, 8 copies of the weights, the indexed graph."""
+    network = 4 * _width(method, dataset) * (16 * dataset.num_nodes + 8 * dataset.features.shape[1])
+    return network + _graph_memory(method, dataset) + method.memory(dataset.sizes)
+
+
+def prediction_memory(method: Method, dataset: Dataset) -> int:
+    """Estimates the bytes of predicting: 4 activations a node, the weights, the indexed graph.
+
+    A method that votes holds activations and counts for each thread, and the counts on the host.
+    """
+    width, threads = _width(method, dataset), devices.threads() if method.traits.random else 1
+    network = 4 * width * (4 * dataset.num_nodes * threads + dataset.features.shape[1])
+    votes = 24 * (threads + 1) * dataset.num_items * dataset.num_classes if method.traits.random else 0
+    return network + votes + _graph_memory(method, dataset) + method.memory(dataset.sizes)
 
 
 def attack_memory(attack: Attack, dataset: Dataset) -> int:
@@ -73,9 +65,13 @@ def fits(attack: Attack, dataset: Dataset) -> bool:
     return attack_memory(attack, dataset) <= available_memory()
 
 
+def _spared_by_sharding(dataset: Dataset) -> float:
+    return _BYTES_AN_EDGE * dataset.num_edges * (1 - 1 / jax.device_count())
+
+
 def shards(dataset: Dataset, method: Method) -> bool:
     """Whether a fit is too large for one device, but fits when all of them share the edges."""
-    spared = _BYTES_AN_EDGE * dataset.num_edges * (1 - 1 / jax.device_count())
+    spared = _spared_by_sharding(dataset)
     excess = method_memory(method, dataset) - available_memory()
     return 0 < excess <= spared and dataset.task == "nodes" and hyperparameters.is_built_in(method)
 
@@ -103,7 +99,69 @@ def check_memory(dataset: Dataset, work: Mapping[str, Method | Attack], flips: i
                 if fitting
                 else "Use a smaller graph or budget."
             )
-            raise InputError(
-                f"{name} needs about {_size(needs(part))} on {dataset.num_nodes:,} nodes and "
-                f"{dataset.num_edges:,} edges, but there are {_size(available)}. {advice}"
-            )
+            raise _too_large(name, needs(part), dataset, advice)
+
+
+def check_saved(dataset: Dataset, name: str, method: Method) -> None:
+    """Raises if a trained model cannot predict on the graph, or be certified on it if it is smoothed."""
+    needs, available = prediction_memory(method, dataset), available_memory()
+    if shards(dataset, GCN()):
+        needs -= _spared_by_sharding(dataset)
+    if needs > available:
+        raise _too_large(name, needs, dataset, "Use a smaller graph, or a machine with more memory.")
+
+
+def _too_large(name: str, needs: float, dataset: Dataset, advice: str) -> InputError:
+    return InputError(
+        f"{name} needs about {_size(needs)} on {dataset.num_nodes:,} nodes and "
+        f"{dataset.num_edges:,} edges, but there are {_size(available_memory())}. {advice}"
+    )
+
+
+def fit_seconds(method: Method, sizes: Sizes) -> float:
+    """Roughly estimates one fit on two CPU cores, without compiling."""
+    return method.seconds(sizes) if method.traits.retrains else 0.0
+
+
+def attack_seconds(
+    attack: Attack, sizes: Sizes, budget: int, victim: Method | None = None, targets: int = 1
+) -> float:
+    """Roughly estimates one call of an attack on two CPU cores. A targeted one runs for each of `targets`."""
+    seconds = attack.seconds(sizes, budget) * targets if budget else 0.0
+    if victim is None or not attack.victim_loss:
+        return seconds
+    if not victim.traits.uses_edges:
+        return 0.0
+    dearer = max(victim.seconds(sizes) / GCN().seconds(sizes), 1)
+    # Evasion only runs the victim, while a dear fit owes much of its cost to its loss and its epochs.
+    passes = dearer if attack.modes[0] == "poisoning" else math.sqrt(dearer)
+    return seconds * passes * getattr(victim, "relaxed_samples", 1)
+
+
+def faster_methods(method: Method, dataset: Dataset) -> list[str]:
+    """Names the methods that fit in memory and train many times faster, the fastest first."""
+    most, available = fit_seconds(method, dataset.sizes) / _MUCH_FASTER, available_memory()
+    built = {name: entry.build() for name, entry in registry.BY_TASK[dataset.task].items()}
+    times = {
+        name: fit_seconds(other, dataset.sizes)
+        for name, other in built.items()
+        if other.traits.uses_edges and method_memory(other, dataset) <= available
+    }
+    return [name for name in sorted(times, key=times.__getitem__) if times[name] <= most]
+
+
+def faster_attacks(attack: Attack, threat: Threat, dataset: Dataset) -> list[str]:
+    """Names the attacks that suit `threat`, fit in memory and are many times faster at its budget.
+
+    Those that aim at the victim come first, and then the slowest, as they tend to be the strongest.
+    """
+    most, found = attack.seconds(dataset.sizes, threat.budget) / _MUCH_FASTER, []
+    for name, entry in registry.ATTACKS.items():
+        other = entry.build()
+        try:
+            other.check(threat, dataset.task)
+        except InputError:
+            continue
+        if (seconds := other.seconds(dataset.sizes, threat.budget)) <= most and fits(other, dataset):
+            found.append((not other.victim_loss, -seconds, name))
+    return [name for *_, name in sorted(found)]

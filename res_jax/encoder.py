@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params, with_running, without_running
 from robustgraph.method import Logits, Method, compiled
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.training import History, State, adam, train
 
 Embeddings = Float[Array, "items width"]
@@ -52,6 +53,9 @@ class Encoder(Method):
     The parameters of the whole method are {"encoder": ..., "probe": ...}.
     """
 
+    epoch_seconds: ClassVar[float] = 0.05
+    """What an epoch takes on Cora with two CPU cores."""
+
     epochs: int = option(200, at_least=0)
     learning_rate: float = option(5e-4, above=0)
     weight_decay: float = option(1e-5, at_least=0)
@@ -74,6 +78,9 @@ class Encoder(Method):
 
     def steps_an_epoch(self, graph: Graph) -> int:
         return 1
+
+    def seconds(self, sizes: Sizes) -> float:
+        return self.epochs * self.epoch_seconds * sizes.coras
 
     def optimizer(self) -> optax.GradientTransformation:
         return adam(self.learning_rate, self.weight_decay)

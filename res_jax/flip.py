@@ -41,6 +41,9 @@ class Flip(Method):
     def traits(self) -> Traits:
         return Traits(random=True, slow=True)
 
+    def seconds(self, sizes: Sizes) -> float:
+        return self.base.seconds(sizes) + self.base.epochs * 4e-8 * sizes.nodes**2
+
     def memory(self, sizes: Sizes) -> int:
         return 32 * sizes.nodes**2
 

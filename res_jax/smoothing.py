@@ -45,6 +45,9 @@ class Smoothed(Method):
     def noise(self) -> Noise:
         return Noise(test=partial(drop_edges, beta=self.beta))
 
+    def seconds(self, sizes: Sizes) -> float:
+        return self.base.seconds(sizes)
+
     def memory(self, sizes: Sizes) -> int:
         return self.base.memory(sizes)
 

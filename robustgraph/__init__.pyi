@@ -19,6 +19,7 @@ from .data.published import load_published as load_published
 from .data.readers import read_collection as read_collection
 from .data.readers import read_dataset as read_dataset
 from .digests import IdDigests as IdDigests
+from .errors import CannotAttackError as CannotAttackError
 from .errors import InputError as InputError
 from .gcn import GCN as GCN
 from .graph import Edges as Edges

@@ -1,4 +1,4 @@
-"""The one exception for anything that the user can mend."""
+"""The exceptions for anything that the user can mend."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class InputError(ValueError):
     """Bad data, a bad setting or an impossible request. The message says what was found and what to do."""
+
+
+class CannotAttackError(InputError):
+    """An attack has no gradient to follow or no flip to make, so its figure would flatter the victim."""
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> InputError:

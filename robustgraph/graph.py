@@ -136,6 +136,23 @@ class Edges(struct.PyTreeNode):
             devices.on_host(self.pairs)[devices.on_host(self.weights) != 0], self.num_nodes
         )
 
+    def present(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns `present_pairs` and their weights. Those of a repeated pair add up."""
+        pairs, weights = devices.on_host(self.pairs), devices.on_host(self.weights)
+        kept = (weights != 0) & (pairs[:, 0] != pairs[:, 1])
+        codes, places = np.unique(pair_sets.encode(pairs[kept]), return_inverse=True)
+        return pair_sets.decode(codes), np.bincount(places, weights[kept], len(codes)).astype(np.float32)
+
+    @classmethod
+    def after_flips(
+        cls, pairs: np.ndarray, weights: np.ndarray, flips: np.ndarray, num_nodes: int, capacity: int
+    ) -> Self:
+        """Toggles `flips` in the result of `present`. An inserted edge weighs 1, and the rest as before."""
+        flipped = pair_sets.toggled(pairs, flips)
+        kept = np.append(weights, np.float32(1))[pair_sets.positions(pairs, flipped)]
+        padding = 0, capacity - len(flipped)
+        return cls.from_host(np.pad(flipped, (padding, (0, 0))), np.pad(kept, padding), num_nodes)
+
     def indexed(self) -> Self:
         """Sorts the arcs, once, so that later products can use the fast kernels."""
         if self.layout is not None:

@@ -84,6 +84,10 @@ class Method(Settings, abc.ABC):
         """Estimates the bytes that a fit needs beyond those of a GCN of its width."""
         return 0
 
+    def seconds(self, sizes: Sizes) -> float:
+        """Roughly estimates a fit on two CPU cores, without compiling."""
+        return 0.25 * sizes.coras
+
     def relaxed(self) -> "Method":
         """Returns a differentiable stand-in for attackers, which takes the same parameters."""
         return self

@@ -61,11 +61,17 @@ class Objective(struct.PyTreeNode):
         logits = self.logits(self.method.relaxed(), key, graph)[self.targets.nodes]
         return jnp.mean(LOSSES[self.loss](logits, self.targets.classes))
 
-    def damage(self, key: PRNGKeyArray, graph: Graph) -> Float[Array, ""]:
-        """Returns the exact victim's error rate. The margin only breaks ties."""
+    @property
+    def is_random(self) -> bool:
+        """Whether the exact victim's answers depend on the key."""
+        return self.method.traits.random
+
+    def harm(self, key: PRNGKeyArray, graph: Graph) -> tuple[Float[Array, ""], Float[Array, ""]]:
+        """Returns the exact victim's error rate, and to break ties its mean negated margin."""
         logits, classes = self.logits(self.method, key, graph)[self.targets.nodes], self.targets.classes
-        closeness = jnp.mean(LOSSES["probability-margin"](logits, classes))
-        return jnp.mean(logits.argmax(axis=1) != classes) + closeness / (2 * len(classes))
+        # Counting the right ones makes the rate exactly 1 when there are none.
+        error = 1 - jnp.mean(logits.argmax(axis=1) == classes)
+        return error, jnp.mean(LOSSES["probability-margin"](logits, classes))
 
 
 class Evasion(Objective):
@@ -77,6 +83,10 @@ class Evasion(Objective):
 
 class Poisoning(Objective):
     labels: Labels
+
+    @property
+    def is_random(self) -> bool:
+        return True
 
     def __call__(self, key: PRNGKeyArray, graph: Graph) -> Float[Array, ""]:
         with relaxed_adam():

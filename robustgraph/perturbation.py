@@ -78,13 +78,15 @@ class Perturbation:
     def apply(self, graph: Graph, labels: Labels | None = None) -> Graph:
         """Returns the attacked graph, in the same shapes if its padding has room. Not for use in `jit`.
 
-        The split is checked too when `labels` are given.
+        Untouched edges keep their weights, and an inserted one weighs 1. The split is checked too when
+        `labels` are given.
         """
-        edges = graph.adjacency.present_pairs()
+        edges, weights = graph.adjacency.present()
         self.check(edges, graph.num_nodes, None if labels is None else labels.train.nodes)
         flipped, room = self.toggle(edges), len(graph.adjacency.pairs)
         capacity = room if len(flipped) <= room else padded_size(len(flipped))
-        return graph.replace(adjacency=Edges.from_pairs(flipped, graph.num_nodes, capacity))
+        adjacency = Edges.after_flips(edges, weights, self.pairs, graph.num_nodes, capacity)
+        return graph.replace(adjacency=adjacency)
 
 
 def _graph_digest(edges: Any, num_nodes: int) -> str:

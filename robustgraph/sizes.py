@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+_CORA_NODES, _CORA_EDGES = 2485, 5069
+
 
 class Sizes(NamedTuple):
     nodes: int
@@ -10,3 +12,8 @@ class Sizes(NamedTuple):
     classes: int
     train: int
     """The number of training nodes."""
+
+    @property
+    def coras(self) -> float:
+        """The work of one pass of a small network over the graph, as a multiple of that on Cora."""
+        return (3 * self.nodes / _CORA_NODES + self.edges / _CORA_EDGES) / 4 * max(1, self.classes / 32)

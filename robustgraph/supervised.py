@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import optax
@@ -14,6 +14,7 @@ from robustgraph.layers import Params, with_running, without_running
 from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Method, compiled
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix
 from robustgraph.training import History, State, Validation, adam, train
 
@@ -26,6 +27,9 @@ class Supervised(Method):
 
     A subclass writes `init` and `network`.
     """
+
+    epoch_seconds: ClassVar[float] = 0.00125
+    """What an epoch takes on Cora with two CPU cores."""
 
     epochs: int = option(200, at_least=0)
     learning_rate: float = option(0.01, above=0)
@@ -79,6 +83,9 @@ class Supervised(Method):
         return cross_entropy(
             self.network_at(train.nodes, params, prepared, operator, key), train.classes
         ), None
+
+    def seconds(self, sizes: Sizes) -> float:
+        return self.epochs * self.epoch_seconds * sizes.coras
 
     def optimizer(self) -> optax.GradientTransformation:
         return adam(self.learning_rate, self.weight_decay)

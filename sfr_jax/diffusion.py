@@ -82,6 +82,8 @@ class RobustDiffusion(Supervised):
     becomes the plain weighted sum.
     """
 
+    epoch_seconds = 0.012
+
     epochs: int = option(3000, at_least=0)
     weight_decay: float = option(1e-3, at_least=0)
     keep: str = option("loss", choices=("either", "accuracy", "loss", "last"))

@@ -40,11 +40,13 @@ def run(name, budget, key=KEY, targets=None, **limits):
 
 
 @every_attack
-def test_the_budget_is_spent_exactly_on_distinct_unordered_pairs(name):
+def test_the_budget_is_accounted_for_and_spent_on_distinct_unordered_pairs(name):
     with warnings.catch_warnings(action="error", category=ShortBudgetWarning):
         perturbation, info = run(name, 7)
     flips = pair_set(perturbation.pairs)
-    assert (len(perturbation), len(flips), info["shortfall"]) == (7, 7, 0)
+    assert (len(perturbation), len(flips), info["shortfall"]) == (7 - info["spared"], 7 - info["spared"], 0)
+    assert len(flips)
+    assert all(isinstance(note, str) for note in info["notes"])
     assert all(len(pair) == 2 for pair in flips)
     assert perturbation.added.tolist() == [
         frozenset(pair) not in EDGES for pair in perturbation.pairs.tolist()
@@ -78,17 +80,36 @@ def test_the_threat_is_kept(name, changes):
 
 
 @every_attack
-def test_too_large_a_budget_takes_every_allowed_pair_with_the_last_node_and_warns(name):
+def test_too_large_a_budget_takes_every_allowed_pair_that_harms_and_says_so(name):
     target = int(DATASET.split.test[-1])
     free = {23, target, 5, 9, 14}
-    with pytest.warns(ShortBudgetWarning, match="of 11 flips"):
+    with warnings.catch_warnings(record=True, action="always") as warned:
         perturbation, info = run(name, 11, changes="add", protected=tuple(set(range(24)) - free))
     allowed = {frozenset((u, v)) for u in free for v in free if u != v} - EDGES
     if perturbation.attacked_nodes is not None:
         allowed = {pair for pair in allowed if target in pair}
     assert any(23 in pair for pair in allowed)
-    assert pair_set(perturbation.pairs) == allowed
-    assert info["shortfall"] == 11 - len(allowed)
+    assert len(perturbation) + info["shortfall"] + info["spared"] == 11
+    assert any("of 11 flips" in note for note in info["notes"])
+    if info["spared"]:
+        assert pair_set(perturbation.pairs) <= allowed
+    else:
+        assert pair_set(perturbation.pairs) == allowed
+        assert [warning.category for warning in warned] == [ShortBudgetWarning]
+
+
+@every_attack
+@pytest.mark.parametrize("limits", [{"node_budget": 0}, {"protected": (0, *range(2, 24))}])
+def test_a_threat_that_allows_no_flip_gives_no_figure(name, limits):
+    with pytest.raises(rg.CannotAttackError, match="`protected`"):
+        run(name, 7, **limits)
+
+
+@pytest.mark.parametrize("name", [name for name in registry.ATTACKS if registry.attack(name).direct])
+def test_a_direct_attack_refuses_a_protected_target(name):
+    targets = DATASET.split.test[:2]
+    with pytest.raises(rg.CannotAttackError, match=r"protected target.*prbcd"):
+        run(name, 2, targets=targets, targeted=True, protected=targets[:1])
 
 
 @every_attack
@@ -99,7 +120,8 @@ def test_each_target_is_attacked_from_the_clean_graph(name):
             run(name, 2, targeted=True)
         return
     both, alone = (run(name, 2, targets=nodes, targeted=True)[0] for nodes in (targets, targets[1:]))
-    assert both.attacked_nodes.tolist() == np.repeat(targets, 2).tolist()
+    assert np.unique(both.attacked_nodes).tolist() == sorted(targets)
+    assert np.bincount(both.attacked_nodes).max() == 2
     np.testing.assert_array_equal(both.for_target(targets[1]).pairs, alone.pairs)
     with pytest.raises(rg.InputError, match="one at a time"):
         both.apply(GRAPH)
@@ -112,8 +134,10 @@ def test_a_greedy_attacks_first_flips_are_its_answer_for_a_smaller_budget(name):
 
 @pytest.mark.parametrize("name", [name for name in registry.ATTACKS if registry.attack(name).keeps_connected])
 def test_the_singleton_rule_leaves_every_node_an_edge(name):
-    with pytest.warns(ShortBudgetWarning):
-        perturbation, _ = run(name, 46, changes="remove")
+    with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):
+        perturbation, info = run(name, 46, changes="remove")
+    assert not info["barred_by_threat"]
+    assert info["barred_by_singleton_rule"] or perturbation.attacked_nodes is not None
     assert len(perturbation)
     assert degrees(DATASET.perturbed(perturbation).pairs, 24).min() >= 1
 

@@ -45,6 +45,8 @@ class Ariel(Grace):
     L(view 1, view 2) + ε L(view 1, adversarial view) + λ × information regularisation.
     """
 
+    epoch_seconds = 0.2
+
     epochs: int = option(300, at_least=0)
     learning_rate: float = option(5e-4, above=0)
     weight_decay: float = option(1e-5, at_least=0)

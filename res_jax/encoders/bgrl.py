@@ -46,6 +46,8 @@ class BGRL(TwoViews):
     predictor of one block each. Unlike that code, we maximise the cosine and embed the unaltered graph.
     """
 
+    epoch_seconds = 0.15
+
     epochs: int = option(100, at_least=0)
     learning_rate: float = option(5e-3, above=0)
     edge_drop_1: float = option(0.5, at_least=0, at_most=1)

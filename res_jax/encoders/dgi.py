@@ -25,6 +25,8 @@ class DGI(Encoder):
     RES only the summary comes from the graph that lost its edges.
     """
 
+    epoch_seconds = 0.033
+
     epochs: int = option(300, at_least=0)
     learning_rate: float = option(1e-3, above=0)
     weight_decay: float = option(0.0, at_least=0)

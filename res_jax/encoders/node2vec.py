@@ -39,6 +39,8 @@ class Node2Vec(Encoder):
     It has no network to run on another graph, so it can be poisoned but neither evaded nor certified.
     """
 
+    epoch_seconds = 0.5
+
     epochs: int = option(30, at_least=0)
     learning_rate: float = option(0.01, above=0)
     weight_decay: float = option(0.0, at_least=0)

@@ -24,6 +24,8 @@ class EvenNet(Supervised):
     P has no self-loops, which would let the odd hops back in.
     """
 
+    epoch_seconds = 0.005
+
     keep: str = option("loss", choices=("either", "accuracy", "loss", "last"))
     patience: int = option(30, at_least=0)
     hidden: int = option(64, at_least=1)

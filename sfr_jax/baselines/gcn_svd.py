@@ -61,6 +61,8 @@ class GCNSVD(GCN):
     a zero row, where DeepRobust gives NaN.
     """
 
+    epoch_seconds = 0.015
+
     rank: int = option(200, at_least=1)
     sweeps: int = option(30, at_least=1)
     turning: bool = False

@@ -36,6 +36,8 @@ class GNNGuard(Guided):
     gives it no gradient to learn from.
     """
 
+    epoch_seconds = 0.005
+
     hidden: int = option(16, at_least=1)
     dropout: float = option(0.5, at_least=0, below=1)
     form: str = option("released", choices=("released", "paper"))

@@ -41,6 +41,8 @@ class HANGQuad(Supervised):
     factor 1 / N the model is close to an MLP. In both, dp is mixed with the starting state by a learnt share.
     """
 
+    epoch_seconds = 0.005
+
     epochs: int = option(800, at_least=0)
     learning_rate: float = option(0.005, above=0)
     keep: str = option("accuracy", choices=("either", "accuracy", "loss", "last"))

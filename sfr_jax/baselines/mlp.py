@@ -29,6 +29,8 @@ class _Rows(NamedTuple):
 class MLP(GCN):
     """Ignores every edge, so no attack on the structure can touch it. Its parameters also fit a `GCN`."""
 
+    epoch_seconds = 0.00075
+
     @property
     def traits(self) -> Traits:
         return Traits(local=True, uses_edges=False, needs_features=True)

@@ -21,6 +21,8 @@ class NoisyGCN(GCN):
     the decay applies, and that search is the `tune` command's.
     """
 
+    epoch_seconds = 0.002
+
     noise: float = option(0.1, at_least=0)
     """β."""
 

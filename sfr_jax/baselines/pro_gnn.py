@@ -79,6 +79,9 @@ class ProGNN(Method):
     def traits(self) -> Traits:
         return Traits(stores_graph=True, slow=True)
 
+    def seconds(self, sizes: Sizes) -> float:
+        return self.network.epochs * (0.002 + 2e-10 * sizes.nodes**3)
+
     def memory(self, sizes: Sizes) -> int:
         return 4 * sizes.nodes * (20 * sizes.nodes + sizes.features)
 

@@ -32,6 +32,8 @@ class RGCN(Supervised):
     samples again.
     """
 
+    epoch_seconds = 0.005
+
     weight_decay: float = option(0.0, at_least=0)
     hidden: int = option(32, at_least=1)
     dropout: float = option(0.6, at_least=0, below=1)

@@ -43,6 +43,8 @@ class SimPGCN(Guided):
     two nodes from the difference of their hidden states. Its pairs are drawn with replacement.
     """
 
+    epoch_seconds = 0.0125
+
     keep: str = option("accuracy", choices=("either", "accuracy", "loss", "last"))
     hidden: int = option(128, at_least=1)
     dropout: float = option(0.5, at_least=0, below=1)

@@ -15,6 +15,7 @@ from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.propagation import normalize
 from robustgraph.settings import option
 from robustgraph.similarity import cosines, feature_sets, jaccard, nearest, passes
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, Sparse, row_sums, scaled
 from robustgraph.training import History, State, adam, train
 
@@ -54,6 +55,9 @@ class STABLE(Method):
     """At -0.5 the weights are a GCN's. Otherwise each row is scaled to sum to 1."""
     softness: float = option(0.0, at_least=0)
     """Above 0, both thresholds become sigmoids of this width. That is the relaxed form."""
+
+    def seconds(self, sizes: Sizes) -> float:
+        return 8 * sizes.coras
 
     @property
     def traits(self) -> Traits:
