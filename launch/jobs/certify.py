@@ -54,7 +54,7 @@ def _untrained(name: str, smoothed: res_jax.Smoothed, anchors: int | None, datas
 def _saved(
     model: SavedModel, method: Method | None, beta: float | None, anchors: int | None, dataset: Dataset
 ) -> _Subject:
-    dataset = dataset.encoded_as(model.columns)
+    dataset = models.encoded_for(model, dataset)
     graph = models.graph_for_saved(dataset)
     smoothed = _smoothed(models.restored(model, dataset, graph, method), beta)
     anchors = model.trained_on.get("anchors") if anchors is None else anchors

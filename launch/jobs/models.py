@@ -151,19 +151,15 @@ def opened(model: SavedModel | PathLike) -> SavedModel:
     return model if isinstance(model, SavedModel) else robustgraph.load_model(model)
 
 
+def encoded_for(model: SavedModel, dataset: Dataset) -> Dataset:
+    """Returns the data set with its features as `model` reads them, which `restored` expects."""
+    if (task := model.trained_on.get("task", "nodes")) != dataset.task:
+        raise InputError(f"The model classifies {task}, but {dataset.name} has {dataset.task} to classify.")
+    return dataset.encoded_as(model.columns)
+
+
 def restored(model: SavedModel, dataset: Dataset, graph: Graph, method: Method | None) -> Method:
     """Returns the method that runs `model`, once sure that it suits this graph. `method` is a user's own."""
-    if (task := model.trained_on.get("task", "nodes")) != graph.task:
-        raise InputError(f"The model classifies {task}, but {dataset.name} has {graph.task} to classify.")
-    if model.columns != dataset.columns:
-        widths = sum(column.width for column in model.columns), graph.num_features
-        names = [
-            ", ".join(column.name for column in columns[:3]) for columns in (model.columns, dataset.columns)
-        ]
-        raise InputError(
-            f"The model was trained on other features: {widths[0]:,} ({names[0]}), where {dataset.name} has "
-            f"{widths[1]:,} ({names[1]}). In Python, read the graph with columns=model.columns."
-        )
     if method is None:
         if model.method.removeprefix(registry.SMOOTHED) not in registry.BY_TASK[graph.task]:
             raise InputError(

@@ -22,7 +22,7 @@ def predict(
     """Classifies every node, or graph, with a saved model. A user's own model also needs its `method`."""
     model = models.opened(model)
     dataset, num_flips = inputs.dataset(dataset, flips)
-    dataset = dataset.encoded_as(model.columns)
+    dataset = models.encoded_for(model, dataset)
     graph = models.graph_for_saved(dataset)
     method = models.restored(model, dataset, graph, method)
     encoder = models.encoder_of(model.method, method) if embeddings else None
