@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from launch import tables
-from robustgraph.errors import InputError
+from robustgraph.errors import InputError, counted
 from robustgraph.files import PathLike
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def describe_dataset(dataset: "Dataset") -> dict[str, Any]:
         "edges": dataset.num_edges,
         "features": dataset.features.shape[1] if dataset.has_features else 0,
         "classes": dataset.num_classes,
+        "own_ids": dataset.node_ids is not None,
     } | {name: len(part) for name, part in dataset.split._asdict().items()}
 
 
@@ -62,6 +63,27 @@ class Results:
     @property
     def rows(self) -> list[dict[str, Any]]:
         return self.content["rows"]
+
+    @property
+    def exit_status(self) -> int:
+        """1 if a cell crashed, 2 if no cell could be run, and otherwise 0."""
+        return self._outcome()[0]
+
+    @property
+    def failure(self) -> str | None:
+        """Why `exit_status` is not 0, in one line."""
+        return self._outcome()[1]
+
+    def _outcome(self) -> tuple[int, str | None]:
+        missing = [row for row in self.rows if row.get("status", "done") != "done"]
+        if crashed := [row for row in missing if row["status"] == "failed"]:
+            status, what, row = 1, f"{len(crashed):,} of {counted(len(self.rows), 'cell')} failed", crashed[0]
+        elif missing and len(missing) == len(self.rows):
+            status, what, row = 2, "No cell could be run", missing[0]
+        else:
+            return 0, None
+        first = f"The first is {row['method']} on {row['dataset']}: {row['reason']}"
+        return status, " ".join(f"{what}. {first}".split())
 
     def __repr__(self) -> str:
         return tables.as_text(self.content)

@@ -1,11 +1,16 @@
 """Results as small tables of text, which the terminal and the report both show."""
 
 import io
+from decimal import Decimal
 from typing import Any, NamedTuple
+
+from robustgraph.errors import counted
 
 Content = dict[str, Any]
 """What `results.json` holds."""
 RADII = (0, 1, 2, 5)
+INCOMPLETE = " (incomplete)"
+"""Follows whatever rests on a row for which an attack was skipped."""
 
 
 class Table(NamedTuple):
@@ -18,10 +23,25 @@ def percent(share: float | None) -> str:
     return "n/a" if share is None else f"{100 * share:.1f}"
 
 
+def short(number: float) -> str:
+    """Returns three significant digits, never with an exponent."""
+    return f"{Decimal(f'{number:.3g}'):f}"
+
+
+def _with_spread(mean: float | None, std: float | None, seeds: int) -> str:
+    return percent(mean) + (f" ± {percent(std)}" if seeds > 1 and std is not None else "")
+
+
+def _scores(row: dict[str, Any], *keys: str) -> str:
+    """`keys` name the accuracy, its deviation, the ROC-AUC and its deviation. A row may lack any."""
+    mean, std, area, area_std = map(row.get, keys)
+    ranking = "" if area is None else f" (AUC {_with_spread(area, area_std, row['seeds'])})"
+    return _with_spread(mean, std, row["seeds"]) + ranking
+
+
 def accuracy(row: dict[str, Any]) -> str:
-    spread = f" ± {percent(row['accuracy_std'])}" if row["seeds"] > 1 else ""
-    area = f" (AUC {percent(row['roc_auc_mean'])})" if "roc_auc_mean" in row else ""
-    return percent(row["accuracy_mean"]) + spread + area
+    scores = _scores(row, "accuracy_mean", "accuracy_std", "roc_auc_mean", "roc_auc_std")
+    return scores + (INCOMPLETE if row.get("incomplete") else "")
 
 
 def item(content: Content) -> str:
@@ -33,13 +53,25 @@ def certified_at(entry: dict[str, Any], radius: int, kind: str = "insertions") -
     return entry[kind][radius] if radius < len(entry[kind]) else 0.0
 
 
+def has_share(row: dict[str, Any]) -> bool:
+    """Says whether a budget reads well as a share of the edges, of which there may be few or none."""
+    return not row["targeted"] and row["rate"] < 1
+
+
 def level(row: dict[str, Any]) -> str:
     """Names a row's budget."""
     if not row["budget"]:
         return "clean" if not row.get("flips") else f"{row['flips']:,} given"
-    if row["targeted"]:
-        return f"{row['budget']:,} a target"
-    return f"{100 * row['rate']:.3g}% ({row['budget']:,})"
+    if has_share(row):
+        return f"{short(100 * row['rate'])}% ({row['budget']:,})"
+    return f"{row['budget']:,} a target" if row["targeted"] else counted(row["budget"], "flip")
+
+
+def budget_range(rows: list[dict[str, Any]]) -> str:
+    low, high = (pick(rows, key=lambda row: row["budget"]) for pick in (min, max))
+    if has_share(high):
+        return f"{short(100 * low['rate'])} to {short(100 * high['rate'])}%"
+    return f"{low['budget']:,} to {counted(high['budget'], 'flip')}"
 
 
 def dataset_line(content: Content) -> str:
@@ -60,6 +92,38 @@ def by_threat(content: Content) -> dict[str, list[dict[str, Any]]]:
     return groups
 
 
+def _measured(content: Content, row: dict[str, Any]) -> str:
+    """Says whose accuracy a row holds."""
+    if row["targeted"]:
+        return f"Accuracy on {counted(row['scored_nodes'], 'target')} (%)"
+    return "Test accuracy (%)" if row.get("accuracy_mean") is not None else f"No {item(content)} was scored"
+
+
+def _rauc_line(content: Content, rows: list[dict[str, Any]], methods: list[str]) -> list[list[str]]:
+    areas = {area["method"]: area for area in content.get("rauc", []) if area["threat"] == rows[0]["threat"]}
+    if not areas:
+        return []
+
+    def shown(method: str) -> str:
+        if any(row.get("incomplete") for row in rows if row["method"] == method):
+            return "n/a" + INCOMPLETE
+        area = areas.get(method, {}).get("rauc")
+        return "n/a" if area is None else f"{area:.3f}"
+
+    floor = percent(next(iter(areas.values()))["floor"])
+    return [[f"RAUC at {budget_range(rows)}, over {floor}", *map(shown, methods)]]
+
+
+def _count_lines(content: Content, rows: list[dict[str, Any]]) -> list[list[str]]:
+    """Without an attack each method has one row, which may say how much was scored and left unanswered."""
+    names = {"scored_nodes": f"scored {item(content)}s", "abstained": f"{item(content)}s abstained on"}
+    return [
+        [name, *(f"{row[key]:,}" for row in rows)]
+        for key, name in names.items()
+        if all(row.get(key) is not None for row in rows)
+    ]
+
+
 def accuracy_tables(content: Content) -> list[Table]:
     """Returns one table a threat, with a row a budget and a column a method."""
     tables = []
@@ -70,19 +134,16 @@ def accuracy_tables(content: Content) -> list[Table]:
             line = lines.setdefault(row["budget"], [level(row)] + [""] * len(methods))
             worst = f"\n{row['worst_attack']}" if row.get("worst_attack", "none") != "none" else ""
             line[1 + methods.index(row["method"])] = accuracy(row) + worst
-        body = list(lines.values())
-        if areas := [entry for entry in content.get("rauc", []) if entry["threat"] == threat]:
-            shown = ("n/a" if entry["rauc"] is None else f"{entry['rauc']:.3f}" for entry in areas)
-            body.append([f"RAUC over {percent(areas[0]['floor'])}", *shown])
-        first = rows[0]
-        nodes = "Accuracy on the targets" if first["targeted"] else "Test accuracy"
-        attack = (
-            "" if threat == "none" else f" under {first['attack'].replace('adaptive', 'the worst attack')}"
-        )
-        attack += " of the smoothed model" if content["command"] == "certify" else ""
-        seeds = f", {first['seeds']} seeds" if first["seeds"] > 1 else ""
-        title = f"{nodes} (%){attack}{seeds}" + ("" if threat == "none" else f": {threat}")
-        tables.append(Table(title, ["budget (flips)", *methods], body))
+        first, attacked = rows[0], threat != "none"
+        below = _rauc_line(content, rows, methods) if attacked else _count_lines(content, rows)
+        title = _measured(content, first)
+        if attacked:
+            title += f" under {'the worst attack' if 'worst_attack' in first else first['attack']}"
+        if content["command"] == "certify" and first.get("accuracy_mean") is not None:
+            title += " of the smoothed model"
+        title += f", {first['seeds']} seeds" if first["seeds"] > 1 else ""
+        title += f": {threat}" if attacked else ""
+        tables.append(Table(title, ["budget (flips)", *methods], [*lines.values(), *below]))
     return tables
 
 
@@ -91,8 +152,9 @@ def attack_table(content: Content) -> list[Table]:
     (row,), (done,) = content["rows"], content["attacks"]
     line = [row["method"], level(row), f"{done['insertions']:,}", f"{done['deletions']:,}"]
     header = ["victim", "budget (flips)", "inserted", "deleted", "clean (%)", "attacked (%)"]
-    title = f"{row['attack']}: {row['threat']}"
-    return [Table(title, header, [[*line, percent(row["clean_accuracy"]), accuracy(row)]])]
+    title = f"{_measured(content, row)} under {row['attack']}: {row['threat']}"
+    clean = _scores(row, "clean_accuracy", "clean_accuracy_std", "clean_roc_auc", "clean_roc_auc_std")
+    return [Table(title, header, [[*line, clean, accuracy(row)]])]
 
 
 def certificate_tables(content: Content) -> list[Table]:
@@ -128,6 +190,16 @@ def all_tables(content: Content) -> list[Table]:
     return laid_out + main + certificate_tables(content)
 
 
+def incomplete_notes(content: Content) -> list[str]:
+    """Explains the mark, if any row has it."""
+    if not (names := dict.fromkeys(row["method"] for row in content["rows"] if row.get("incomplete"))):
+        return []
+    return [
+        f"Warning: an attack on {', '.join(names)} was skipped for want of memory. The figures that are "
+        "marked incomplete may be far too high."
+    ]
+
+
 def as_text(content: Content, width: int = 110) -> str:
     from rich import box, console, table
 
@@ -147,6 +219,6 @@ def as_text(content: Content, width: int = 110) -> str:
             screen.print(f"\n{title}")
             screen.print(drawn)
         screen.print()
-        for note in content["notes"]:
+        for note in [*content["notes"], *incomplete_notes(content)]:
             screen.print(note if note.startswith("Warning") else f"Note: {note}", soft_wrap=True)
     return "\n".join(line.rstrip() for line in captured.get().rstrip().splitlines())

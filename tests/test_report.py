@@ -7,6 +7,7 @@ import sys
 import warnings
 
 import matplotlib
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -18,7 +19,16 @@ SYNTHETIC = "This graph is synthetic. It shows how the tool works, and says noth
 USUAL = {"gcn": [0.85, 0.7, 0.5], "mlp": [0.4, 0.4, 0.4], "sfr": [0.84, 0.8, 0.75]}
 
 
-def audit(accuracies=USUAL, budgets=(0, 50, 200), seeds=3, std=0.01, targeted=False, node="n7", label="ant"):
+def audit(
+    accuracies=USUAL,
+    budgets=(0, 50, 200),
+    seeds=3,
+    std=0.01,
+    targeted=False,
+    node="n7",
+    label="ant",
+    edgeless=("mlp",),
+):
     """Returns the results of a poisoning audit on 1,000 edges."""
     threat = f"poisoning, {'targeted' if targeted else 'global'}, test labels unknown"
     scored = 10 if targeted else 400
@@ -46,7 +56,10 @@ def audit(accuracies=USUAL, budgets=(0, 50, 200), seeds=3, std=0.01, targeted=Fa
         "command": "audit",
         "command_line": "robustgraph audit --seeds=3",
         "rows": [
-            shared | level | {"method": name, "flips": level["budget"], "accuracy_mean": curve[index]}
+            shared
+            | level
+            | {"method": name, "flips": level["budget"], "accuracy_mean": curve[index]}
+            | {"uses_edges": name not in edgeless}
             for index, level in enumerate(levels)
             for name, curve in accuracies.items()
         ],
@@ -74,7 +87,11 @@ def adaptive(content, floor=0.55):
     rows = [row | {"attack": "adaptive", "worst_attack": "pgd_tanh-margin"} for row in content["rows"]]
     return content | {
         "rows": rows,
-        "rauc": [row | {"rauc": 0.321, "floor": floor} for row in rows if not row["budget"]],
+        "rauc": [
+            row | {"rauc": 0.321, "floor": floor, "published_floor": False}
+            for row in rows
+            if not row["budget"]
+        ],
         "trials": [row | {"attack": "dice-trial", "direct": False} for row in rows if row["budget"]],
     }
 
@@ -95,18 +112,19 @@ def test_the_verdict_gives_the_cost_the_best_method_and_the_floor():
         "from 85.0% to 50.0%."
     )
     assert finding.statements == [
-        "The attack costs the undefended gcn 35.0 points: from 85.0% to 50.0% with 200 flips "
+        "The attack costs gcn, which it hurts most, 35.0 points: from 85.0% to 50.0% with 200 flips "
         "(20% of the edges).",
+        "At the budget that hurts each most, sfr goes from 84.0% to 75.0%.",
         "With 200 flips (20% of the edges), sfr holds best of the methods that use the edges, at 75.0%. "
         "Its lead of 25.0 points over gcn exceeds the seed noise.",
-        "Every method that uses the edges stays above the MLP (40.0%), which ignores the edges.",
+        "Every method that uses the edges stays above mlp (40.0%), which ignores the edges.",
     ]
 
 
 CASES = {
     "a defence is hurt most": (
         audit(USUAL | {"sfr": [0.9, 0.6, 0.45]}),
-        ["costs sfr, which it hurts most, 45.0 points", "costs the undefended gcn 35.0", "gcn holds best"],
+        ["costs sfr, which it hurts most, 45.0 points", "gcn goes from 85.0% to 50.0%", "gcn holds best"],
         [],
     ),
     "a smaller budget hurts more": (audit({"gcn": [0.8, 0.5, 0.6]}), ["to 50.0% with 50 flips"], []),
@@ -117,20 +135,39 @@ CASES = {
     ),
     "a loss within the noise": (audit({"gcn": [0.8, 0.8, 0.79]}), ["79.0%, which may be seed noise"], []),
     "a tie": (audit(USUAL | {"sfr": USUAL["gcn"]}), ["gcn and sfr tie at 50.0%"], ["holds best"]),
-    "one seed": (audit(seeds=1), ["One seed cannot show whether", "noise in these figures"], ["exceeds"]),
+    "one seed": (audit(seeds=1), ["One seed is too few to test its lead"], ["exceeds", "seed noise"]),
+    "two seeds": (
+        audit({"gcn": [0.834, 0.6, 0.553], "sfr": [0.8, 0.8, 0.8], "mlp": [0.5] * 3}, seeds=2, std=0.06),
+        ["from 83.4% to 55.3%.", "Two seeds are too few to test that change", "too few to test its lead"],
+        ["seed noise"],
+    ),
+    "a graph network that is called mlp": (
+        audit({"mlp": USUAL["gcn"], "sfr": USUAL["sfr"]}, edgeless=()),
+        ["lowers the accuracy of mlp from 85.0%", "Every method here uses the edges"],
+        ["which ignores"],
+    ),
+    "the best method without edges is the floor, whatever its name": (
+        audit({"gcn": USUAL["gcn"], "mlp": [0.4] * 3, "trees": [0.6] * 3}, edgeless=("mlp", "trees")),
+        ["gcn does no better than trees (60.0%), which ignores the edges"],
+        ["holds best", "stays above"],
+    ),
     "at the MLP": (
         audit(USUAL | {"mlp": [0.7] * 3}),
-        ["After 50 flips (5% of the edges), gcn does no better than the MLP (70.0%)"],
+        ["After 50 flips (5% of the edges), gcn does no better than mlp (70.0%)"],
         ["stays above"],
     ),
     "below the MLP from the start": (
         audit(USUAL | {"mlp": [0.9] * 3}),
-        ["On the clean graph, gcn and sfr do no better than the MLP"],
+        ["On the clean graph, gcn and sfr do no better than mlp"],
         [],
     ),
-    "barely above the MLP": (audit(USUAL | {"mlp": [0.49] * 3}), ["For gcn the margin above it"], []),
-    "one method": (audit({"gcn": USUAL["gcn"]}), ["No MLP was run", "Nothing was certified"], ["best"]),
-    "only the MLP": (audit({"mlp": USUAL["mlp"]}), ["Only the MLP was run"], ["stays above"]),
+    "barely above the MLP": (audit(USUAL | {"mlp": [0.49] * 3}), ["For gcn the margin above mlp"], []),
+    "one method": (
+        audit({"gcn": USUAL["gcn"]}),
+        ["Every method here uses the edges", "Nothing was certified"],
+        ["best"],
+    ),
+    "only the MLP": (audit({"mlp": USUAL["mlp"]}), ["No edit can reach mlp"], ["stays above"]),
     "only rate 0": (
         audit(budgets=[0]),
         ["No attack was run", "Without an attack, gcn does best"],
@@ -143,7 +180,7 @@ CASES = {
         audit(budgets=[0, 1, 2], targeted=True),
         [
             "With 2 flips a target",
-            "accuracy of gcn on the targets",
+            "accuracy of gcn on 10 targets",
             "only 10 targets, so one node moves it by 10.0",
         ],
         ["of the edges)"],
@@ -152,7 +189,7 @@ CASES = {
     "adaptive without an MLP row": (
         adaptive(audit({"gcn": USUAL["gcn"]})),
         ["no better than the MLP (55.0%)", "one that was not tried may do more harm"],
-        ["No MLP", "not adapted"],
+        ["Every method here", "not adapted"],
     ),
     "a chosen floor": (
         adaptive(audit({"gcn": USUAL["gcn"]}), 0.3) | {"settings": {"floor": 0.3}},
@@ -166,6 +203,11 @@ CASES = {
         ["Nothing was certified"],
     ),
     "certified at the control": (certified(audit(), control=0.7), ["do not beat ignoring the edges"], []),
+    "no edges is a shelter only after training": (
+        certified(audit()),
+        ["no edit after training can change that", "Neither figure holds against edits before training"],
+        ["immune"],
+    ),
     "no radius": (certified(audit(), insertions=[0.8]), ["none of the test nodes is correct"], []),
 }
 
@@ -190,48 +232,47 @@ def test_unusual_audits_render_without_warnings(case):
     assert not re.search(r"\b(nan|inf)\b", text)
 
 
-@pytest.mark.parametrize("seeds", [2, 3, 10])
+@pytest.mark.parametrize("seeds", [3, 10])
 def test_seed_noise_is_welchs_test(seeds):
-    correction = (seeds / (seeds - 1)) ** 0.5
-    for lead in (0.01, 0.02, 0.04, 0.08, 0.3):
-        first = {"accuracy_mean": 0.5 + lead, "accuracy_std": 0.01, "seeds": seeds}
-        second = {"accuracy_mean": 0.5, "accuracy_std": 0.02, "seeds": seeds}
-        oracle = stats.ttest_ind_from_stats(
-            0.5 + lead, 0.01 * correction, seeds, 0.5, 0.02 * correction, seeds, equal_var=False
-        )
-        assert beyond_seed_noise(first, second) == (oracle.pvalue < 0.05)
+    generator = np.random.default_rng(0)
+    samples = [generator.normal(0.5 + lead, 0.02, seeds) for lead in (0, 0.01, 0.02, 0.04, 0.08, 0.3)]
+    rows = [{"accuracy_mean": one.mean(), "accuracy_std": one.std(), "seeds": seeds} for one in samples]
+    expected = [stats.ttest_ind(one, samples[0], equal_var=False).pvalue < 0.05 for one in samples]
+    assert [beyond_seed_noise(row, rows[0]) for row in rows] == expected and len(set(expected)) == 2
+
+    steady = [row | {"accuracy_std": 0.0} for row in rows]
+    assert [beyond_seed_noise(row, steady[0]) for row in steady[:2]] == [False, True]
 
 
-def test_the_page_has_its_sections_in_order_and_its_plots_as_files(tmp_path):
+def test_the_page_has_its_sections_in_order_and_its_plots_as_files():
     content = certified(audit()) | {"notes": ["Warning: few flips.", "A quiet remark."]}
     content["command_line"] += " --edges=caf\udce9.csv"
     settings = dict(matplotlib.rcParams.copy().items())
-    report.write(content, tmp_path)
+    files = report.files(content)
     assert dict(matplotlib.rcParams.copy().items()) == settings
 
     names = ["accuracy", "certified-deletions", "certified-insertions"]
-    files = sorted(path.name for path in tmp_path.rglob("*.*"))
-    assert files == [f"{name}.{suffix}" for name in names for suffix in ("png", "svg")] + ["report.html"]
-    assert (tmp_path / "plots/accuracy.png").read_bytes().startswith(b"\x89PNG")
+    drawn = [f"plots/{name}.{suffix}" for name in names for suffix in ("png", "svg")]
+    assert sorted(files) == ["nodes.html", *drawn, "report.html"]
+    assert files["plots/accuracy.png"].startswith(b"\x89PNG")
+    assert "n7 ant 2 3 5% (50)" in visible(files["nodes.html"].decode())
 
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = files["report.html"].decode()
     assert re.findall("<h2>(.*)</h2>", page) == [
         "Verdict",
         "Accuracy against budget",
         "Certified accuracy against radius",
         "What the attacker did",
-        "The most exposed nodes",
         "Repeat this run",
     ]
     assert re.findall('class="rg-warning">(.*)</p>', page) == ["Warning: few flips."]
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 3
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 3 + ["nodes"]
     for phrase in (
         "A quiet remark.",
         "gcn 85.0 ± 1.0 70.0 ± 1.0 50.0 ± 1.0",
         "at most α = 0.001 for each node. It covers neither poisoning nor changed features.",
         "inserted 30 edges and deleted 10. Of these flips, 95.0% touch a training node, against 15.0%",
         "ant bee inserted 27",
-        "n7 ant 2 3 5% (50)",
         "robustgraph audit --seeds=3",
         "jax 0.10.2. Run on gpu: H100",
     ):

@@ -25,6 +25,8 @@ MARKUP = {
 }
 LONG_NAME = "模型" + "x" * 200
 PAGES = ("report", "without_policy", "notebook")
+PRIVATE = ("node", "dataset", "command", "note")
+"""What `report.html` shows in part or not at all."""
 
 # The report has no scripts, so a second page frames it at a phone's width and writes down what it sees.
 OBSERVER = """<!DOCTYPE html><meta charset="utf-8"><pre id="seen"></pre>%s<script>
@@ -53,16 +55,19 @@ def seen(tmp_path_factory):
     content = certified(audit(methods, node=MARKUP["node"], label=MARKUP["label"]), MARKUP["method"])
     content |= {"command_line": MARKUP["command"], "notes": [MARKUP["note"]]}
     content["dataset"]["name"] = MARKUP["dataset"]
-    report.write(content, folder)
-    shutil.rmtree(folder / "plots")
+    files = report.files(content)
+    (folder / "report.html").write_bytes(files["report.html"])
 
     # The page's security policy would hide a lapse in escaping, so a copy goes without it.
-    page = (folder / "report.html").read_text(encoding="utf-8")
-    without_policy, removed = re.subn('<meta http-equiv="Content-Security-Policy"[^>]*>', "", page)
-    assert removed == 1
+    def without_policy(name):
+        page, removed = re.subn('<meta http-equiv="Content-Security-Policy"[^>]*>', "", files[name].decode())
+        assert removed == 1
+        return page
+
     start = '<!DOCTYPE html><meta charset="utf-8">'
     others = {
-        "without_policy": without_policy,
+        "without_policy": without_policy("report.html"),
+        "nodes": without_policy("nodes.html"),
         "notebook": start + report.for_notebook(content),
         "unescaped": start + MARKUP["node"],
     }
@@ -98,10 +103,11 @@ def test_the_observer_notices_markup_that_runs(seen):
     assert (seen["unescaped"]["ran"], seen["unescaped"]["active"]) == ("node", 1)
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "nodes"])
 def test_markup_in_names_stays_visible_text_and_nothing_runs(seen, page):
     assert (seen[page]["ran"], seen[page]["active"]) == (None, 0)
-    assert [text for text in (*MARKUP.values(), LONG_NAME) if text not in seen[page]["text"]] == []
+    shown = [text for part, text in MARKUP.items() if page in ("notebook", "nodes") or part not in PRIVATE]
+    assert [text for text in (*shown, LONG_NAME) if text not in seen[page]["text"]] == []
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -111,4 +117,4 @@ def test_the_plots_load_from_the_page_alone_and_are_described(seen, page):
 
 
 def test_the_page_fits_a_phone(seen):
-    assert seen["report"]["overflow"] == 0
+    assert seen["report"]["overflow"] == seen["nodes"]["overflow"] == 0

@@ -1,5 +1,5 @@
-"""An audit's report as one self-contained page, and any command's results for a notebook."""
+"""An audit's report as self-contained pages, and any command's results for a notebook."""
 
-from launch.report.page import for_notebook, write
+from launch.report.page import files, for_notebook, write
 
-__all__ = ["for_notebook", "write"]
+__all__ = ["files", "for_notebook", "write"]

@@ -6,8 +6,6 @@ from launch import tables
 from launch.tables import Content
 
 Row = dict[str, Any]
-MLP = "mlp"
-_PUBLISHED_CORA_FLOOR = 0.65
 
 
 class Floor(NamedTuple):
@@ -15,6 +13,8 @@ class Floor(NamedTuple):
 
     accuracy: float
     name: str
+    ignores_edges: bool
+    """Whether it is a model's accuracy, rather than a number that the user chose."""
 
 
 class Curves(NamedTuple):
@@ -40,7 +40,26 @@ class Curves(NamedTuple):
 
     @property
     def graph_methods(self) -> dict[str, list[Row]]:
-        return {name: rows for name, rows in self.by_method.items() if name != MLP}
+        return {name: rows for name, rows in self.by_method.items() if rows[0]["uses_edges"]}
+
+    @property
+    def control(self) -> str | None:
+        """The most accurate of the methods that ignore the edges."""
+        return control([row for rows in self.by_method.values() for row in rows])
+
+    @property
+    def incomplete(self) -> list[str]:
+        """The methods that were spared an attack at some budget."""
+        return [name for name, rows in self.by_method.items() if any(row.get("incomplete") for row in rows)]
+
+    def marked(self, method: str) -> str:
+        return method + tables.INCOMPLETE * (method in self.incomplete)
+
+
+def control(rows: list[Row]) -> str | None:
+    """Names the most accurate method that ignores the edges, if there is one."""
+    edgeless = [row for row in rows if not row["uses_edges"]]
+    return max(edgeless, key=lambda row: row["accuracy_mean"] or 0)["method"] if edgeless else None
 
 
 def by_threat(content: Content) -> list[Curves]:
@@ -54,14 +73,12 @@ def by_threat(content: Content) -> list[Curves]:
 
 
 def _floor(content: Content, threat: str) -> Floor | None:
-    accuracy = next((area["floor"] for area in content.get("rauc", []) if area["threat"] == threat), None)
-    if accuracy is None:
+    area = next((area for area in content.get("rauc", []) if area["threat"] == threat), None)
+    if area is None:
         return None
     if content["settings"].get("floor") is not None:
-        return Floor(accuracy, "the chosen floor")
-    if content["dataset"]["name"] == "cora" and accuracy == _PUBLISHED_CORA_FLOOR:
-        return Floor(accuracy, "the published MLP")
-    return Floor(accuracy, "the MLP")
+        return Floor(area["floor"], "the chosen floor", False)
+    return Floor(area["floor"], "the published MLP" if area["published_floor"] else "the MLP", True)
 
 
 def first_certificates(content: Content) -> list[dict[str, Any]]:

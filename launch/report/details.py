@@ -1,5 +1,6 @@
 """The report's own tables: every attack that was tried, what the attacker did, and whom it hurt first."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from launch import tables
@@ -36,7 +37,7 @@ def by_method(table: Table) -> Table:
 def trials(content: Content, curves: Curves) -> Table | None:
     rows = [
         [
-            trial["method"],
+            curves.marked(trial["method"]),
             trial["attack"],
             "yes" if trial["direct"] else "no",
             tables.level(trial | {"targeted": False}),
@@ -51,16 +52,17 @@ def trials(content: Content, curves: Curves) -> Table | None:
 
 def anatomy(content: Content, curves: Curves) -> Anatomy | None:
     """Returns None if nothing was flipped."""
-    entries = [e for e in content.get("attacks", []) if e["threat"] == curves.threat and e["flips"]]
-    if not entries:
+    if not (entries := _attacks(content, curves)):
         return None
-    largest = {entry["victim"]: entry for entry in sorted(entries, key=lambda entry: entry["budget"])}
-    featured = largest.get(hardest_hit(curves)) or next(iter(largest.values()))
-    aimed = None not in largest
-    edges, item = content["dataset"]["edges"], tables.item(content)
+    featured = _largest(content, curves)[0]
+    aimed, edges = all(entry["victim"] is not None for entry in entries), content["dataset"]["edges"]
     header = ["budget (flips)", "inserted", "deleted", *(_shares(featured, edges))]
     rows = [
-        ([entry["victim"] + (f"\n{entry['attack']}" if curves.adaptive else "")] if aimed else [])
+        (
+            [curves.marked(entry["victim"]) + (f"\n{entry['attack']}" if curves.adaptive else "")]
+            if aimed
+            else []
+        )
         + [
             tables.level(entry),
             f"{entry['insertions']:,}",
@@ -70,15 +72,32 @@ def anatomy(content: Content, curves: Curves) -> Anatomy | None:
         for entry in entries
     ]
     overview = Table("The flips at each budget", ["victim", *header] if aimed else header, rows)
-    panels = [
-        Panel(
-            f"Classes and {item}s{_against(entry)}, with {wording.budget(entry)}",
-            [table for table in (_class_pairs(entry), _busiest(entry, item)) if table.rows],
-            entry is featured,
-        )
-        for entry in sorted(largest.values(), key=lambda entry: entry is not featured)
-    ]
+    panels = _panels(content, curves, "Classes", _class_pairs)
     return Anatomy(_summary(featured, edges), overview, panels)
+
+
+def busiest(content: Content, curves: Curves) -> list[Panel]:
+    """Returns the nodes that were flipped most, with a panel for each victim."""
+    item = tables.item(content)
+    return _panels(content, curves, f"{item.capitalize()}s", lambda entry: _busiest(entry, item))
+
+
+def _attacks(content: Content, curves: Curves) -> list[Row]:
+    return [e for e in content.get("attacks", []) if e["threat"] == curves.threat and e["flips"]]
+
+
+def _largest(content: Content, curves: Curves) -> list[Row]:
+    """Returns the largest attack on each victim, the hardest hit first."""
+    rising, worst = sorted(_attacks(content, curves), key=lambda entry: entry["budget"]), hardest_hit(curves)
+    return sorted({entry["victim"]: entry for entry in rising}.values(), key=lambda e: e["victim"] != worst)
+
+
+def _panels(content: Content, curves: Curves, what: str, table: Callable[[Row], Table]) -> list[Panel]:
+    filled = [(entry, made) for entry in _largest(content, curves) if (made := table(entry)).rows]
+    return [
+        Panel(f"{what}{_against(entry)}, with {wording.budget(entry)}", [made], not number)
+        for number, (entry, made) in enumerate(filled)
+    ]
 
 
 def exposed(content: Content, curves: Curves) -> list[Panel]:
@@ -99,7 +118,9 @@ def exposed(content: Content, curves: Curves) -> list[Panel]:
             for node in entry["nodes"]
         ]
         table = Table("", [item, "class", _SIZE[item], "flips at it", "lost at"], rows)
-        panels.append(Panel(f"The {item}s that {entry['method']} loses first", [table], not panels))
+        panels.append(
+            Panel(f"The {item}s that {curves.marked(entry['method'])} loses first", [table], not panels)
+        )
     return panels
 
 

@@ -10,8 +10,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from launch.report.curves import MLP
-
 # Okabe and Ito's palette without its yellow. Markers and dashes repeat the distinction for grey print.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "os^DvPX*<>hp"
@@ -26,13 +24,21 @@ _TEXT: dict[str, Any] = {
     "usetex": False,
 }
 _LEGEND_CHARACTERS = 52
+FLOOR: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1.6}
+INCOMPLETE: dict[str, Any] = {
+    "color": _INK,
+    "linestyle": "",
+    "marker": "o",
+    "markersize": 12,
+    "fillstyle": "none",
+}
 
 
-def style(method: str, methods: list[str]) -> dict[str, Any]:
-    """A method looks the same in every plot of a report."""
-    if method == MLP:
-        return {"color": GREY, "linestyle": "--", "linewidth": 1.6}
-    index = [name for name in methods if name != MLP].index(method)
+def style(method: str, methods: list[str], control: str | None = None) -> dict[str, Any]:
+    """A method looks the same in every plot of a report. The `control` is drawn as the floor."""
+    if method == control:
+        return FLOOR
+    index = [name for name in methods if name != control].index(method)
     return {
         "color": _COLOURS[index % len(_COLOURS)],
         "linestyle": _DASHES[index // len(_COLOURS) % len(_DASHES)],

@@ -1,4 +1,4 @@
-"""Fills the templates, and writes the report's files."""
+"""Fills the templates, and returns the report's files."""
 
 import base64
 import functools
@@ -9,69 +9,87 @@ from typing import Any
 import jinja2
 
 from launch import tables
-from launch.report import curves, details, plots, repeat, verdict, wording
+from launch.report import curves, details, plots, privacy, repeat, stored, verdict, wording
 from launch.tables import Content, Table
-from robustgraph.files import replacing, write_text
+from robustgraph.files import replacing
 
 _NAME_COLUMNS = {"method", "victim", "node", "graph", "class", "other class"}
-_FIGURE = re.compile(r"\d.*|clean|n/a|")
+_FIGURE = re.compile(r"\d.*|clean|n/a.*|")
+
+
+def files(content: Content) -> dict[str, bytes]:
+    """Returns every file of an audit's report by its relative name, from what `results.json` holds.
+
+    `report.html` and the plots can be passed on. `nodes.html` has what they leave out, such as nodes' ids.
+    """
+    content = stored.completed(content)
+    public = _audit(privacy.shareable(content))
+    drawn = [*public["accuracy_plots"], *public["certificate_plots"]]
+    return {
+        **{
+            f"plots/{plot.name}.{suffix}": plot.encoded(suffix) for plot in drawn for suffix in ("png", "svg")
+        },
+        "nodes.html": _render("nodes.html", _described(content)).encode(),
+        "report.html": _render("report.html", public).encode(),
+    }
 
 
 def write(content: Content, folder: Path) -> None:
-    """Writes `report.html` and the files under `plots/`, from what an audit's `results.json` holds."""
-    context = _audit(content)
-    for plot in [*(threat["plot"] for threat in context["threats"]), *context["certificate_plots"]]:
-        for suffix in ("png", "svg"):
-            with replacing(folder / "plots" / f"{plot.name}.{suffix}") as temporary:
-                temporary.write_bytes(plot.encoded(suffix))
-    write_text(folder / "report.html", _render("report.html", context))
+    for name, data in files(content).items():
+        with replacing(folder / name) as temporary:
+            temporary.write_bytes(data)
 
 
 def for_notebook(content: Content) -> str:
-    """Returns any command's results as HTML whose styles reach nothing outside it."""
+    """Returns any command's results, whole, as HTML whose styles reach nothing outside it."""
     if content["command"] == "audit":
-        return _render("notebook.html", _audit(content))
-    return _render("notebook.html", _shared(content) | {"tables": tables.all_tables(content)})
+        return _render("notebook.html", _audit(stored.completed(content)))
+    shown = {"tables": tables.all_tables(content), "certificate_plots": plots.certificate_plots(content)}
+    return _render("notebook.html", _shared(content) | shown)
 
 
 def _shared(content: Content) -> dict[str, Any]:
+    notes = [*content["notes"], *tables.incomplete_notes(content)]
     return {
         "content": content,
         "item": content["dataset"] and tables.item(content),
         "dataset_line": tables.dataset_line(content),
-        "warnings": [note for note in content["notes"] if note.startswith("Warning")],
-        "notes": [note for note in content["notes"] if not note.startswith("Warning")],
-        "certificate_plots": plots.certificate_plots(content),
+        "warnings": [note for note in notes if note.startswith("Warning")],
+        "notes": [note for note in notes if not note.startswith("Warning")],
     }
 
 
-def _audit(content: Content) -> dict[str, Any]:
+def _described(content: Content) -> dict[str, Any]:
+    """Returns an audit's tables, without its verdict and plots."""
     parts, item = ("rows", "attacks", "certificates"), {"item": tables.item(content)}
     content = {**content, **{part: [entry | item for entry in content.get(part, [])] for part in parts}}
     threats = [
         {
             "curves": found,
             "explained": wording.threat(found, tables.item(content)),
-            "plot": plot,
             "table": details.by_method(table),
             "trials": details.trials(content, found),
             "anatomy": details.anatomy(content, found),
+            "busiest": details.busiest(content, found),
             "exposed": details.exposed(content, found),
         }
-        for found, plot, table in zip(
-            curves.by_threat(content),
-            plots.accuracy_plots(content),
-            tables.accuracy_tables(content),
-            strict=True,
-        )
+        for found, table in zip(curves.by_threat(content), tables.accuracy_tables(content), strict=True)
     ]
-    shared = _shared(content)
-    return shared | {
-        "verdict": verdict.verdict(content),
-        "notes": [note for note in shared["notes"] if not verdict.is_synthetic_note(note)],
+    return _shared(content) | {
         "threats": threats,
         "certificate_tables": tables.certificate_tables(content),
         "command": content["command_line"] or repeat.python_call(content),
+    }
+
+
+def _audit(content: Content) -> dict[str, Any]:
+    described = _described(content)
+    content = described["content"]
+    return described | {
+        "verdict": verdict.verdict(content),
+        "notes": [note for note in described["notes"] if not verdict.is_synthetic_note(note)],
+        "accuracy_plots": plots.accuracy_plots(content),
+        "certificate_plots": plots.certificate_plots(content),
     }
 
 

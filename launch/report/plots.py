@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from launch import tables
 from launch.report import drawing, wording
-from launch.report.curves import MLP, Curves, Row, by_threat, first_certificates
+from launch.report.curves import Curves, Row, by_threat, control, first_certificates
 from launch.report.wording import share
 from launch.tables import Content
 
@@ -34,71 +34,82 @@ class Plot(NamedTuple):
 def accuracy_plots(content: Content) -> list[Plot]:
     """Returns accuracy against budget, one plot a threat."""
     threats, methods = by_threat(content), _methods(content)
-    return [
-        _accuracy(f"accuracy-{curves.first['mode']}" if len(threats) > 1 else "accuracy", curves, methods)
-        for curves in threats
-    ]
+    names = [f"accuracy-{curves.first['mode']}" if len(threats) > 1 else "accuracy" for curves in threats]
+    return [_accuracy(name, curves, methods) for name, curves in zip(names, threats, strict=True)]
 
 
 def certificate_plots(content: Content) -> list[Plot]:
     """Returns certified accuracy against radius, for edits of any kind and for deletions alone."""
-    entries, methods, item = first_certificates(content), _methods(content), tables.item(content)
-    return [_certified(kind, entries, methods, item) for kind in ("insertions", "deletions") if entries]
+    if not (entries := first_certificates(content)):
+        return []
+    methods, item = _methods(content), tables.item(content)
+    floor = control(content["rows"]) if content["command"] == "audit" else None
+    return [_certified(kind, entries, methods, floor, item) for kind in ("insertions", "deletions")]
 
 
 def _accuracy(name: str, curves: Curves, methods: list[str]) -> Plot:
     first = curves.first
-    targeted = first["targeted"]
+    targeted, floor = first["targeted"], curves.control
+    in_flips = not all(tables.has_share(rows[-1]) for rows in curves.by_method.values())
+    flips = "Flips a target" if targeted else "Budget (flips)"
     axes = drawing.axes(
-        "Flips a target" if targeted else f"Budget (% of {wording.edges(first)} flipped)",
-        "Accuracy on the targets (%)" if targeted else "Test accuracy (%)",
+        flips if in_flips else f"Budget (% of {wording.edges(first)} flipped)",
+        f"Accuracy on {wording.counted(first['scored_nodes'], 'target')} (%)"
+        if targeted
+        else "Test accuracy (%)",
     )
-    legend, described, budgets = [], [], set()
+    legend, described, budgets, ringed = [], [], set(), []
     for method, rows in curves.by_method.items():
-        x = [row["budget"] if targeted else 100 * row["rate"] for row in rows]
+        x = [row["budget"] if in_flips else 100 * row["rate"] for row in rows]
         mean, std = (100 * np.array([row[key] for row in rows]) for key in ("accuracy_mean", "accuracy_std"))
-        style = drawing.style(method, methods)
+        style = drawing.style(method, methods, floor)
         (line,) = axes.plot(x, mean, clip_on=False, zorder=3, **style)
         if len(rows) > 1:
             axes.fill_between(x, mean - std, mean + std, color=style["color"], alpha=0.14, linewidth=0)
         else:
             axes.errorbar(x, mean, std, color=style["color"], capsize=4 if std.any() else 0)
-            if method == MLP:
+            if method == floor:
                 axes.axhline(mean[0], **style)
-        legend.append((line, "mlp (ignores edges)" if method == MLP else drawing.label(method, methods)))
+        label = drawing.label(method, methods) + ("" if rows[0]["uses_edges"] else " (ignores edges)")
+        legend.append((line, label + tables.INCOMPLETE * (method in curves.incomplete)))
+        ringed += [(at, y) for at, y, row in zip(x, mean, rows, strict=True) if row.get("incomplete")]
         ends = rows if len(rows) == 1 else (rows[0], rows[-1])
-        values = (f"{share(row['accuracy_mean'])} {wording.graph(row)}" for row in ends)
+        values = (f"{wording.accuracy(row)} {wording.graph(row)}" for row in ends)
         described.append(f"{method}: {', '.join(values)}.")
         budgets.update(x)
 
     caption = "One seed, so there are no error bands."
     if first["seeds"] > 1:
         caption = f"Means over {first['seeds']} seeds, with bands of ± one standard deviation."
-    if MLP in curves.by_method:
-        caption += " The dashed grey line is the floor: the MLP, which ignores the edges."
+    if floor is not None:
+        caption += f" The dashed grey line is the floor: {floor}, which ignores the edges."
     elif curves.floor:
-        line = axes.axhline(100 * curves.floor.accuracy, **drawing.style(MLP, methods))
+        line = axes.axhline(100 * curves.floor.accuracy, **drawing.FLOOR)
         legend.append((line, curves.floor.name))
         caption += f" The dashed grey line is {curves.floor.name}, at {share(curves.floor.accuracy)}."
     else:
-        caption += " No MLP was run, so no floor is drawn."
+        caption += " No method that ignores the edges was run, so no floor is drawn."
+    if ringed:
+        (rings,) = axes.plot(*zip(*ringed, strict=True), clip_on=False, zorder=4, **drawing.INCOMPLETE)
+        legend.append((rings, "an attack was skipped"))
+        caption += " A ringed point is incomplete, and may be far too high."
 
     ticks = sorted(budgets)
     if len(ticks) == 1 or np.diff(ticks).min() > (ticks[-1] - ticks[0]) / 12:
-        axes.set_xticks(ticks, [f"{tick:,}" if targeted else f"{tick:.3g}" for tick in ticks])
-    elif targeted:
+        axes.set_xticks(ticks, [f"{tick:,}" if in_flips else tables.short(tick) for tick in ticks])
+    elif in_flips:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     alt = f"Accuracy against the attacker's budget ({curves.threat}). {' '.join(described)}"
     return Plot(name, drawing.finished(axes, legend), alt, caption + _key(list(curves.by_method), methods))
 
 
-def _certified(kind: str, entries: list[Row], methods: list[str], item: str) -> Plot:
+def _certified(kind: str, entries: list[Row], methods: list[str], floor: str | None, item: str) -> Plot:
     edits = "insertions or deletions" if kind == "insertions" else "deletions only"
     nodes = "targets" if entries[0]["targeted"] else f"test {item}s"
     axes = drawing.axes(f"Radius ({edits})", "Certified accuracy (%)")
     legend, described = [], []
     for entry in entries:
-        curve, style = entry[kind], drawing.style(entry["method"], methods)
+        curve, style = entry[kind], drawing.style(entry["method"], methods, floor)
         (line,) = axes.plot(
             100 * np.array(curve), markevery=max(1, len(curve) // 12), clip_on=False, zorder=3, **style
         )

@@ -41,7 +41,11 @@ def python_call(content: Content) -> str:
     lines += [f"seeds={len(run['seeds'])},", f"seed={run['seeds'][0]},"]
 
     usual = dataclasses.asdict(Scenario()) | {"protected": []}
-    if chosen := [f"{name}={value!r}" for name, value in run["scenario"].items() if value != usual.get(name)]:
+    if chosen := [
+        f"{name}={'...' if value is ... else repr(value)}"
+        for name, value in run["scenario"].items()
+        if value != usual.get(name)
+    ]:
         lines.append(f"scenario=launch.api.Scenario({', '.join(chosen)}),")
     changed = [found for found in (*methods.values(), *attacks.values()) if found]
     options = {
@@ -58,7 +62,7 @@ def python_call(content: Content) -> str:
 def _dataset(content: Content) -> str:
     name = content["dataset"]["name"]
     edited = any("flips were applied" in note for note in content["notes"])
-    if name in catalog.DATASETS and not edited:
+    if name in catalog.DATASETS and not edited and not content["dataset"].get("own_ids"):
         return f"{name!r},"
     return f"...,  # your Dataset {name!r}{', with the same flips applied' if edited else ''}"
 

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from launch import tables
 from launch.report import wording
-from launch.report.curves import MLP, Curves, Row, by_threat, first_certificates
+from launch.report.curves import Curves, Row, by_threat, first_certificates
 from launch.report.wording import gap, listed, share
 from launch.tables import Content
 
-_UNDEFENDED = "gcn"
 _SIGNIFICANCE = 0.05
+_FEWEST_SEEDS = 3
+"""With two, the test has about one degree of freedom, and misses even a fall from 83% to 55%."""
 _FEW_NODES = 100
 
 
@@ -45,25 +46,30 @@ def verdict(content: Content) -> Verdict:
     ]
     if certified := [_certified(entry, tables.item(content)) for entry in first_certificates(content)]:
         findings.append(Finding("What is certified", certified))
-    return Verdict(_headline(threats), findings, _limits(content, threats))
+    headline = _headline(threats)
+    if any(curves.incomplete for curves in threats):
+        headline = f"This audit is incomplete, so the harm may be greater than it shows. {headline}"
+    return Verdict(headline, findings, _limits(content, threats))
 
 
-def beyond_seed_noise(first: Row, second: Row) -> bool:
-    """Tests two accuracies for a difference, by Welch's two-sided t-test over the seeds.
+def beyond_seed_noise(first: Row, second: Row) -> bool | None:
+    """Tests two accuracies for a difference, by Welch's two-sided t-test. None means too few seeds."""
+    from scipy import stats
 
-    Error bands that merely fail to overlap are too weak a sign with the two or three seeds of most audits.
-    """
-    from scipy import special
+    if min(first["seeds"], second["seeds"]) < _FEWEST_SEEDS:
+        return None
 
-    if min(first["seeds"], second["seeds"]) < 2:
-        return False
-    difference = abs(first["accuracy_mean"] - second["accuracy_mean"])
-    # A row's deviation divides by n, so the variance of its mean is the square over n - 1.
-    parts = [(row["accuracy_std"] ** 2 / (row["seeds"] - 1), row["seeds"] - 1) for row in (first, second)]
-    if not (variance := sum(part for part, _ in parts)):
-        return difference > 0
-    freedom = 1 / sum((part / variance) ** 2 / count for part, count in parts)
-    return bool(2 * special.stdtr(freedom, -difference / math.sqrt(variance)) < _SIGNIFICANCE)
+    def sample(row: Row) -> tuple[float, float, int]:
+        # A row's deviation divides by n, and scipy's by n - 1.
+        seeds = row["seeds"]
+        return row["accuracy_mean"], row["accuracy_std"] * math.sqrt(seeds / (seeds - 1)), seeds
+
+    test = stats.ttest_ind_from_stats(*sample(first), *sample(second), equal_var=False)
+    return bool(test.pvalue < _SIGNIFICANCE)
+
+
+def _too_few(row: Row) -> str:
+    return f"{'One seed is' if row['seeds'] == 1 else 'Two seeds are'} too few to test"
 
 
 def hardest_hit(curves: Curves) -> str:
@@ -95,18 +101,18 @@ def _headline(threats: list[Curves]) -> str:
     if not (losses := [loss for curves in threats for loss in _losses(curves).values()]):
         ends = (curves.by_method[hardest_hit(curves)][-1] for curves in threats)
         row = min(ends, key=lambda row: row["accuracy_mean"])
-        return f"With {wording.budget(row)}, {row['method']} is {share(row['accuracy_mean'])} accurate."
+        return f"With {wording.budget(row)}, {row['method']} is {wording.accuracy(row)} accurate."
     loss = max(losses, key=lambda loss: loss.points)
     if loss.points <= 0:
-        return "This attack did no harm. That does not show that the methods are robust."
+        return "This attack lowered no accuracy. That does not show that the methods are robust."
     clean, lowest = loss
-    scored = " on the targets" if lowest["targeted"] else ""
+    scored = f" on {wording.counted(lowest['scored_nodes'], 'target')}" if lowest["targeted"] else ""
     when = "before" if lowest["mode"] == "poisoning" else "after"
-    doubt = ", which may be seed noise" if lowest["seeds"] > 1 and not beyond_seed_noise(*loss) else ""
+    doubt = ", which may be seed noise" if beyond_seed_noise(*loss) is False else ""
     return (
         f"With {wording.budget(lowest)}, an attack {when} training lowers the accuracy of "
         f"{lowest['method']}{scored} "
-        f"from {share(clean['accuracy_mean'])} to {share(lowest['accuracy_mean'])}{doubt}."
+        f"from {share(clean['accuracy_mean'])} to {wording.accuracy(lowest)}{doubt}."
     )
 
 
@@ -117,30 +123,50 @@ def _damage(curves: Curves) -> list[str]:
     if not (losses := _losses(curves)):
         row = curves.by_method[worst][-1]
         return [
-            f"With {wording.budget(row)}, {worst} is {share(row['accuracy_mean'])} accurate. "
+            f"With {wording.budget(row)}, {worst} is {wording.accuracy(row)} accurate. "
             "The clean graph was not scored, so what the attack costs is unknown. Add a rate of 0."
         ]
-    statements = [_cost("the undefended gcn", losses[_UNDEFENDED])] if _UNDEFENDED in losses else []
-    if worst != _UNDEFENDED:
-        hardest = len(losses) > 1 and losses[worst].points > 0
-        statements.append(_cost(f"{worst}, which it hurts most," if hardest else worst, losses[worst]))
+    hardest = len(losses) > 1 and losses[worst].points > 0
+    statements = [_cost(f"{worst}, which it hurts most," if hardest else worst, losses[worst])]
+    if others := [
+        f"{name} goes from {wording.accuracy(loss.clean)} to {wording.accuracy(loss.lowest)}"
+        for name, loss in losses.items()
+        if name != worst
+    ]:
+        statements.append(f"At the budget that hurts each most, {listed(others)}.")
     return statements
 
 
 def _cost(name: str, loss: _Loss) -> str:
-    before, after = (share(row["accuracy_mean"]) for row in loss)
+    before, after = map(wording.accuracy, loss)
     where = wording.budget(loss.lowest)
     if loss.points == 0:
-        return f"The attack does no harm to {name}: it is still {after} accurate with {where}."
+        return f"The attack leaves {name} as accurate as before: {after} with {where}.{_areas(loss)}"
     change = f"from {before} to {after} with {where}."
-    if loss.lowest["seeds"] > 1 and not beyond_seed_noise(*loss):
-        change += " That change is within the seed noise."
+    if (real := beyond_seed_noise(*loss)) is None:
+        change += f" {_too_few(loss.lowest)} that change."
+    elif not real:
+        change += f" That change is within the seed noise: {loss.lowest['seeds']} seeds do not settle it."
+    change += _areas(loss)
     if loss.points < 0:
-        return f"The attack does no harm to {name}: its accuracy even rises, {change}"
+        return f"Under the attack the accuracy of {name} even rises, {change}"
     return f"The attack costs {name} {loss.points:.1f} points: {change}"
 
 
+def _areas(loss: _Loss) -> str:
+    """Where one class is rare, the ranking can collapse while the accuracy stands still."""
+    before, after = (row.get("roc_auc_mean") for row in loss)
+    if before is None or after is None:
+        return ""
+    return f" Its ROC-AUC goes from {share(before)} to {share(after)}."
+
+
 def _ranking(curves: Curves) -> list[str]:
+    if curves.incomplete:
+        unranked = " The methods are therefore not ranked." if len(curves.graph_methods) > 1 else ""
+        return [
+            f"The figures for {listed(curves.incomplete)} are incomplete: an attack was skipped.{unranked}"
+        ]
     ends = sorted((rows[-1] for rows in curves.graph_methods.values()), key=lambda row: -row["accuracy_mean"])
     if len(ends) < 2:
         only = ends[0] if ends else curves.first
@@ -150,54 +176,57 @@ def _ranking(curves: Curves) -> list[str]:
     if tied := [row["method"] for row in ends[1:] if not gap(best["accuracy_mean"], row["accuracy_mean"])]:
         return [f"{where}, {listed([best['method'], *tied])} tie at {share(best['accuracy_mean'])}."]
     lead = f"lead of {gap(best['accuracy_mean'], second['accuracy_mean']):.1f} points over {second['method']}"
-    if best["seeds"] < 2:
-        noise = f"One seed cannot show whether its {lead} is more than chance."
-    elif beyond_seed_noise(best, second):
+    if (real := beyond_seed_noise(best, second)) is None:
+        noise = f"{_too_few(best)} its {lead}."
+    elif real:
         noise = f"Its {lead} exceeds the seed noise."
     else:
         noise = f"Its {lead} is within the seed noise: {best['seeds']} seeds do not settle the order."
-    among = " of the methods that use the edges" if MLP in curves.by_method else ""
+    among = " of the methods that use the edges" if curves.control is not None else ""
     does = "holds best" if curves.attacked else "does best"
     return [f"{where}, {best['method']} {does}{among}, at {share(best['accuracy_mean'])}. {noise}"]
 
 
 def _against_floor(curves: Curves) -> list[str]:
     if not curves.graph_methods:
-        return ["Only the MLP was run. It ignores the edges, so no edit can reach it."]
-    if mlp := curves.by_method.get(MLP):
-        name, floors = "the MLP", {row["budget"]: row for row in mlp}
+        return [f"No method that uses the edges was run. No edit can reach {listed(list(curves.by_method))}."]
+    if (name := curves.control) is not None:
+        floors, ignores_edges = {row["budget"]: row for row in curves.by_method[name]}, True
     elif curves.floor:
-        name = curves.floor.name
+        _, name, ignores_edges = curves.floor
         fixed = {"accuracy_mean": curves.floor.accuracy, "accuracy_std": 0.0}
         floors = {row["budget"]: row | fixed for rows in curves.by_method.values() for row in rows}
     else:
         return [
-            "No MLP was run, so it is unknown whether any method beats ignoring the edges. "
-            "Add mlp to the methods."
+            "Every method here uses the edges, so it is unknown whether any beats ignoring them. "
+            "Add one that does not, such as an MLP."
         ]
 
     fallen: dict[str, list[str]] = {}
-    close = []
+    above, close = [], []
     for method, rows in curves.graph_methods.items():
         pairs = [(row, floors[row["budget"]]) for row in rows]
         if low := [row for row, floor in pairs if gap(row["accuracy_mean"], floor["accuracy_mean"]) <= 0]:
-            fallen.setdefault(wording.graph(low[0]), []).append(method)
-        elif any(row["seeds"] > 1 and not beyond_seed_noise(row, floor) for row, floor in pairs):
-            close.append(method)
+            fallen.setdefault(wording.graph(low[0]), []).append(curves.marked(method))
+        elif method not in curves.incomplete:  # the skipped attack might have taken it below
+            above.append(method)
+            if any(beyond_seed_noise(row, floor) is False for row, floor in pairs):
+                close.append(method)
 
     low, high = (share(pick(row["accuracy_mean"] for row in floors.values())) for pick in (min, max))
     floor = f"{name} ({low if low == high else f'{low} to {high}'})"
-    floor += ", which ignores the edges" if name.endswith("MLP") else ""
+    floor += ", which ignores the edges" if ignores_edges else ""
     statements = []
     for where, names in fallen.items():
         does, than = "does" if len(names) == 1 else "do", name if statements else floor
         statements.append(f"{where.capitalize()}, {listed(names)} {does} no better than {than}.")
-    if not fallen:
-        first, *others = curves.graph_methods
-        statements.append(f"{'Every method that uses the edges' if others else first} stays above {floor}.")
+    if len(above) == len(curves.graph_methods):
+        statements.append(
+            f"{'Every method that uses the edges' if above[1:] else above[0]} stays above {floor}."
+        )
     if close:
-        statements.append(f"For {listed(close)} the margin above it can be within the seed noise.")
-    return [" ".join(statements)]
+        statements.append(f"For {listed(close)} the margin above {name} can be within the seed noise.")
+    return [" ".join(statements)] if statements else []
 
 
 def _certified(entry: Row, item: str) -> str:
@@ -216,7 +245,8 @@ def _certified(entry: Row, item: str) -> str:
     )
     return (
         f"For {entry['method']} {wording.graph(entry)}, {claim}. With no edges at all, the same model is "
-        f"{share(control)} accurate and immune to every edit, so {outcome}."
+        f"{share(control)} accurate, and no edit after training can change that. So {outcome}. "
+        "Neither figure holds against edits before training."
     )
 
 
@@ -238,8 +268,8 @@ def _limits(content: Content, threats: list[Curves]) -> list[str]:
                 f"{row['attack']} was not adapted to the defences, and an adaptive attack may do more harm."
             )
         limits.append(f"The accuracies under attack are only an upper bound on robustness. {reason}")
-    if row["seeds"] < 2:
-        limits.append("Each method was trained with one seed, so the noise in these figures is unknown.")
+    if row["seeds"] < _FEWEST_SEEDS:
+        limits.append(f"{_too_few(row)} any difference between these figures. That takes at least three.")
     if (nodes := row["scored_nodes"]) < _FEW_NODES:
         scored = wording.counted(nodes, "target" if row["targeted"] else f"test {item}")
         limits.append(f"Accuracy is over only {scored}, so one {item} moves it by {100 / nodes:.1f} points.")

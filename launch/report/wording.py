@@ -11,6 +11,10 @@ def share(fraction: float) -> str:
     return f"{tables.percent(fraction)}%"
 
 
+def accuracy(row: Row) -> str:
+    return share(row["accuracy_mean"]) + (tables.INCOMPLETE if row.get("incomplete") else "")
+
+
 def gap(higher: float, lower: float) -> float:
     """Returns the points between two accuracies as they are printed, so that a reader's sums agree."""
     return round(float(tables.percent(higher)) - float(tables.percent(lower)), 1)
@@ -28,7 +32,8 @@ def edges(row: Row) -> str:
 def budget(row: Row) -> str:
     if row["targeted"]:
         return f"{counted(row['budget'], 'flip')} a target"
-    return f"{counted(row['budget'], 'flip')} ({100 * row['rate']:.3g}% of {edges(row)})"
+    part = f" ({tables.short(100 * row['rate'])}% of {edges(row)})" if tables.has_share(row) else ""
+    return counted(row["budget"], "flip") + part
 
 
 def graph(row: Row) -> str:
