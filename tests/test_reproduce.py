@@ -116,6 +116,23 @@ def test_a_cell_that_fails_or_lacks_data_is_marked_and_the_rest_go_on(tmp_path):
     for text in (repr(results), results._repr_html_(), (tmp_path / "table.md").read_text("utf-8")):
         assert "not run (41.2)" in text and "its own fault" in text
     assert repr(api.load_results(tmp_path)) == repr(results)
+    assert results.exit_status == 1 and "mine on synthetic: ZeroDivisionError" in results.failure
+
+
+def test_the_notes_name_the_milder_graphs_the_unknown_split_and_every_changed_setting():
+    def notes(**options):
+        results = api.reproduce("sfr-robustness", datasets="cora", rates=[0], **options)
+        assert results.exit_status == 2
+        return " ".join(results.content["notes"])
+
+    usual = notes(methods="gcn")
+    assert "Mettack are much milder" in usual and "GraD graphs were made is unknown" in usual
+    assert "authors' settings" in usual and "Changed" not in usual
+    for changed, said in (
+        (notes(methods="gcn", settings=SETTINGS), "Changed: gcn.epochs=12, gcn.hidden=8."),
+        (notes(methods=GCN(hidden=3)), "Changed: your own gcn."),
+    ):
+        assert said in changed and "authors' settings" not in changed
 
 
 def test_a_fit_of_hours_runs_only_when_it_is_named(monkeypatch):

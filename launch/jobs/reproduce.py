@@ -83,7 +83,11 @@ def reproduce(
 
     lab = Lab(output, cells, attacks, all_seeds, data_dir)
     rows = _rows(lab, experiment, patient=methods is not None or jax.default_backend() != "cpu")
-    notes = [*experiment.notes, *(note for row in rows for note in row.pop("notes", ())), *_omissions(rows)]
+    notes = [
+        *experiment.notes_for(named, settings or {}),
+        *(note for row in rows for note in row.pop("notes", ())),
+        *_omissions(rows),
+    ]
     shown = [
         part
         for name in names
@@ -141,12 +145,11 @@ def _estimates(lab: Lab, patient: bool) -> list[float]:
 def _rows(lab: Lab, experiment: Experiment, patient: bool) -> list[Row]:
     seconds, rows = _estimates(lab, patient), []
     estimate = datetime.timedelta(seconds=round(sum(seconds)))
-    terminal.say(
+    progress.announce(
         f"{sum(map(bool, seconds))} of {len(seconds)} cells to run. Estimated time: "
         f"{estimate} on two CPU cores."
     )
-    for number, cell in enumerate(lab.cells):
-        progress.report("reproduce, %", int(100 * sum(seconds[:number]) / (sum(seconds) + 1e-9)), 100)
+    for cell in progress.track(lab.cells, "reproduce", seconds):
         case = cell.case
         row = {
             "dataset": case.dataset,
@@ -160,9 +163,11 @@ def _rows(lab: Lab, experiment: Experiment, patient: bool) -> list[Row]:
             "mode": case.mode,
             "published": case.published,
             "measure": cell.measure.__name__,
+            "targeted": bool(case.flips_a_target),
+            "uses_edges": cell.method.traits.uses_edges,
+            "usual_certificate": not cell.variant.certify,
         }
         rows.append(row | {"paper": experiment.printed(row)} | _outcome(lab, cell, patient))
-    progress.report("reproduce, %", 100, 100)
     return rows
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from launch import hyperparameters, tables
+from launch import hyperparameters, registry, tables
 from launch.search_spaces import Space
 from robustgraph import Dataset, InputError, Method
 
@@ -63,7 +63,7 @@ class Experiment(NamedTuple):
     datasets: Sequence[str]
     cases: Callable[[str], Sequence[Case]]
     variants: Sequence[Variant]
-    measures: Callable[[Case, Variant], Sequence[Callable[["Lab", Cell], Row]]]
+    measures: Callable[[Case, Method], Sequence[Callable[["Lab", Cell], Row]]]
     layout: Callable[[str, list[Row]], list[tables.Table]]
     """Takes a data set's name and its rows."""
     seeds: int
@@ -73,6 +73,23 @@ class Experiment(NamedTuple):
     printed: Callable[[Row], str | None] = lambda row: None
     figures: Callable[[list[Row]], list["Plot"]] = lambda rows: []
     notes: Sequence[str] = ()
+    settings_notes: Sequence[str] = ()
+    """What is true only while the user changes no setting."""
+
+    def notes_for(self, methods: Mapping[str, Method], settings: Mapping[str, Any]) -> list[str]:
+        """Returns the table's notes, which say where `settings` or the user's own `methods` depart from it."""
+        columns = {variant.method for variant in self.variants}
+        changed = [f"{name}={value}" for name, value in settings.items()] + [
+            f"your own {name}"
+            for name, method in methods.items()
+            if name in columns and method != registry.method(name, self.task)
+        ]
+        if not changed:
+            return [*self.notes, *self.settings_notes]
+        return [
+            *self.notes,
+            f"Warning: these figures are not from the table's settings. Changed: {', '.join(changed)}.",
+        ]
 
     def cells(
         self,
@@ -111,5 +128,5 @@ class Experiment(NamedTuple):
             for case in cases
             if rates is None or case.rate in rates
             for variant in variants
-            for measure in self.measures(case, variant)
+            for measure in self.measures(case, methods[variant.method])
         ]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from launch.report import drawing
+from launch.report.curves import control
 from launch.report.plots import Plot
 from launch.reproduction.design import Row
 
@@ -23,9 +24,7 @@ def accuracy_against_rate(rows: list[Row]) -> list[Plot]:
     """Draws one figure a data set and attack. The axis is cropped, since the methods lie close together."""
     methods, plots = list(dict.fromkeys(row["method"] for row in rows)), []
     for dataset, own in done_by_dataset([row for row in rows if row["measure"] == "accuracy"]).items():
-        for attack in dict.fromkeys(
-            row["attack"] for row in own if row["rate"] and row["attack"] != "nettack"
-        ):
+        for attack in dict.fromkeys(row["attack"] for row in own if row["rate"] and not row["targeted"]):
             axes, legend = drawing.axes(f"{dataset}: edges flipped by {attack} (%)", "Test accuracy (%)"), []
             for method in dict.fromkeys(row["method"] for row in own):
                 curve = [row for row in own if row["method"] == method and row["attack"] in (attack, "none")]
@@ -33,7 +32,7 @@ def accuracy_against_rate(rows: list[Row]) -> list[Plot]:
                     100 * np.array([row[key] for row in curve])
                     for key in ("rate", "accuracy_mean", "accuracy_std")
                 )
-                style = drawing.style(method, methods)
+                style = drawing.style(method, methods, control(rows))
                 axes.fill_between(x, y - spread, y + spread, color=style["color"], alpha=0.1, linewidth=0)
                 legend.append((axes.plot(x, y, **style)[0], drawing.label(method, methods)))
             caption = f"Test accuracy on {dataset} under {attack}, with bands of ± one standard deviation."
@@ -47,7 +46,7 @@ def certified_against_radius(rows: list[Row]) -> list[Plot]:
     """Draws each model's curve with its no-edge control, but not the variants that only change the rule."""
     plots = []
     for dataset, own in done_by_dataset([row for row in rows if row["measure"] == "certified"]).items():
-        own = [row for row in own if row["method"].startswith(("β", "res-"))] or own
+        own = [row for row in own if row["usual_certificate"]] or own
         for kind, edits in (("insertions", "edits of any kind"), ("deletions", "deletions")):
             axes, legend = drawing.axes(f"{dataset}: radius ({edits})", "Certified accuracy (%)"), []
             for row in own:

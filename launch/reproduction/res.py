@@ -7,6 +7,8 @@ from typing import Any
 from launch import tables
 from launch.reproduction import figures, lab, layouts, res_presets
 from launch.reproduction.design import NO_EDGES, Case, Experiment, Row, Variant
+from res_jax import Smoothed
+from robustgraph import Method
 
 _NODES = ("cora-planetoid", "pubmed-planetoid", "coauthor-physics", "ogbn-arxiv")
 _NETTACK_SHARE = 0.15
@@ -27,15 +29,15 @@ def _with_and_without_res(*hosts: str) -> list[Variant]:
     return [Variant(name, name) for host in hosts for name in (host, f"res-{host}")]
 
 
-def _measures(case: Case, variant: Variant) -> Sequence[Callable[..., Row]]:
+def _measures(case: Case, method: Method) -> Sequence[Callable[..., Row]]:
     if case.attack == NO_EDGES:
-        return [] if variant.method == "node2vec" else [lab.without_edges]
-    return [lab.retrained if variant.method == "node2vec" else lab.accuracy]
+        return [] if method.traits.stores_graph else [lab.without_edges]
+    return [lab.retrained if method.traits.stores_graph else lab.accuracy]
 
 
-def _graph_measures(case: Case, variant: Variant) -> Sequence[Callable[..., Row]]:
-    certified = case.attack == "none" and variant.method.startswith("res-")
-    return [*_measures(case, variant), *[lab.certified] * certified]
+def _graph_measures(case: Case, method: Method) -> Sequence[Callable[..., Row]]:
+    certified = case.attack == "none" and isinstance(method, Smoothed)
+    return [*_measures(case, method), *[lab.certified] * certified]
 
 
 def _layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
@@ -79,9 +81,10 @@ EXPERIMENTS = dict(
             "certified",
             "RES: certified accuracy",
             [
-                "Unless a row says otherwise: the tight rule, β = 0.9, μ = 200 samples and α = 0.001.",
+                "Unless a row says otherwise: the tight rule, μ = 200 samples and α = 0.001.",
                 "'all edges' is the same model run without the noise, which has no certificate.",
             ],
+            settings_notes=["β is 0.9 unless a row says otherwise."],
             datasets=(*_NODES, "polblogs"),
             cases=lambda dataset: [Case(dataset, mode="evasion")],
             variants=[
@@ -92,7 +95,7 @@ EXPERIMENTS = dict(
                 Variant("the paper's rule", "res-grace", certify={"rule": "paper"}),
                 Variant("exact", "res-grace", certify={"rule": "exact"}),
             ],
-            measures=lambda case, variant: [lab.certified],
+            measures=lambda case, method: [lab.certified],
             figures=figures.certified_against_radius,
         ),
         _experiment(

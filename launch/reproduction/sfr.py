@@ -130,7 +130,7 @@ def _paired_layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
 def _experiment(name: str, title: str, **parts: Any) -> tuple[str, Experiment]:
     usual: dict[str, Any] = {
         "datasets": _CITATIONS,
-        "measures": lambda case, variant: [lab.accuracy],
+        "measures": lambda case, method: [lab.accuracy],
         "layout": layouts.accuracies,
         "figures": figures.accuracy_against_rate,
         "seeds": 10,
@@ -144,6 +144,10 @@ _SEARCHED_SFR = Variant("sfr", "sfr", search=search_spaces.PRESETS["sfr"])
 _AUTHORS = (
     "Baselines have their authors' settings. The epochs of sfr are chosen on each graph's validation nodes."
 )
+_MILDER = (
+    "Cora, Citeseer and Pubmed have the attacked graphs that the paper's first author published. On Cora, "
+    "those from Mettack are much milder than Pro-GNN's at the same rate, so every method looks more robust."
+)
 
 EXPERIMENTS = dict(
     [
@@ -153,11 +157,12 @@ EXPERIMENTS = dict(
             cases=_under(["mettack", "grad"], "sfr-gnn"),
             variants=[*_plain("mlp", "gcn", *_BASELINES), _SEARCHED_SFR],
             notes=[
-                "Cora, Citeseer and Pubmed have the attacked graphs that the paper's first author published. "
+                _MILDER,
+                "The split for which the author's GraD graphs were made is unknown, so they understate GraD.",
                 "The paper has neither mlp nor gcn here, "
                 "and its Pro-GNN figures seem to come from other graphs.",
-                _AUTHORS,
             ],
+            settings_notes=[_AUTHORS],
         ),
         _experiment(
             "large",
@@ -169,7 +174,7 @@ EXPERIMENTS = dict(
                 Variant("sfr w/o CL", "sfr", {"contrastive_weight": 0.0}),
                 *_plain("sfr"),
             ],
-            measures=lambda case, variant: [lab.accuracy] if case.rate else [lab.accuracy, lab.speed],
+            measures=lambda case, method: [lab.accuracy] if case.rate else [lab.accuracy, lab.speed],
             layout=lambda dataset, rows: layouts.accuracies(dataset, rows) + layouts.speeds(dataset, rows),
             notes=[
                 "PRBCD is aimed at a GCN here, and every method is retrained on the result. The paper loads "
@@ -184,15 +189,16 @@ EXPERIMENTS = dict(
                 Variant(name, name, {"epochs": 5} if name == "pro-gnn" else {})
                 for name in ("gcn", *_BASELINES, "sfr")
             ],
-            measures=lambda case, variant: [lab.speed],
+            measures=lambda case, method: [lab.speed],
             layout=layouts.speeds,
             figures=functools.partial(figures.time_against_hyperparameters, counts=_EXTRA_HYPERPARAMETERS),
             seeds=3,
             notes=[
                 "An epoch's time is a whole fit's, with its preprocessing, "
                 "over the epochs of all its stages. "
-                "A fit of pro-gnn is cut to 5 epochs. The paper's times are from PyTorch on an NVIDIA L20."
+                "The paper's times are from PyTorch on an NVIDIA L20."
             ],
+            settings_notes=["A fit of pro-gnn is cut to 5 epochs."],
         ),
         _experiment(
             "heterophily",
@@ -206,8 +212,8 @@ EXPERIMENTS = dict(
                 ),
                 _SEARCHED_SFR,
             ],
-            notes=[
-                "The paper's splits and attacked graphs are not published, so these are our own.",
+            notes=["The paper's splits and attacked graphs are not published, so these are our own."],
+            settings_notes=[
                 _AUTHORS + " So are the hops of gadc, since its authors' 16 blow the features up near hubs.",
             ],
         ),
@@ -227,7 +233,7 @@ EXPERIMENTS = dict(
                 Variant("InterNAA on 20%", "sfr", {"augmented_share": 0.2}),
             ],
             presets={"paper": lambda case, method: {}},
-            notes=["The paper draws these results and prints no figures."],
+            notes=[_MILDER, "The paper draws these results and prints no figures."],
         ),
         _experiment(
             "paired",
