@@ -77,7 +77,7 @@ class Experiment(NamedTuple):
     """What is true only while the user changes no setting."""
 
     def notes_for(self, methods: Mapping[str, Method], settings: Mapping[str, Any]) -> list[str]:
-        """Returns the table's notes, which say where `settings` or the user's own `methods` depart from it."""
+        """Returns the notes, which say where `settings` or the user's own `methods` depart from the table."""
         columns = {variant.method for variant in self.variants}
         changed = [f"{name}={value}" for name, value in settings.items()] + [
             f"your own {name}"
