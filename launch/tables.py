@@ -195,8 +195,8 @@ def incomplete_notes(content: Content) -> list[str]:
     if not (names := dict.fromkeys(row["method"] for row in content["rows"] if row.get("incomplete"))):
         return []
     return [
-        f"Warning: an attack on {', '.join(names)} was skipped for want of memory. The figures that are "
-        "marked incomplete may be far too high."
+        f"Warning: an attack on {', '.join(names)} was skipped, so the figures that are marked "
+        "incomplete may be far too high."
     ]
 
 

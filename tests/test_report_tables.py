@@ -5,6 +5,7 @@ import pytest
 from test_report import USUAL, adaptive, audit, said, visible
 
 from launch import report, tables
+from launch.jobs import certification
 from launch.report import plots, wording
 from launch.results import Results
 from robustgraph.evaluation.ranking import area_under_roc
@@ -86,6 +87,12 @@ def test_predict_shows_what_was_scored_and_abstained_on(scores, expected):
     row = {"method": "mine", "threat": "none", "targeted": False, "budget": 0, "seeds": 1, "abstained": 1200}
     content = audit(USUAL) | {"command": "predict", "rows": [row | scores]}
     assert expected in printed(content) and expected in visible(report.for_notebook(content))
+
+
+def test_the_note_on_a_model_without_edges_claims_nothing_about_poisoning():
+    summary = {"asked": None, "beta": 0.9, "no_edge_accuracy": 0.9, "insertions": [0.9, 0.8]}
+    (note,) = certification.notes("smoothed-gcn", summary)
+    assert "edits after training" in note and "immune" not in note
 
 
 def test_infinite_log_odds_are_ranked():

@@ -62,8 +62,9 @@ def notes(name: str, summary: dict[str, Any]) -> list[str]:
         return [f"At β = {summary['beta']:g} no insertion can be certified. That takes β above 0.5."]
     if summary["no_edge_accuracy"] >= tables.certified_at(summary, 1):
         return [
-            f"{name} with no edges at all is immune to every edit, and at least as accurate as its "
-            "certificates at radius 1. On this graph the smoothing does not beat ignoring the edges."
+            f"{name} with no edges at all cannot be moved by edits after training, and is at least as "
+            "accurate as its certificates at radius 1. On this graph the smoothing does not beat ignoring "
+            "the edges."
         ]
     return []
 
@@ -83,7 +84,8 @@ def tradeoff_note(tradeoff: Tradeoff, edits: Edits) -> str:
         )
     return (
         f"Warning: against {_described(edits)}, no β beats ignoring the edges on the validation labels. "
-        f"β = {tradeoff.beta:g} came closest. With --beta=1 the model sees no edge, and withstands any edit."
+        f"β = {tradeoff.beta:g} came closest. With --beta=1 the model sees no edge, and withstands any "
+        "edit after training."
     )
 
 
