@@ -14,9 +14,7 @@ def define_flags(values: Values) -> None:
     flags.DEFINE_float(
         "rate", None, "The budget as a share of the edges. By default 0.05.", flag_values=values
     )
-    flags.DEFINE_integer(
-        "budget", None, "The budget as a number of flips, instead of --rate.", flag_values=values
-    )
+    shared_flags.define_flip_count("budget", "The budget as a number of flips, instead of --rate.", values)
     flags.DEFINE_integer(
         "seeds", 1, "How many times to retrain the victim after poisoning.", flag_values=values
     )

@@ -37,7 +37,7 @@ def run(values: Values, command_line: str) -> Any:
         methods=values.methods,
         attack=values.attack,
         rates=shared_flags.numbers("rates", values.rates, float),
-        budgets=shared_flags.numbers("budgets", values.budgets, int),
+        budgets=shared_flags.budgets(values.budgets),
         seeds=values.seeds,
         published=values.published,
         data_dir=shared_flags.path(values.data_dir),

@@ -12,6 +12,8 @@ from robustgraph.errors import InputError
 
 T = TypeVar("T")
 Values = flags.FlagValues
+_COLUMN_FLAGS = ("source_column", "target_column", "weight", "id_column", "label_column", "ignore_columns")
+_LABEL_FLAGS = ("unknown_label", "keep_label_case")
 
 
 class Deferred(NamedTuple):
@@ -40,7 +42,29 @@ def define_graph_and_output(values: Values) -> None:
     flags.DEFINE_integer(
         "split_seed", 0, "The seed of the split, if your nodes have none.", 0, flag_values=values
     )
+    _define_columns(values)
     define_places(values)
+
+
+def _define_columns(values: Values) -> None:
+    for name, help in (
+        ("source_column", "The column of your edges' sources, by name or by number from 1."),
+        ("target_column", "The column of your edges' targets."),
+        ("weight", "The column of your edges' weights, by default weight. 0 is no edge. Empty ignores it."),
+        ("id_column", "The column of your nodes' ids, by default id."),
+        ("label_column", "The column of your nodes' classes, by default label."),
+    ):
+        flags.DEFINE_string(name, None, help, values)
+    flags.DEFINE_list(
+        "ignore_columns", None, "Columns of your nodes to leave out. Empty keeps every column.", values
+    )
+    flags.DEFINE_list(
+        "unknown_label",
+        None,
+        "Labels that mean unknown, such as NA. Empty makes every label a class.",
+        values,
+    )
+    flags.DEFINE_bool("keep_label_case", False, "Count Fraud and fraud as two classes.", values)
 
 
 def define_places(values: Values) -> None:
@@ -89,6 +113,27 @@ def define_certification(values: Values) -> None:
     flags.DEFINE_float("alpha", 0.001, "The chance that a certificate is wrong.", flag_values=values)
 
 
+class _FlipCount(flags.IntegerParser):
+    def convert(self, argument: Any) -> int:
+        try:
+            return super().convert(argument)
+        except ValueError:
+            raise ValueError(
+                "a budget counts flips, such as 10. For a share of the edges, give --rate."
+            ) from None
+
+
+def define_flip_count(name: str, help: str, values: Values) -> None:
+    flags.DEFINE(_FlipCount(), name, None, help, values, flags.ArgumentSerializer())
+
+
+def budgets(texts: Sequence[str] | None) -> list[int] | None:
+    try:
+        return numbers("budgets", texts, int)
+    except InputError as error:
+        raise InputError(f"{error} A budget counts flips. For shares of the edges, give --rates.") from None
+
+
 def numbers(name: str, texts: Sequence[str] | None, kind: Callable[[str], T]) -> list[T] | None:
     try:
         return None if texts is None else [kind(text) for text in texts]
@@ -117,6 +162,14 @@ def graph_and_output(
         raise InputError("--nodes needs --edges.")
     if values.split_seed and values.edges is None and values.graphs is None:
         raise InputError("--split_seed is for your own graph. A named data set has a fixed split.")
+    chosen = {
+        name: flag.value
+        for name in _COLUMN_FLAGS + _LABEL_FLAGS
+        if (flag := values[name]).value != flag.default
+    }
+    usable = chosen if values.edges is not None else _LABEL_FLAGS if values.graphs is not None else ()
+    if unusable := [name for name in chosen if name not in usable]:
+        raise InputError(f"--{unusable[0]} is for your own tables, so it needs --edges.")
 
     name = "synthetic" if values.dataset is None else values.dataset.lower()
 
@@ -126,6 +179,7 @@ def graph_and_output(
             "split_seed": values.split_seed,
             "columns": columns,
             "labelled": labelled,
+            **chosen,
         }
         if values.graphs is not None:
             return robustgraph.read_collection(path(values.graphs), **options)

@@ -104,7 +104,7 @@ def test_a_stored_zero_is_no_edge():
 @pytest.mark.parametrize(
     ("labels", "classes", "names"),
     [
-        (["NA", "007", float("nan"), "7"], [2, 1, -1, 0], ("7", "007", "NA")),
+        (["N", "007", float("nan"), "7"], [2, 1, -1, 0], ("7", "007", "N")),
         (["b", "", None, "a"], [1, -1, -1, 0], ("a", "b")),
         (np.array([10, 2, -1, 10]), [1, 0, -1, 1], ("2", "10")),
         (np.array([[1.0], [np.nan], [0.0], [1.0]]), [1, -1, 0, 1], ("0", "1")),

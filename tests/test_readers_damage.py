@@ -62,7 +62,7 @@ def test_another_encoding_is_not_guessed(tmp_path, encoding, row):
     text = "source,target\n0,1\n" + ("é,1\n" if encoding == "cp1252" else "")
     (tmp_path / "g.csv").write_bytes(text.encode(encoding))
     assert f"row {row} " in refusal(tmp_path / "g.csv")
-    assert "--encoding" in refusal(tmp_path / "g.csv")
+    assert "`encoding=" in refusal(tmp_path / "g.csv")
 
 
 @pytest.mark.parametrize("encoding", ["klingon", "hex"])
@@ -100,15 +100,19 @@ def test_a_file_that_expands_hugely(tmp_path, monkeypatch, name):
 def test_xml_entities(tmp_path):
     xml = '<!DOCTYPE graphml [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><graphml>&b;</graphml>'
     (tmp_path / "g.graphml").write_text(xml)
-    with zipfile.ZipFile(write(tmp_path / "g.xlsx"), "a") as archive:
-        archive.writestr("xl/more.xml", xml)
+    with zipfile.ZipFile(write(tmp_path / "clean.xlsx")) as clean:
+        members = {name: clean.read(name) for name in clean.namelist()}
+    for member in ("xl/workbook.xml", "xl/worksheets/sheet1.xml"):
+        with zipfile.ZipFile(tmp_path / "g.xlsx", "w") as archive:
+            for name, content in (members | {member: xml}).items():
+                archive.writestr(name, content)
+        assert "XML entities" in refusal(tmp_path / "g.xlsx")
     assert "XML entities" in refusal(tmp_path / "g.graphml")
-    assert "XML entities" in refusal(tmp_path / "g.xlsx")
 
 
 def test_graphml_nodes_must_be_declared_once(tmp_path):
     text = write(path := tmp_path / "g.graphml").read_text()
-    path.write_text(text.replace('id="1"', 'id="0"'))
+    path.write_text(text.replace('<node id="1" />', '<node id="0" /><node id="1" />'))
     assert "line 5 repeats the id '0'" in refusal(path)
     path.write_text(text.replace('target="1"', 'target="2"'))
     assert "line 6 names node '2'" in refusal(path)

@@ -17,9 +17,9 @@ from robustgraph.data.readers import read_dataset, read_networkx
 
 NODES = """id,label,split,age,colour,score
 007,été,train,20,red,0.5
-7,NA,train,40,dark blue,-0.25
+7,Na+,train,40,dark blue,-0.25
 NA,été,val,20,red,0
-Zoë,NA,test,40,red,1
+Zoë,Na+,test,40,red,1
 北京,,,20,dark blue,0.125
 n6,été,test,40,red,0
 """
@@ -42,7 +42,7 @@ def assert_is_the_graph(dataset):
     assert dataset.name == "edges"
     assert dataset.ids.tolist() == ["007", "7", "NA", "Zoë", "北京", "n6"]
     assert dataset.pairs.tolist() == [[0, 1], [0, 4], [1, 2], [2, 3]]
-    assert dataset.class_names == ("NA", "été")
+    assert dataset.class_names == ("Na+", "été")
     assert dataset.classes.tolist() == [1, 0, 1, 0, -1, 1]
     assert [part.tolist() for part in dataset.split] == [[0, 1], [2], [3, 5]]
     assert dense(dataset.features).tolist() == FEATURES

@@ -40,10 +40,11 @@ def told(dataset):
 
 
 def test_edges_are_merged_and_counted(read):
-    dataset = read(table(), "source,target,weight\na,b,nan\nb,a,0\na,b,-1\na,b,\nd,d,1\nb,c,inf\n")
+    dataset = read(table(), "source,target,weight\na,b,nan\nb,a,2\na,b,-1\na,b,\nd,d,1\nb,c,inf\n")
     assert dataset.pairs.tolist() == [[0, 1], [1, 2]]
-    assert dataset.notes[:3] == (
-        "Ignored the edges' 'weight': every listed edge has weight 1.",
+    assert dataset.notes[:4] == (
+        "Edges of edges.csv: sources from 'source'; targets from 'target'.",
+        "Every edge counts as 1, whatever its weight other than 0 in 'weight'.",
         "6 listed edges became 2 undirected: merged 1 reversed edge, merged 2 repeated edges, dropped 1 "
         "self-loop.",
         "Kept 1 node with no edge.",
@@ -70,7 +71,7 @@ def test_the_drawn_split_follows_the_seed_and_not_the_row_order(read):
 
 def test_classes_that_look_alike(read):
     assert read(table(label=["é", "y", "e\u0301", "y"])).classes.tolist() == [1, 0, 1, 0]
-    assert "'X' and 'x' are spelt alike" in told(read(table(label="xyXy")))
+    assert "'X' and 'x' are spelt alike" in told(read(table(label="xyXy"), keep_label_case=True))
 
 
 def test_numbers_are_scaled_only_where_needed(read):

@@ -15,6 +15,8 @@ import scipy.sparse
 from robustgraph import pairs as pair_sets
 from robustgraph.data.dataset import UNLABELLED, Column, Dataset, Split
 from robustgraph.data.readers import read_networkx
+from robustgraph.data.readers.choices import Choices, Names
+from robustgraph.data.readers.class_names import check_classes, real_classes
 from robustgraph.data.splits import stratified_split
 from robustgraph.errors import InputError
 
@@ -30,6 +32,14 @@ class ScipyGraph(NamedTuple):
     split: Split
 
 
+class _Edges(NamedTuple):
+    """Edges as another library lists them. A 0 among `attributes` may be a type, so it removes nothing."""
+
+    arcs: Any
+    weights: Any = None
+    attributes: Any = None
+
+
 def from_scipy(
     adjacency: Any,
     features: Any = None,
@@ -38,6 +48,8 @@ def from_scipy(
     *,
     name: str = "graph",
     split_seed: int = 0,
+    unknown_label: Names = None,
+    keep_label_case: bool = False,
 ) -> Dataset:
     """Reads a square matrix, sparse or dense, whose non-zero entries are the edges.
 
@@ -46,6 +58,9 @@ def from_scipy(
       classes: each node's label as text, a whole number or a one-hot row. None, NaN, "" and negative numbers
         mean unknown.
       split: (train, val, test), each as indices or a mask. By default a stratified 10/10/80 split is drawn.
+      unknown_label: further labels that mean unknown, as in `read_dataset`. An empty one makes every label a
+        real class, negative numbers too.
+      keep_label_case: as in `read_dataset`.
     """
     matrix = _matrix(adjacency, "The adjacency")
     if matrix.shape[0] != matrix.shape[1]:
@@ -53,7 +68,10 @@ def from_scipy(
     entries: Any = scipy.sparse.coo_array(matrix)
     present = entries.data != 0
     arcs = np.column_stack([entries.row, entries.col])[present]
-    return _dataset(name, matrix.shape[0], arcs, entries.data[present], features, classes, split, split_seed)
+    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
+    return _dataset(
+        name, matrix.shape[0], _Edges(arcs, entries.data[present]), features, classes, split, choices
+    )
 
 
 def to_scipy(dataset: Dataset) -> ScipyGraph:
@@ -73,6 +91,8 @@ def from_jraph(
     *,
     name: str = "graph",
     split_seed: int = 0,
+    unknown_label: Names = None,
+    keep_label_case: bool = False,
 ) -> Dataset:
     """Reads one unpadded graph, whose `nodes` are None, the features, or a dictionary as `to_jraph` makes.
 
@@ -100,7 +120,10 @@ def from_jraph(
     classes = nodes.get("classes") if classes is None else classes
     split = _given_split([nodes.get(mask) for mask in _MASKS]) if split is None else split
     arcs = np.column_stack([senders, receivers])
-    return _dataset(name, int(sizes[0]), arcs, graph.edges, nodes.get("features"), classes, split, split_seed)
+    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
+    return _dataset(
+        name, int(sizes[0]), _Edges(arcs, None, graph.edges), nodes.get("features"), classes, split, choices
+    )
 
 
 def from_jraph_batch(
@@ -110,6 +133,8 @@ def from_jraph_batch(
     *,
     name: str = "graphs",
     split_seed: int = 0,
+    unknown_label: Names = None,
+    keep_label_case: bool = False,
 ) -> Dataset:
     """Reads a batch as a collection of graphs to classify. Undo any padding with `jraph.unpad_with_graphs`.
 
@@ -124,7 +149,10 @@ def from_jraph_batch(
     arcs = np.column_stack([np.asarray(graphs.senders), np.asarray(graphs.receivers)])
     index = np.repeat(np.arange(len(sizes)), sizes)
     features = np.ones((len(index), 1)) if graphs.nodes is None else graphs.nodes
-    return _dataset(name, len(index), arcs, graphs.edges, features, classes, split, split_seed, index)
+    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
+    return _dataset(
+        name, len(index), _Edges(arcs, None, graphs.edges), features, classes, split, choices, index
+    )
 
 
 def to_jraph(dataset: Dataset) -> jraph.GraphsTuple:
@@ -144,7 +172,14 @@ def to_jraph(dataset: Dataset) -> jraph.GraphsTuple:
     return jraph.GraphsTuple(nodes, None, receivers, senders, None, n_node=sizes[0], n_edge=sizes[1])
 
 
-def from_pyg(data: Any, *, name: str = "graph", split_seed: int = 0) -> Dataset:
+def from_pyg(
+    data: Any,
+    *,
+    name: str = "graph",
+    split_seed: int = 0,
+    unknown_label: Names = None,
+    keep_label_case: bool = False,
+) -> Dataset:
     """Reads PyTorch Geometric's `Data`, or anything with its `edge_index`, `x`, `y` and masks."""
 
     def field(name: str) -> Any:
@@ -161,9 +196,10 @@ def from_pyg(data: Any, *, name: str = "graph", split_seed: int = 0) -> Dataset:
     if num_nodes is None:
         rows = [array.shape[0] for array in (features, classes) if array is not None and array.ndim]
         num_nodes = rows[0] if rows else arcs.max(initial=-1) + 1
-    weights = field("edge_attr") if field("edge_weight") is None else field("edge_weight")
+    edges = _Edges(arcs.T, field("edge_weight"), field("edge_attr"))
     split = _given_split([field(mask) for mask in _MASKS])
-    return _dataset(name, int(num_nodes), arcs.T, weights, features, classes, split, split_seed)
+    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
+    return _dataset(name, int(num_nodes), edges, features, classes, split, choices)
 
 
 def to_pyg(dataset: Dataset) -> Any:
@@ -179,17 +215,18 @@ def to_pyg(dataset: Dataset) -> Any:
     return geometric.Data(**tensors, num_nodes=dataset.num_nodes)
 
 
-def from_networkx(graph: Any, *, name: str = "graph", split_seed: int = 0) -> Dataset:
+def from_networkx(graph: Any, *, name: str = "graph", split_seed: int = 0, **choices: Any) -> Dataset:
     """Reads any networkx graph, whose node attributes are treated as the columns of a node table.
 
     `label` is the class and `split` is "train", "val" or "test". Every other attribute is a feature: a
-    number, a category or a vector. Numbers outside [-1, 1] are rescaled.
+    number, a category or a vector. Numbers outside [-1, 1] are rescaled. `choices` are the other keywords
+    of `read_networkx`, such as `label_column`.
     """
     import networkx  # slow to import, and of no use to the other conversions
 
     if not isinstance(graph, networkx.Graph):
         raise InputError(f"from_networkx takes a networkx graph; got a {type(graph).__name__}.")
-    return read_networkx(graph, name=name, split_seed=split_seed)
+    return read_networkx(graph, name=name, split_seed=split_seed, **choices)
 
 
 def to_networkx(dataset: Dataset) -> Any:
@@ -251,19 +288,18 @@ def _given_split(masks: list[Any]) -> list[Any] | None:
 def _dataset(
     name: str,
     num_nodes: int,
-    arcs: Any,
-    weights: Any,
+    edges: _Edges,
     features: Any,
     labels: Any,
     split: Any,
-    seed: int,
+    choices: Choices,
     graph_index: np.ndarray | None = None,
 ) -> Dataset:
     """Checks and assembles what every source comes down to."""
     if not num_nodes:
         raise InputError(f"{name} has no nodes.")
-    arcs = pair_sets.checked(arcs, num_nodes)
-    notes = _edge_notes(arcs, weights)
+    arcs = pair_sets.checked(edges.arcs, num_nodes)
+    arcs, notes = _weighed(arcs, edges.weights, edges.attributes)
     has_features, columns = features is not None, ()
     if has_features:
         features = _features(features, num_nodes)
@@ -273,15 +309,17 @@ def _dataset(
         columns = (Column("id", num_nodes, tuple(map(str, range(num_nodes)))),)
         notes.append("There are no node features, so each node is its own one-hot feature.")
     count = num_nodes if graph_index is None else graph_index[-1] + 1
-    classes, class_names = _classes([None] * count if labels is None else labels, count)
+    classes, class_names = _classes(name, [None] * count if labels is None else labels, count, choices)
     if unlabelled := np.count_nonzero(classes == UNLABELLED):
         notes.append(
             f"{'Nodes' if graph_index is None else 'Graphs'} in no split, "
             f"since their class is missing or negative: {unlabelled:,}."
         )
-    if split is None:
-        split = stratified_split(classes, seed)
-        notes.append(f"No split was given, so a stratified 10/10/80 split was drawn with seed {seed}.")
+    if drawn := split is None:
+        split = stratified_split(classes, choices.split_seed)
+        notes.append(
+            f"No split was given, so a stratified 10/10/80 split was drawn with seed {choices.split_seed}."
+        )
     else:
         split = _split(split, classes, notes)
     return Dataset(
@@ -296,22 +334,32 @@ def _dataset(
         has_features,
         tuple(notes),
         graph_index,
+        split_drawn=drawn,
     )
 
 
-def _edge_notes(arcs: np.ndarray, weights: Any) -> list[str]:
-    """These libraries store an undirected edge in both directions, so that alone is worth no note."""
+def _weighed(arcs: np.ndarray, weights: Any, attributes: Any) -> tuple[np.ndarray, list[str]]:
+    """Drops the arcs of weight 0, and says what else becomes of the edges.
+
+    These libraries store an undirected edge in both directions, so that alone is worth no note.
+    """
+    listed = len(arcs)
+    if weights is not None:
+        if (weights := np.ravel(weights)).shape != (listed,):
+            raise InputError(f"There must be one weight for each of {listed:,} edges; got {weights.size:,}.")
+        arcs, weights = arcs[weights != 0], weights[weights != 0]
     proper = arcs[arcs[:, 0] != arcs[:, 1]]
     distinct = len(np.unique(proper[:, 0] << 32 | proper[:, 1]))
     counts = {
+        "Edges of weight 0 dropped": listed - len(arcs),
         "Self-loops dropped": len(arcs) - len(proper),
         "Repeated edges merged": len(proper) - distinct,
         "One-way edges made undirected": 2 * len(np.unique(pair_sets.encode(proper))) - distinct,
     }
     notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
-    if weights is not None and np.any(np.asarray(weights) != 1):
+    if any(values is not None and np.any(np.asarray(values) != 1) for values in (weights, attributes)):
         notes.append("Edge weights and attributes were ignored: every edge counts as 1.")
-    return notes
+    return arcs, notes
 
 
 def _matrix(value: Any, what: str) -> Any:
@@ -338,7 +386,7 @@ def _features(value: Any, num_nodes: int) -> Any:
     return matrix
 
 
-def _classes(value: Any, num_nodes: int) -> tuple[np.ndarray, tuple[str, ...]]:
+def _classes(origin: str, value: Any, num_nodes: int, choices: Choices) -> tuple[np.ndarray, tuple[str, ...]]:
     """Numbers the distinct labels in sorted order, and returns each node's number and each number's name."""
     # In a list of text, NumPy would turn NaN into the class "nan".
     labels = np.asarray(value, object if isinstance(value, list | tuple) else None)
@@ -350,22 +398,25 @@ def _classes(value: Any, num_nodes: int) -> tuple[np.ndarray, tuple[str, ...]]:
         hot = labels == 1
         if not (hot | (labels == 0)).all() or (hot.sum(axis=1) > 1).any():
             raise InputError(
-                "The classes have several columns but are not one-hot. Give each node one class."
+                "The classes have several columns but are not one-hot. Several labels a node are not "
+                "supported: give each one class."
             )
-        labels = np.where(hot.any(axis=1), hot.argmax(axis=1), UNLABELLED)
+        labels = np.where(hot.any(axis=1), hot.argmax(axis=1), np.nan)
     values = labels.ravel().tolist()
-    names = {value: name for value in set(values) if (name := _class_name(value)) is not None}
-    ordered = sorted(set(names.values()), key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
+    names = {value: name for value in set(values) if (name := _class_name(value, choices)) is not None}
+    real = real_classes(sorted(set(names.values())), choices)
+    check_classes(origin, real, choices)
+    ordered = sorted(real, key=lambda name: (len(name) if name.isdecimal() else np.inf, name))
     numbers = {name: number for number, name in enumerate(ordered)}
-    return np.array([numbers[names[v]] if v in names else UNLABELLED for v in values]), tuple(ordered)
+    return np.array([numbers.get(names.get(v, ""), UNLABELLED) for v in values]), tuple(ordered)
 
 
-def _class_name(label: Any) -> str | None:
+def _class_name(label: Any, choices: Choices) -> str | None:
     label = label.item() if hasattr(label, "item") else label
     if isinstance(label, float) and not np.isnan(label) and not label.is_integer():
         raise InputError(f"A node has the class {label}. Classes must be text or whole numbers.")
     if isinstance(label, int | float) and not isinstance(label, bool):
-        return str(int(label)) if label >= 0 else None
+        return str(int(label)) if label >= 0 or (label < 0 and choices.unknown.vouches) else None
     label = label.decode(errors="replace") if isinstance(label, bytes) else label
     return None if label is None or type(label).__name__ == "NAType" else str(label) or None
 

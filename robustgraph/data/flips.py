@@ -15,15 +15,17 @@ from robustgraph.data.readers.cells import (
     Cells,
     as_text,
     compute,
-    first,
     look_up,
     positions,
     sorted_order,
 )
-from robustgraph.data.readers.edge_tables import EDGE_HEADERS, find_edges
+from robustgraph.data.readers.choices import Choices
+from robustgraph.data.readers.edge_columns import edge_headers, find_ends
+from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.table_files import read_table
-from robustgraph.data.readers.wording import quoted
+from robustgraph.data.readers.wording import listed, quoted
+from robustgraph.errors import InputError
 from robustgraph.files import PathLike
 from robustgraph.perturbation import Perturbation
 
@@ -77,7 +79,7 @@ def _check_made_for(table: Table, column: int, dataset: Dataset) -> None:
         if found[2] != split and len(dataset.split.train):
             raise table.error(
                 row,
-                "was made for another split: the training nodes differ. Use the split column or --split_seed "
+                "was made for another split: the training nodes differ. Use the split column or `split_seed` "
                 "of the attack.",
             )
 
@@ -85,19 +87,23 @@ def _check_made_for(table: Table, column: int, dataset: Dataset) -> None:
 def _nodes(table: Table, column: int, ids: Cells, ours: bool) -> np.ndarray:
     """Looks up a column of ids. In a file of ours they are escaped; in the user's they may be."""
     typed = table.filled_text(column, table.names[column] or "node")
-    unescaped = pa.array(map(unescape, as_text(table.columns[column]).to_pylist()), TEXT)
+    unescaped = pa.array(
+        map(unescape, compute.utf8_ltrim(as_text(table.columns[column]), " ").to_pylist()), TEXT
+    )
     preferred, other = (look_up(text, ids) for text in ((unescaped, typed) if ours else (typed, unescaped)))
     nodes = np.where(preferred >= 0, preferred, other)
-    if (row := first(nodes < 0)) is not None:
-        raise table.error(row, f"names node {quoted(typed[row].as_py())}, which the graph lacks.")
+    table.refuse(nodes < 0, lambda row: f"names node {quoted(typed[row].as_py())}, which the graph lacks.")
     return nodes
 
 
 def _additions(table: Table) -> np.ndarray:
-    changes = table.text(table.require("change"))
+    if (column := table.find("change")) is None:
+        raise InputError(f"{table.origin} has no column 'change': its header is {listed(table.names)}.")
+    changes = table.text(column)
     kinds = positions(compute.utf8_lower(changes), pa.array(["remove", "add"], TEXT))
-    if (row := first(kinds < 0)) is not None:
-        raise table.error(row, f"has the change {quoted(changes[row].as_py())}. Write add or remove.")
+    table.refuse(
+        kinds < 0, lambda row: f"has the change {quoted(changes[row].as_py())}. Write add or remove."
+    )
     return kinds == 1
 
 
@@ -107,19 +113,30 @@ def _check_flips(
     def named(row: int) -> str:
         return " – ".join(map(quoted, dataset.ids[pairs[row]]))
 
-    if (row := first(pairs[:, 0] == pairs[:, 1])) is not None:
-        raise table.error(row, f"is a self-loop, {named(row)}. A flip joins two different nodes.")
     keys = np.column_stack([pair_sets.encode(pairs), *([] if targets is None else [targets])])
     _, starts, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    earliest = starts[groups.ravel()]
-    if (row := first(earliest != np.arange(len(pairs)))) is not None:
+    earliest, loops = starts[groups.ravel()], pairs[:, 0] == pairs[:, 1]
+    again = earliest != np.arange(len(pairs))
+
+    def repeated(row: int) -> str:
         verb = "repeats" if added[row] == added[earliest[row]] else "contradicts"
-        raise table.error(row, f"{verb} row {table.rows[earliest[row]]}: both flip {named(row)}. Keep one.")
-    if (row := first(added == pair_sets.contains(dataset.pairs, pairs))) is not None:
+        return f"{verb} row {table.rows[earliest[row]]}: both flip {named(row)}. Keep one."
+
+    def impossible(row: int) -> str:
         problem = (
             "adds the edge {}, which exists" if added[row] else "removes the edge {}, which does not exist"
         )
-        raise table.error(row, f"{problem.format(named(row))} in {dataset.name}.")
+        return f"{problem.format(named(row))} in {dataset.name}."
+
+    gather(
+        lambda: table.refuse(
+            loops, lambda row: f"is a self-loop, {named(row)}. A flip joins two different nodes."
+        ),
+        lambda: table.refuse(again, repeated),
+        lambda: table.refuse(
+            (added == pair_sets.contains(dataset.pairs, pairs)) & ~loops & ~again, impossible
+        ),
+    )
 
 
 def read_flips(path: PathLike, dataset: Dataset, *, encoding: str = "utf-8") -> Perturbation:
@@ -129,13 +146,18 @@ def read_flips(path: PathLike, dataset: Dataset, *, encoding: str = "utf-8") -> 
       InputError: if a flip does not fit `dataset`, or the file says that it is for another graph or split.
     """
     ids = pa.array(dataset.ids, TEXT)
-    table, source, target = find_edges(read_table(path, EDGE_HEADERS, encoding), ids, ("change",))
+    table = read_table(path, edge_headers(Choices()), encoding, "flips")
+    table, source, target = find_ends(table, ids, Choices(), ("change",))
     made_for, attacked = table.find("made_for"), table.find("attacked_node")
     ours = made_for is not None
     if made_for is not None:
         _check_made_for(table, made_for, dataset)
-    added = _additions(table)
-    pairs = np.column_stack([_nodes(table, column, ids, ours) for column in (source, target)])
-    targets = None if attacked is None else _nodes(table, attacked, ids, ours)
+    added, sources, ends, targets = gather(
+        lambda: _additions(table),
+        lambda: _nodes(table, source, ids, ours),
+        lambda: _nodes(table, target, ids, ours),
+        lambda: None if attacked is None else _nodes(table, attacked, ids, ours),
+    )
+    pairs = np.column_stack([sources, ends])
     _check_flips(table, dataset, pairs, added, targets)
     return dataset.perturbation(pairs, targets)

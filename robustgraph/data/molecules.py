@@ -22,7 +22,7 @@ def load_tu(name: str, data_dir: PathLike | None = None) -> Dataset:
     ):
         archive.extractall(folder)
         dataset = read_collection(Path(folder, name))
-    return dataset.replace(name=name.lower(), node_ids=None, graph_ids=None, notes=())
+    return dataset.replace(name=name.lower(), node_ids=None, graph_ids=None, notes=(), split_drawn=False)
 
 
 def load_molhiv(data_dir: PathLike | None = None) -> Dataset:

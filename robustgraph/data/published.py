@@ -35,7 +35,7 @@ def published_files(name: str, source: str, attack: str) -> dict[float, str]:
     prefix = f"{source}/{name.replace('-', '_')}_{_ATTACKS[source][attack]}_adj_"
     paths = [path for path in checksums() if path.startswith(prefix)]
     if not paths:
-        raise InputError(f"{source} published no {attack} graphs for {name}. Attack it without --published.")
+        raise InputError(f"{source} published no {attack} graphs for {name}. Attack it without `published`.")
     return dict(sorted((float(path.removeprefix(prefix).removesuffix(".npz")), path) for path in paths))
 
 

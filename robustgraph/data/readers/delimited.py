@@ -1,70 +1,79 @@
-"""CSV, TSV and whitespace-separated text, gzipped or not."""
+"""CSV, TSV and whitespace-separated text. This finds the separator and the header, and pyarrow parses."""
 
-import codecs
-import csv
-import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 from robustgraph.data.readers import guards
-from robustgraph.data.readers.grid import HEAD_ROWS, Headers, Row, find_header, table_from_rows
+from robustgraph.data.readers.cells import TEXT, Cells
+from robustgraph.data.readers.grid import HEAD_ROWS, Headers, Row, Top, find_header
 from robustgraph.data.readers.table import Table
 from robustgraph.errors import InputError
 
 # Commas come after semicolons and tabs, since such files often have commas within their values.
 _SEPARATORS = ("\t", ";", ",", "|", " ")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+_COMMENT = re.compile(r"^[ \t]*[#%].*|[ \t]#(?:[ \t].*)?$", re.MULTILINE)
 # What networkx's write_edgelist puts after the two ids.
-_ATTRIBUTES = re.compile(r"(?<=\S) \{(?:'.*)?\}\s*$")
-_COMMENT = re.compile(r"^\s*[#%].*|\s#(?:\s.*)?$", re.DOTALL)
-_MAX_LINE = 1 << 23
+_ATTRIBUTES = re.compile(r"(?<=\S) (\{(?:'.*)?\})[ \t]*$", re.MULTILINE)
+_MAX_ROW_BYTES = 1 << 23
+_MAX_COMMENTS = 10_000
+_MAX_UNEVEN = 1000
 
 
-def _check_text(path: Path, encoding: str) -> None:
-    """Goes through the file once, holding none of it, to refuse what is not text or is too large."""
+def _decoded(path: Path, encoding: str) -> str:
+    content = guards.content(path, guards.MAX_BYTES)
+    advice = "If it is text, give its encoding, such as `encoding='cp1252'` or `encoding='utf-16'`."
     try:
-        "a".encode(encoding)
+        text = content.decode(encoding)
     except LookupError as error:
-        raise InputError(f"Unknown encoding {encoding!r}. Try --encoding=cp1252 or utf-16.") from error
-    decoder, breaks = codecs.getincrementaldecoder(encoding)(), 0
-    advice = "If it is text, give its encoding, such as --encoding=cp1252 or --encoding=utf-16."
-    for block in itertools.chain(guards.blocks(path, guards.MAX_BYTES, _MAX_LINE), [b""]):
-        try:
-            text = decoder.decode(block, final=not block)
-        except UnicodeError as error:
-            row = breaks + block[: getattr(error, "start", 0)].count(b"\n") + 1
-            cause = f"is binary or not {encoding} text. {advice}" if block else "is cut short in a character."
-            raise InputError(f"{path} row {row} {cause}") from error
-        if "\0" in text:
-            row = breaks + text.partition("\0")[0].count("\n") + 1
-            raise InputError(f"{path} row {row} holds binary data, not {encoding} text. {advice}")
-        found = text.count("\n") or text.count("\r")
-        if not found and len(block) == _MAX_LINE:
-            raise InputError(f"{path} row {breaks + 1} is longer than the limit of {_MAX_LINE:,} bytes.")
-        breaks += found
-        guards.check_limit(path, breaks - 1, guards.MAX_ROWS, "rows")
+        raise InputError(f"Unknown encoding {encoding!r}. Try `encoding='cp1252'` or utf-16.") from error
+    except UnicodeDecodeError as error:
+        row = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path} row {row} is binary or not {encoding} text. {advice}") from error
+    if (place := text.find("\0")) >= 0:
+        raise InputError(
+            f"{path} row {_row_at(text, place)} holds binary data, not {encoding} text. {advice}"
+        )
+    guards.check_limit(path, max(text.count("\n"), text.count("\r")) - 1, guards.MAX_ROWS, "rows")
+    return text.removeprefix("\ufeff")
 
 
-def _words(line: str) -> Row:
-    if "#" in line or "%" in line or "{" in line:
-        line = _ATTRIBUTES.sub("", _COMMENT.sub("", line))
-    if '"' in line:
-        return next(csv.reader([line.strip().replace("\t", " ")], delimiter=" ", skipinitialspace=True), [])
-    return line.split()
+def _row_at(text: str, place: int) -> int:
+    return max(text.count("\n", 0, place), text.count("\r", 0, place)) + 1
 
 
-def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Row]:
-    if separator == " ":
-        return map(_words, lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _head(text: str) -> list[str]:
+    """Returns the lines among which the header must be. Comments and empty lines do not count."""
+    head, count = [], 0
+    for line in itertools.islice(_LINE.finditer(text), _MAX_COMMENTS):
+        head.append(line[0])
+        if (count := count + (line[0].lstrip()[:1] not in ("", "#", "%"))) == HEAD_ROWS:
+            break
+    return head
+
+
+def _cells(line: str, separator: str) -> Row:
+    """Splits a line well enough to recognise a header."""
+    cells = re.findall(
+        rf' *("[^"]*"|[^{re.escape(separator)}]*) *(?:{re.escape(separator)}|$)', line.rstrip("\r\n")
+    )
+    return [cell.strip('"') for cell in cells]
 
 
 def _separator(head: list[str], headers: Headers) -> str:
     """Returns the separator that reveals a header, or else the first that divides most lines."""
-    lines = [_ATTRIBUTES.sub("", line) for line in head if line.strip() and not _COMMENT.match(line)]
+    lines = [
+        _ATTRIBUTES.sub("", line.rstrip("\r\n")) for line in head if line.strip() and not _COMMENT.match(line)
+    ]
     for separator in _SEPARATORS:
-        if find_header([line.replace('"', "").split(separator) for line in lines], headers) is not None:
+        if find_header([_cells(line, separator) for line in lines], headers) is not None:
             return separator
     bare = [re.sub(r'"[^"]*"', "x", _COMMENT.sub("", line)).strip() for line in lines]
     for separator in _SEPARATORS:
@@ -75,28 +84,125 @@ def _separator(head: list[str], headers: Headers) -> str:
     return ","
 
 
-def _numbered_errors(path: Path, rows: Iterator[Row]) -> Iterator[Row]:
-    number = 0
-    try:
-        for row in rows:
-            number += 1
-            yield row
-    except csv.Error as error:
+def _single_spaced(text: str) -> str:
+    """Rewrites columns that are lined up by white space as cells that one space separates."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\t", " ")
+    if "#" in text or "%" in text:
+        text = _COMMENT.sub("", text)
+    if "{" in text:
+        text = _ATTRIBUTES.sub(lambda found: ' "{}"'.format(found[1].replace('"', '""')), text)
+    return re.sub(r'("[^"\n]*")| (?:(?<![^\n ] ) *| *$)', r"\1", text, flags=re.MULTILINE)
+
+
+def _matrix_market(path: Path, text: str) -> tuple[str, int]:
+    """Puts a header in place of a Matrix Market file's size line, and returns the entries that it states."""
+    banner = text.partition("\n")[0].lower().split()
+    size = re.search(r"^[ \t]*\d+[ \t]+\d+[ \t]+(\d+)[ \t\r]*$", text, re.MULTILINE)
+    if "coordinate" not in banner or size is None:
         raise InputError(
-            f"{path} row {number + 1} has an unclosed or stray quote, or the file is cut short ({error})."
+            f"{path} is a dense Matrix Market file, or lacks its size line. Save a list of edges."
+        )
+    header = "source target" if "pattern" in banner else "source target weight"
+    return text[: size.start()] + header + text[size.end() :], int(size[1])
+
+
+def _well_quoted(top: Top, text: str, separator: str) -> str:
+    """Refuses a stray quote, which would swallow the rows after it, and drops spaces before a quoted cell."""
+    if '"' not in text:
+        return text
+    ends, pad = rf"{re.escape(separator)}\r\n", "" if separator == " " else " *+"
+    valid = re.match(rf'(?:{pad}(?:{_QUOTED}{pad}|(?!")[^{ends}]*+)[{ends}])*+', text)
+    if valid and valid.end() < len(text):
+        row = top.index + _row_at(text, valid.end())
+        raise InputError(f"{top.origin} row {row} has an unclosed or stray quote, or the file is cut short.")
+    return re.sub(rf"(?<![^{ends}]){pad}({_QUOTED})", r"\1", text) if pad and ' "' in text else text
+
+
+def _columns(content: bytes, separator: str, width: int, on_uneven: Any = None) -> list[Cells]:
+    names = list(map(str, range(width)))
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        # On one thread, pyarrow knows the number of each row that it rejects.
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=_MAX_ROW_BYTES, column_names=names),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_uneven,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
+    )
+    return [column.combine_chunks() for column in table.columns]
+
+
+def _first_row(text: str, separator: str) -> list[str]:
+    cells, place = [], -1
+    cell = re.compile(rf"(?:{_QUOTED})?[^{re.escape(separator)}\r\n]*")
+    while place < 0 or text[place] == separator:
+        found: Any = cell.match(text, place + 1)
+        cells.append(found[0])
+        place = found.end()
+    return cells
+
+
+def _parse(top: Top, text: str, separator: str) -> Table:
+    """Parses `text`, which begins at the top of the table and ends with a line break."""
+    header = _first_row(text, separator)
+    width = len(header)
+    named = max((at + 1 for at, name in enumerate(header) if name.strip('" \t')), default=1)
+    guards.check_limit(
+        top.origin, text.count(separator) + text.count("\n") - width, guards.MAX_CELLS, "cells"
+    )
+    rejected, mended, uneven = [], {}, {}
+
+    def sort_out(row: Any) -> str:
+        """Sorts out a row of another width than the first."""
+        number, bare = top.index + row.number, row.text.rstrip(separator + " \t")
+        filled = row.actual_columns - row.text[len(bare) :].count(separator)
+        rejected.append(row.number - 1)
+        # An id may begin with #, so a comment is a row that also has the wrong shape for data.
+        if not bare.strip(separator + '" \t') or bare.startswith("# ") or (bare[0] == "#" and filled == 1):
+            return "skip"
+        if filled <= named <= row.actual_columns:
+            mended[number] = bare + separator * (width - filled) + "\n"
+        elif len(uneven) < _MAX_UNEVEN:
+            uneven[number] = row.actual_columns
+        return "skip"
+
+    try:
+        columns = _columns(text.encode(), separator, width, sort_out)
+    except pa.ArrowInvalid as error:
+        if "straddl" not in str(error):
+            raise
+        raise InputError(
+            f"{top.origin} has a row longer than the limit of {_MAX_ROW_BYTES:,} bytes."
         ) from error
+    numbers = top.index + 1 + np.delete(np.arange(len(columns[0]) + len(rejected), dtype=np.int32), rejected)
+    if mended:
+        more = _columns("".join(mended.values()).encode(), separator, width)
+        order = np.argsort(numbers := np.append(numbers, list(mended)))
+        columns = [pa.concat_arrays(parts).take(order) for parts in zip(columns, more, strict=True)]
+        numbers = numbers[order]
+    return top.table(columns, numbers, separator, uneven)
 
 
 def read_delimited(path: Path, headers: Headers, encoding: str, spaces: bool = True) -> Table:
     """Without `spaces`, those never separate cells: they belong to the text."""
-    with guards.reading(path, "a gzip file" if guards.is_gzipped(path) else "a text table"):
-        _check_text(path, encoding)
-        with io.TextIOWrapper(guards.open_bytes(path), encoding, newline="") as file:
-            head = [file.readline().removeprefix("\ufeff"), *itertools.islice(file, HEAD_ROWS)]
-            if declared := re.fullmatch(r'"?sep=([^"\r\n])"?[\s,;]*', head[0], re.IGNORECASE):
-                separator, head[0] = declared[1], "\n"
-            else:
-                separator = _separator(head, headers)
-                separator = "," if separator == " " and not spaces else separator
-            rows = _split(itertools.chain(head, file), separator, strict=True)
-            return table_from_rows(str(path), _numbered_errors(path, rows), headers, separator)
+    with guards.reading(path, "a compressed file" if guards.is_compressed(path) else "a text table"):
+        text, entries = _decoded(path, encoding), None
+        if text[:14].lower() == "%%matrixmarket":
+            text, entries = _matrix_market(path, text)
+        if declared := re.match(r'"?sep=([^"\r\n])"?[ \t,;]*(?=[\r\n])', text, re.IGNORECASE):
+            separator, text = declared[1], text[declared.end() :]
+        else:
+            separator = _separator(_head(text), headers)
+            separator = "," if separator == " " and not spaces else separator
+        text = _single_spaced(text) if separator == " " else text
+        head = _head(text)
+        top = Top.find(str(path), [_cells(line, separator) for line in head], headers)
+        text = text[sum(map(len, head[: top.index])) :]
+        text = _well_quoted(top, text if text.endswith("\n") else text + "\n", separator)
+        table = _parse(top, text, separator)
+    if entries not in (None, len(table)):
+        raise InputError(f"{path} has {len(table):,} entries, but its size line states {entries:,}.")
+    return table

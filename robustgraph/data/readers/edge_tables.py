@@ -1,58 +1,110 @@
-"""Finds the two ends of each edge in a table, which may have any header or none."""
+"""Turns a table of edges into pairs of node indices."""
 
-import dataclasses
-import re
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from robustgraph.data.readers.cells import TEXT, Cells, compute, first, look_up
+from robustgraph.data.readers.cells import Cells, compute, is_filled, look_up, matches, name_key
+from robustgraph.data.readers.choices import Choices
+from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import Table
-from robustgraph.data.readers.wording import counted, listed, quoted
+from robustgraph.data.readers.wording import counted, joined, quoted
 from robustgraph.errors import InputError
 
-EDGE_HEADERS = (frozenset({"source", "target"}),)
-_END_NAMES = (
-    ("source", "target"),
-    ("source_id", "target_id"),
-    ("source_node", "target_node"),
-    ("source", "destination"),
-    ("src", "dst"),
-    ("from", "to"),
-)
+_ZERO = r"[+−-]?(?:0+[.,]?0*|[.,]0+)(?:e[+-]?\d+)?|false"
+_ONE = r"\+?1(?:[.,]0*)?|true|"
 
 
-class EdgeList(NamedTuple):
-    """A table of edges, and which two of its columns hold their ends."""
+class Edges(NamedTuple):
+    """The edges as they were listed, as pairs of node indices, and what the user is told about them."""
 
-    table: Table
-    source: int
-    target: int
-
-    def ends(self) -> tuple[Cells, Cells]:
-        return self.table.filled_text(self.source, "source"), self.table.filled_text(self.target, "target")
-
-    def pairs(self, ids: Cells, holder: str) -> np.ndarray:
-        """Returns the ends as indices into `ids`, which are the nodes of `holder`."""
-        ends = self.ends()
-        pairs = np.column_stack([look_up(end, ids) for end in ends])
-        if (place := first(pairs.ravel() < 0)) is not None:
-            row, side = divmod(place, 2)
-            node = quoted(ends[side][row].as_py())
-            raise self.table.error(row, f"names node {node}, which {holder} lacks. Add it or remove the row.")
-        return pairs
-
-    def notes(self) -> tuple[str, ...]:
-        names = enumerate(self.table.names)
-        unused = [name or f"column {at + 1}" for at, name in names if at not in (self.source, self.target)]
-        return (*self.table.notes, *unused_attributes(unused))
+    pairs: np.ndarray
+    notes: tuple[str, ...]
 
 
-def unused_attributes(names: list[str]) -> tuple[str, ...]:
-    if not names:
-        return ()
-    return (f"Ignored the edges' {listed(names)}: every listed edge has weight 1.",)
+def _spelling(node: str) -> object:
+    """Returns what `7`, `7.0` and `007` share, and also `Ann` and `ann`."""
+    with contextlib.suppress(ValueError):
+        return float(node)
+    return name_key(node)
+
+
+def look_up_nodes(table: Table, names: Cells, ids: Cells, holder: str, advice: str) -> np.ndarray:
+    """Returns the places in `ids`, the nodes of `holder`, of the `names` that a column of `table` holds."""
+    places = look_up(names, ids)
+
+    def lacking(row: int) -> str:
+        node = names[row].as_py()
+        key = _spelling(node)
+        if alike := next((other for other in ids.to_pylist() if _spelling(other) == key), None):
+            return (
+                f"names node {quoted(node)}, where {holder} has {quoted(alike)}. Ids are compared as text, "
+                "so write them the same way in both."
+            )
+        return f"names node {quoted(node)}, which {holder} lacks. {advice}"
+
+    table.refuse((places < 0) & is_filled(names), lacking)
+    return places
+
+
+def end_pairs(table: Table, ends: tuple[int, int], ids: Cells, holder: str) -> np.ndarray:
+    """Returns the two columns `ends` as indices into `ids`, which are the nodes of `holder`."""
+
+    def side(column: int, what: str) -> np.ndarray:
+        names = table.text(column)
+        advice = "Add it or remove the row."
+        if len(table.names) > 2 and 2 * compute.is_in(names, ids).true_count < len(names):
+            advice = f"So it is with most of {table.title(column)}. Is that the right `{what}_column`?"
+        return gather(
+            lambda: table.filled_text(column, what), lambda: look_up_nodes(table, names, ids, holder, advice)
+        )[1]
+
+    return np.column_stack(gather(lambda: side(ends[0], "source"), lambda: side(ends[1], "target")))
+
+
+def _weights(table: Table, ends: tuple[int, ...], choices: Choices) -> tuple[int, Cells] | None:
+    """Returns the column of the weights and their text, if there are any."""
+    if choices.weight == "":
+        return None
+    last = len(table.names) - 1
+    # networkx's write_edgelist puts a dictionary of attributes after the two ids.
+    if table.headerless and matches(text := table.text(last), r"\{.*\}").all():
+        key = "weight" if choices.weight is None else choices.weight
+        found = compute.extract_regex(text, rf"'\Q{key}\E': (?:np\.\w+\()?(?P<weight>[^,)}}]*)")
+        if found.null_count < len(found):
+            return last, compute.struct_field(found, 0).fill_null("")
+    column = table.find("weight") if choices.weight is None else table.chosen(choices.weight, "weight")
+    if column in ends and choices.weight is not None:
+        raise InputError(f"`weight` names {table.title(column)}, which holds an end of the edges.")
+    return None if column is None or column in ends else (column, table.text(column))
+
+
+def weighed(table: Table, pairs: np.ndarray, ends: tuple[int, ...], choices: Choices) -> Edges:
+    """Drops the `pairs` of weight 0. `table` has a row for each, and `ends` are its columns of nodes."""
+    notes, used = [], set(ends)
+    if found := _weights(table, ends, choices):
+        column, weights = found
+        used.add(column)
+        zero = matches(weights, _ZERO)
+        if len(zero) and zero.all():
+            raise InputError(
+                f"{table.origin} has no edges: every weight in {table.title(column)} is 0. If that column is "
+                "no weight, give `weight=''`."
+            )
+        pairs = pairs[~zero]
+        if zero.any():
+            notes.append(
+                f"Dropped {counted(int(zero.sum()), 'listed edge')} of weight 0 in {table.title(column)}."
+            )
+        if not (zero | matches(weights, _ONE)).all():
+            notes.append(
+                f"Every edge counts as 1, whatever its weight other than 0 in {table.title(column)}."
+            )
+    unused = [at for at in range(len(table.names)) if at not in used and not table.is_index(at)]
+    if unused:
+        notes.append(f"Ignored the edges' {joined([table.title(at) for at in unused])}.")
+    return Edges(pairs, tuple(notes))
 
 
 def merging_notes(pairs: np.ndarray, kept: int) -> tuple[str, ...]:
@@ -69,43 +121,3 @@ def merging_notes(pairs: np.ndarray, kept: int) -> tuple[str, ...]:
     )
     told = ", ".join(f"{verb} {counted(count, noun)}" for verb, count, noun in changes if count)
     return (f"{counted(len(pairs), 'listed edge')} became {kept:,} undirected: {told}.",)
-
-
-def _starts_with_an_edge(table: Table, ids: Cells | None) -> bool:
-    """Says whether the guessed header is data: whether it names a node, or looks like the ids below it."""
-    top, below = table.names[:2], [table.text(0), table.text(1)]
-    known = below if ids is None else [ids]
-    if any(compute.is_in(cells, pa.array(top, TEXT)).true_count for cells in known):
-        return True
-    shapes = {re.sub(r"\d+", "0", name) for cells in below for name in cells[:1000].to_pylist()}
-    if any(re.sub(r"\d+", "0", name) in shapes for name in top):
-        return True
-    if ids is not None or shapes == {"0"}:
-        return False
-    raise InputError(
-        f"{table.origin} row {table.guessed_header} ({listed(top)}) could be a header or an edge. "
-        "Start the file with the header source,target."
-    )
-
-
-def find_edges(table: Table, ids: Cells | None, further: tuple[str, ...] = ()) -> EdgeList:
-    """Takes the columns that are named as ends, or else the first two.
-
-    `ids` are the nodes, if known. `further` names the columns after the ends in a table with no header.
-    """
-    for source, target in _END_NAMES:
-        ends = table.find(source), table.find(target)
-        if ends[0] is not None and ends[1] is not None:
-            return EdgeList(table, ends[0], ends[1])
-    if len(table.names) < 2:
-        raise InputError(
-            f"{table.origin} needs two columns, source and target, but has {listed(table.names) or 'none'}."
-        )
-    # pandas writes its row numbers first, under an empty name.
-    start = int(not table.names[0] and len(table.names) > 2)
-    if table.guessed_header is not None and not start and _starts_with_an_edge(table, ids):
-        return EdgeList(table.with_header_as_data(("source", "target", *further)), 0, 1)
-    if table.find("source") not in (None, start) or table.find("target") not in (None, start + 1):
-        return EdgeList(table, table.require("source"), table.require("target"))
-    note = f"Took the columns {listed(table.names[start : start + 2])} of {table.origin} as the edges' ends."
-    return EdgeList(dataclasses.replace(table, notes=(*table.notes, note)), start, start + 1)

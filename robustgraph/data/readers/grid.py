@@ -1,15 +1,15 @@
-"""From rows of text to a table: finds the header, and skips titles, comments and empty rows."""
+"""From a grid of text, be it a text file or a sheet, to a table: finds the header, and skips empty rows."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import dataclasses
+import functools
+from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 
-from robustgraph.data.readers import guards
-from robustgraph.data.readers.cells import TEXT, Cells, compute, first, is_filled, name_key, to_numpy
+from robustgraph.data.readers.cells import Cells, compute, is_filled, name_key
+from robustgraph.data.readers.problems import Problems
 from robustgraph.data.readers.table import Table
-from robustgraph.data.readers.wording import counted
+from robustgraph.data.readers.wording import counted, likewise
 from robustgraph.errors import InputError
 
 Row = list[str]
@@ -17,7 +17,12 @@ Headers = Sequence[frozenset[str]]
 """The sets of column names by which a header is recognised, the surest first."""
 
 HEAD_ROWS = 100
-_BATCH_CELLS = 20_000
+
+
+class UnevenRows(Problems):
+    """Some rows do not fit the header. `rest` is the table without them, in which to look for more faults."""
+
+    rest: Table
 
 
 def find_header(head: Sequence[Row], headers: Headers) -> int | None:
@@ -25,64 +30,69 @@ def find_header(head: Sequence[Row], headers: Headers) -> int | None:
     return next((index for names in headers for index, row in enumerate(keys) if names <= row), None)
 
 
-def _first_wide_row(origin: str, head: Sequence[Row]) -> int:
-    """Returns the first row with more than a title or a comment in it, or else the first with anything."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in head]
-    if not any(filled):
-        raise InputError(f"{origin} is empty: there is no table in its first {HEAD_ROWS} rows.")
-    wide = (index for index, row in enumerate(head) if filled[index] > 1 and not row[0].startswith("# "))
-    return next(wide, next(index for index, count in enumerate(filled) if count))
+@dataclasses.dataclass(frozen=True)
+class Top:
+    """Where a table begins: at its header or, if that is `guessed`, perhaps at its first row of data."""
 
+    origin: str
+    index: int
+    guessed: bool
+    titles: int
 
-def _rectangle(origin: str, rows: list[Row], number: int, width: int, pad: bool) -> tuple[Cells, np.ndarray]:
-    """Returns the cells of the rows that hold data, `width` a row, and those rows' numbers."""
-    lists = pa.array(rows, pa.large_list(TEXT))
-    cells, offsets = pa.concat_arrays([lists.flatten(), pa.array([""], TEXT)]), to_numpy(lists.offsets)
-    starts, lengths = offsets[:-1], np.diff(offsets)
-    filled = np.append(-1, np.flatnonzero(is_filled(compute.utf8_trim_whitespace(cells))))
-    extents = np.maximum(filled[np.searchsorted(filled, offsets[1:]) - 1] + 1 - starts, 0)
+    @classmethod
+    def find(cls, origin: str, head: Sequence[Row], headers: Headers) -> "Top":
+        """Takes a known header, or else the first row with more than a title or a comment in it."""
+        filled = [sum(bool(cell.strip()) for cell in row) for row in head]
+        if not any(filled):
+            raise InputError(f"{origin} is empty: there is no table in its first {HEAD_ROWS} rows.")
+        index = known = find_header(head, headers)
+        if index is None:
+            wide = (at for at, row in enumerate(head) if filled[at] > 1 and not row[0].startswith("# "))
+            index = next(wide, next(at for at, count in enumerate(filled) if count))
+        titles = sum(bool(filled[at]) and not head[at][0].startswith("#") for at in range(index))
+        return cls(origin, index, known is None, titles)
 
-    # An id may begin with #, so a comment is a row that also has the wrong shape for data.
-    leading = cells.take(starts)
-    comment = to_numpy(compute.starts_with(leading, "#")) & (lengths == 1) & (width > 1)
-    comment |= to_numpy(compute.starts_with(leading, "# ")) & (lengths != width)
-    kept = (extents > 0) & ~comment
+    def uneven(self, lengths: dict[int, int], width: int, alone: bool) -> str:
+        """Words the problem of rows, by number, whose `lengths` are wrong. `alone` means that no row fits."""
+        (number, length), *_ = rows = sorted(lengths.items())
+        if self.guessed and number > HEAD_ROWS and width == 1:
+            hint = f"A header must be within the first {HEAD_ROWS} rows. Delete the rows above it."
+        elif alone and set(lengths.values()) == {width + 1}:
+            hint = (
+                "The header is one cell short, as when R writes row names. Name the first column too, or "
+                "save the table with row.names=FALSE."
+            )
+        else:
+            hint = "Is it cut short?" if length < width else "Does a value hold a separator without quotes?"
+        others = "" if alone else likewise("row", [row for row, _ in rows[1:]])
+        found = counted(length, "cell")
+        return f"{self.origin} row {number} has {found}, but the first row has {width}. {hint}{others}"
 
-    if (row := first(kept & ((extents > width) | ((lengths < width) & (not pad))))) is not None:
-        hint = "Is it cut short?" if lengths[row] < width else "Does a value hold a separator without quotes?"
-        found = counted(int(lengths[row]), "cell")
-        raise InputError(f"{origin} row {number + row} has {found}, but the first row has {width}. {hint}")
-    columns = np.arange(width)
-    places = np.where(columns < lengths[kept, None], starts[kept, None] + columns, len(cells) - 1)
-    return cells.take(places.ravel()), number + np.flatnonzero(kept).astype(np.int32)
-
-
-def table_from_rows(origin: str, rows: Iterator[Row], headers: Headers, separator: str | None) -> Table:
-    """Reads `rows` a batch at a time, so that few cells are Python objects at once.
-
-    A sheet has no `separator`, and omits the empty cells that end a row. In text, a short row is an error.
-    """
-    head = list(itertools.islice(rows, HEAD_ROWS))
-    found = find_header(head, headers)
-    top = _first_wide_row(origin, head) if found is None else found
-    names = [cell.strip() for cell in head[top]]
-    while not names[-1]:
-        names.pop()
-    width, number = len(names), top + 2
-
-    rows = itertools.chain(head[top + 1 :], rows)
-    parts, numbers = [pa.array([], TEXT)], [np.zeros(0, np.int32)]
-    while batch := list(itertools.islice(rows, max(_BATCH_CELLS // max(width, len(head[top])), 1))):
-        part, kept = _rectangle(origin, batch, number, width, pad=separator is None)
-        parts.append(part)
-        numbers.append(kept)
-        number += len(batch)
-        guards.check_limit(origin, (number - top - 2) * width, guards.MAX_CELLS, "cells")
-    cells = pa.concat_arrays(parts)
-    del parts
-    columns = tuple(cells.take(np.arange(column, len(cells), width)) for column in range(width))
-
-    titles = sum(any(map(str.strip, row)) and not row[0].startswith("#") for row in head[:top])
-    notes = (f"Skipped {counted(titles, 'row')} above the table in {origin}.",) if titles else ()
-    guessed = top + 1 if found is None else None
-    return Table(origin, tuple(names), columns, np.concatenate(numbers), guessed, separator, notes)
+    def table(
+        self, columns: Sequence[Cells], numbers: np.ndarray, separator: str | None, uneven: dict[int, int]
+    ) -> Table:
+        """Makes the table of `columns`, which begin at the top. `uneven` has the rows that were left out."""
+        names = [cells[0].as_py().strip() for cells in columns]
+        width = max((at + 1 for at, name in enumerate(names) if name), default=1)
+        extents = functools.reduce(
+            lambda extent, at: np.where(is_filled(compute.utf8_trim_whitespace(columns[at])), at + 1, extent),
+            range(len(columns)),
+            np.zeros(len(numbers), np.int32),
+        )
+        extents[0] = 0
+        uneven = uneven | dict(
+            zip(numbers[extents > width].tolist(), extents[extents > width].tolist(), strict=True)
+        )
+        kept = (extents > 0) & (extents <= width)
+        body = tuple(cells[1:] if kept[1:].all() else cells.filter(kept) for cells in columns[:width])
+        guessed = self.index + 1 if self.guessed else None
+        table = Table(self.origin, tuple(names[:width]), body, numbers[kept], guessed, separator)
+        if uneven:
+            error = UnevenRows(self.uneven(uneven, width, alone=not kept.any() and len(uneven) > 1))
+            # With much of a table missing, what is wrong with the rest says little.
+            if len(uneven) > len(table) / 2:
+                raise InputError(*error.args)
+            error.rest = table
+            raise error
+        skipped = f"Skipped {counted(self.titles, 'row')} above the table in {table.name}."
+        return dataclasses.replace(table, notes=(skipped,) * bool(self.titles))

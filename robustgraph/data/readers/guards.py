@@ -1,22 +1,26 @@
 """The limits on input, and the checks that come before any file is parsed."""
 
+import bz2
 import contextlib
 import gzip
-import io
+import lzma
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from defusedxml import EntitiesForbidden
 
 from robustgraph.errors import InputError
 
 MAX_ROWS = 100_000_000
 MAX_CELLS = 400_000_000
 MAX_BYTES = 4_000_000_000
-# A parsed XML tree takes some twenty times the size of its file.
+# Parsed XML takes many times the size of its file.
 MAX_XML_BYTES = 1_000_000_000
 # Tables shrink 3 to 60 times; files built to exhaust memory shrink about 1,000 times.
 MAX_EXPANSION = 200
 _HARMLESS_BYTES = 100_000_000
+_COMPRESSIONS = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def check_limit(origin: object, count: int, limit: int, unit: str) -> None:
@@ -40,25 +44,23 @@ def check_archive(path: Path, limit: int) -> None:
         check_expansion(path, sum(member.file_size for member in archive.infolist()), limit)
 
 
-def is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in _COMPRESSIONS
 
 
-def unzipped_name(path: Path) -> Path:
-    return path.with_suffix("") if is_gzipped(path) else path
+def uncompressed_name(path: Path) -> Path:
+    return path.with_suffix("") if is_compressed(path) else path
 
 
-def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
-    return gzip.open(path) if is_gzipped(path) else path.open("rb")
-
-
-def blocks(path: Path, limit: int, size: int = 1 << 23) -> Iterator[bytes]:
-    """Yields the unpacked content of a file, and stops with an error as soon as there is too much."""
+def content(path: Path, limit: int) -> bytearray:
+    """Returns the unpacked content of a file, and stops with an error as soon as there is too much."""
     check_limit(path, path.stat().st_size, limit, "bytes")
-    with open_bytes(path) as file:
-        while block := file.read(size):
-            check_expansion(path, file.tell(), limit)
-            yield block
+    found = bytearray()
+    with _COMPRESSIONS.get(path.suffix.lower(), open)(path, "rb") as file:
+        while block := file.read(1 << 23):
+            found += block
+            check_expansion(path, len(found), limit)
+    return found
 
 
 @contextlib.contextmanager
@@ -79,5 +81,9 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except MemoryError as error:
         raise InputError(f"{path} needs more memory than this machine has.") from error
     except Exception as error:  # On damaged input these parsers raise anything from KeyError to zlib.error.
+        if isinstance(error.__cause__ or error, EntitiesForbidden):
+            raise InputError(
+                f"{path} defines XML entities, which can expand without limit. Remove them."
+            ) from error
         cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
         raise InputError(f"{path} is damaged, truncated or not {kind} ({cause}).") from error

@@ -9,8 +9,9 @@ import scipy.sparse
 
 from robustgraph.data.dataset import Split
 from robustgraph.data.readers import guards
+from robustgraph.data.readers.attributes import WholeGraph
 from robustgraph.data.readers.cells import TEXT, first
-from robustgraph.data.readers.edge_tables import unused_attributes
+from robustgraph.data.readers.choices import Choices
 from robustgraph.data.readers.table import Table
 from robustgraph.errors import InputError
 
@@ -28,14 +29,18 @@ def _csr(path: Path, arrays: Any, prefix: str) -> Any:
     return matrix
 
 
-def _labels(labels: np.ndarray) -> Any:
-    """Returns the classes, given as names, as numbers or one-hot. A negative number means unknown."""
+def _labels(path: Path, labels: np.ndarray, choices: Choices) -> Any:
+    """Returns the classes, given as names, as numbers or one-hot. In this layout a negative number is unknown."""
     if labels.ndim == 2 and labels.shape[1] > 1:
         if (np.count_nonzero(labels, axis=1) > 1).any():
-            raise ValueError("a node has several labels")
-        labels = np.where(labels.any(axis=1), labels.argmax(axis=1), -1)
+            raise InputError(
+                f"{path} gives a node more than one class. Several labels a node are not supported."
+            )
+        return pa.array(labels.argmax(axis=1), mask=~labels.any(axis=1))
     labels = labels.ravel()
-    return pa.array(labels, mask=labels < 0 if labels.dtype.kind in "if" else None)
+    return pa.array(
+        labels, mask=labels < 0 if labels.dtype.kind in "if" and not choices.unknown.vouches else None
+    )
 
 
 def _split(path: Path, arrays: Any, count: int) -> Any:
@@ -53,8 +58,8 @@ def _split(path: Path, arrays: Any, count: int) -> Any:
     return pa.array(parts, TEXT)
 
 
-def read_npz(path: Path) -> tuple[Table, np.ndarray, tuple[str, ...]]:
-    """Returns the nodes, whose ids are their indices, the edges, and notes on the edges."""
+def read_npz(path: Path, choices: Choices) -> WholeGraph:
+    """The nodes' ids are their indices."""
     with guards.reading(path, "an .npz file of plain arrays"):
         guards.check_archive(path, guards.MAX_BYTES)
         with np.load(path, allow_pickle=False) as arrays:
@@ -64,8 +69,11 @@ def read_npz(path: Path) -> tuple[Table, np.ndarray, tuple[str, ...]]:
                 raise InputError(f"{path} has an adjacency of shape {adjacency.shape}, which is not square.")
             ids = np.arange(count).astype(str).astype(object)
             columns = {"id": pa.array(ids, TEXT), "split": _split(path, arrays, count)}
+            for mask in (f"{part}_mask" for part in Split._fields):
+                if mask in arrays:
+                    columns[mask] = pa.array(arrays[mask].ravel())
             if "labels" in arrays:
-                columns["label"] = _labels(arrays["labels"])
+                columns["label"] = _labels(path, arrays["labels"], choices)
             if "attr_data" in arrays:
                 columns["features"] = _csr(path, arrays, "attr")
             elif "attr_matrix" in arrays:
@@ -74,6 +82,7 @@ def read_npz(path: Path) -> tuple[Table, np.ndarray, tuple[str, ...]]:
     for name, column in columns.items():
         if (rows := len(column) if isinstance(column, pa.Array) else column.shape[0]) != count:
             raise InputError(f"{path} has {count:,} nodes but {rows:,} rows of {name!r}.")
-    notes = unused_attributes([] if np.isin(adjacency.data, (0, 1)).all() else ["weights"])
-    table = Table(str(path), tuple(columns), tuple(columns.values()), ids)
-    return table, np.column_stack(adjacency.nonzero()), notes
+    nodes = Table(str(path), tuple(columns), tuple(columns.values()), ids)
+    entries = adjacency.tocoo()
+    edges = Table(str(path), ("weight",), (pa.array(entries.data),), np.arange(entries.nnz) + 1)
+    return WholeGraph(nodes, np.column_stack([entries.row, entries.col]), edges)

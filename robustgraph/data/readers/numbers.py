@@ -34,11 +34,13 @@ def _written_numbers(table: Table, name: str, text: Cells) -> np.ndarray:
     """Reads a column with one decimal mark throughout, and stops where 1,234 could mean either number."""
     with_point, with_comma = matches(text, _pattern(".", ",")), matches(text, _pattern(",", "."))
     if not with_point.all() and not with_comma.all():
-        row = first(~(with_point | with_comma))
-        row = int(max(with_point, with_comma, key=np.sum).argmin()) if row is None else row
-        cell = text[row].as_py()
-        found = f"{quoted(cell)} in" if cell else "no value in"
-        raise table.error(row, f"has {found} the numeric column {name}. Write a plain, finite number.")
+        bad = ~(with_point | with_comma)
+
+        def problem(row: int) -> str:
+            found = f"{quoted(cell)} in" if (cell := text[row].as_py()) else "no value in"
+            return f"has {found} the numeric column {name}. Write a plain, finite number."
+
+        table.refuse(bad if bad.any() else ~max(with_point, with_comma, key=np.sum), problem)
     if not (with_point.all() and with_comma.all()):
         return _parse(text, "." if with_point.all() else ",")
     english, continental = _parse(text, "."), _parse(text, ",")

@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Parquet files and pandas DataFrames, whose columns have types and which may have an index."""
 
 from pathlib import Path
 from typing import Any
@@ -7,24 +7,33 @@ import numpy as np
 import pyarrow as pa
 
 from robustgraph.data.readers import guards
-from robustgraph.data.readers.cells import TEXT, compute, first, to_numpy
-from robustgraph.data.readers.table import Table
+from robustgraph.data.readers.cells import TEXT, Cells
+from robustgraph.data.readers.table import PANDAS_INDEX, Table
 from robustgraph.errors import InputError
 
 
-def _column(path: Path, name: str, chunks: Any) -> Any:
-    """Returns plain cells, or a matrix for a column of numeric lists."""
-    kind = chunks.type
-    if pa.types.is_dictionary(kind):
-        kind = kind.value_type
-    cells = chunks.cast(TEXT if pa.types.is_string(kind) else kind).combine_chunks()
-    item = getattr(kind, "value_type", pa.null())
-    if not len(cells) or not (pa.types.is_floating(item) or pa.types.is_integer(item)):
-        return cells
-    lengths = to_numpy(compute.list_value_length(cells).fill_null(0))
-    if (row := first(lengths != lengths[0])) is not None:
-        raise InputError(f"{path} row {row + 1} has {lengths[row]} values in {name!r}, not {lengths[0]}.")
-    return to_numpy(cells.flatten()).reshape(len(cells), lengths[0])
+def _plain(chunks: Any) -> Cells:
+    kind = chunks.type.value_type if pa.types.is_dictionary(chunks.type) else chunks.type
+    return chunks.cast(TEXT if pa.types.is_string(kind) else kind).combine_chunks()
+
+
+def _table(origin: str, arrow: Any) -> Table:
+    names, columns = [name.strip() for name in arrow.column_names], list(map(_plain, arrow.columns))
+    # pandas stores a RangeIndex as its bounds alone. They are stale in a table that was cut down since.
+    for index in (arrow.schema.pandas_metadata or {}).get("index_columns", ()):
+        if not isinstance(index, dict) or index["name"] in names:
+            continue
+        if len(steps := range(index["start"], index["stop"], index["step"])) == arrow.num_rows:
+            names.append(PANDAS_INDEX if index["name"] is None else str(index["name"]))
+            columns.append(pa.array(np.arange(steps.start, steps.stop, steps.step)))
+    return Table(origin, tuple(names), tuple(columns), np.arange(1, arrow.num_rows + 1, dtype=np.int32))
+
+
+def read_frame(frame: Any, origin: str) -> Table:
+    try:
+        return _table(origin, pa.Table.from_pandas(frame.rename(columns=str)))
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(f"{origin} needs distinct column names, and one type a column ({error}).") from error
 
 
 def read_parquet(path: Path) -> Table:
@@ -43,7 +52,4 @@ def read_parquet(path: Path) -> Table:
             batches.append(batch)
             size += batch.nbytes
             guards.check_limit(path, size, guards.MAX_BYTES, "bytes")
-        table = pa.Table.from_batches(batches, file.schema_arrow)
-        names = tuple(name.strip() for name in table.column_names)
-        columns = tuple(_column(path, name, cells) for name, cells in zip(names, table.columns, strict=True))
-    return Table(str(path), names, columns, np.arange(1, table.num_rows + 1, dtype=np.int32))
+        return _table(str(path), pa.Table.from_batches(batches, file.schema_arrow))

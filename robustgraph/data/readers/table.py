@@ -2,15 +2,20 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from robustgraph.data.readers.cells import Cells, as_text, compute, first, is_filled, matches, name_key
-from robustgraph.data.readers.wording import listed, quoted
+from robustgraph.data.readers.cells import Cells, as_text, compute, is_filled, matches, name_key
+from robustgraph.data.readers.wording import likewise, listed, quoted
 from robustgraph.errors import InputError
+
+PANDAS_INDEX = "__index_level_0__"
+_NAMELESS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -18,11 +23,13 @@ class Table:
     """Named columns of equal length.
 
     Attributes:
-      origin: the file, as messages name it.
-      columns: Arrow arrays. A node's vector of features is one column, a SciPy or NumPy matrix.
+      origin: the file, as errors name it.
+      columns: Arrow arrays. A node's vector of features is one column: Arrow lists, or a SciPy or NumPy
+        matrix.
       rows: each row's number in the file or, for a graph that has no rows, its node's id.
       guessed_header: the number of the row that `names` came from, where it may be data after all.
       separator: what divided the cells of a text file.
+      headerless: whether the first row turned out to be data.
     """
 
     origin: str
@@ -32,15 +39,48 @@ class Table:
     guessed_header: int | None = None
     separator: str | None = None
     notes: tuple[str, ...] = ()
+    headerless: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def name(self) -> str:
+        """The file without its folder. Notes use this, since they end up in reports that people pass on."""
+        return Path(self.origin).name
+
+    def title(self, column: int) -> str:
+        name = self.names[column]
+        return "the index" if name == PANDAS_INDEX else quoted(name) if name else f"column {column + 1}"
+
+    def is_plain(self, column: int) -> bool:
+        """Whether each cell holds one value, and not a list."""
+        cells = self.columns[column]
+        return isinstance(cells, pa.Array) and not pa.types.is_nested(cells.type)
+
+    def is_index(self, column: int) -> bool:
+        """Whether a column has no name in a header, or one that pandas gives to its index."""
+        return not self.headerless and bool(_NAMELESS.fullmatch(self.names[column]))
+
+    def noting(self, *notes: str) -> Self:
+        return dataclasses.replace(self, notes=(*self.notes, *notes))
+
+    def without(self, dropped: Collection[int]) -> Self:
+        kept = [at for at in range(len(self.names)) if at not in dropped]
+        names, columns = (tuple(values[at] for at in kept) for values in (self.names, self.columns))
+        return dataclasses.replace(self, names=names, columns=columns)
 
     def error(self, row: int, problem: str) -> InputError:
         """Returns the error for the row at index `row`. `problem` continues the sentence."""
         place = self.rows[row]
         where = f"node {quoted(place)}" if isinstance(place, str) else f"row {place}"
         return InputError(f"{self.origin} {where} {problem}")
+
+    def refuse(self, bad: np.ndarray, problem: Callable[[int], str]) -> None:
+        """Raises if any row is `bad`. The error has the `problem` of the first, and names the others."""
+        if len(rows := np.flatnonzero(bad)):
+            others = likewise("node" if self.rows.dtype == object else "row", self.rows[rows[1:]].tolist())
+            raise self.error(rows[0], problem(int(rows[0])) + others)
 
     @functools.cached_property
     def keys(self) -> list[str]:
@@ -56,12 +96,18 @@ class Table:
                 return self.keys.index(key)
         return None
 
-    def require(self, *spellings: str) -> int:
-        if (column := self.find(*spellings)) is None:
-            raise InputError(
-                f"{self.origin} has no column {spellings[0]!r}: its header is {listed(self.names)}."
-            )
-        return column
+    def chosen(self, name: str | int, argument: str) -> int:
+        """Returns the column that the user named in `argument`, or numbered from 1."""
+        if self.names.count(name := str(name)) == 1:
+            return self.names.index(name)
+        if (column := self.find(name)) is not None:
+            return column
+        if name.isdecimal() and 0 < int(name) <= len(self.names):
+            return int(name) - 1
+        header = (
+            "it has no header" if self.headerless else f"its columns are {listed(self.names, 10) or 'none'}"
+        )
+        raise InputError(f"{self.origin} has no column {quoted(name)}, which `{argument}` names: {header}.")
 
     def text(self, column: int) -> Cells:
         """Returns a column as text. A text file's cells lose the spaces around them."""
@@ -76,8 +122,7 @@ class Table:
 
     def filled_text(self, column: int, what: str) -> Cells:
         text = self.text(column)
-        if (row := first(~is_filled(text))) is not None:
-            raise self.error(row, f"has no {what}. Fill it in or remove the row.")
+        self.refuse(~is_filled(text), lambda _: f"has no {what}. Fill it in or remove the row.")
         return text
 
     @functools.cached_property
@@ -99,4 +144,5 @@ class Table:
             columns=tuple(columns),
             rows=np.insert(self.rows, 0, self.guessed_header or 1),
             guessed_header=None,
+            headerless=True,
         )

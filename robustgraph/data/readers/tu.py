@@ -9,6 +9,7 @@ import pyarrow as pa
 from robustgraph.data.dataset import Column, Dataset
 from robustgraph.data.encoding import rows_of
 from robustgraph.data.readers.cells import TEXT, as_text, compute, first, matches
+from robustgraph.data.readers.choices import Choices, Names
 from robustgraph.data.readers.delimited import read_delimited
 from robustgraph.data.readers.edge_tables import merging_notes
 from robustgraph.data.readers.features import Features, encode_features, fit_features
@@ -104,6 +105,8 @@ def read_collection(
     split_seed: int = 0,
     columns: tuple[Column, ...] | None = None,
     labelled: bool = True,
+    unknown_label: Names = None,
+    keep_label_case: bool = False,
 ) -> Dataset:
     """Reads graphs to classify whole, by the rules in docs/graph-classification.md.
 
@@ -130,7 +133,8 @@ def read_collection(
         tuple(table.text(0) for table in tables),
         tables[-1].rows if tables else numbers,
     )
-    labelling = read_labels(graphs, as_text(pa.array(numbers)), split_seed, training, "graph")
+    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
+    labelling = read_labels(graphs, as_text(pa.array(numbers)), choices, training, "graph")
 
     features, order = _features(source, num_nodes, columns), np.argsort(graph_of, kind="stable")
     dataset = Dataset(
@@ -146,6 +150,7 @@ def read_collection(
         raw=rows_of(features.raw, order),
         graph_index=graph_of[order],
         graph_ids=numbers.astype(str),
+        split_drawn=labelling.split_drawn,
     )
     notes = merging_notes(pairs, dataset.num_edges)
     if source.has("edge_labels") or source.has("edge_attributes"):

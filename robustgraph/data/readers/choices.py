@@ -1,0 +1,51 @@
+"""What a user may say about a graph's tables, where a reader would otherwise have to guess."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import NamedTuple
+
+Names = str | int | Iterable[str | int] | None
+"""One name or several. See `Listed` for what an empty one means."""
+
+
+class Listed(NamedTuple):
+    """Names that the user listed. An empty list, or an empty entry in it, vouches for all other names."""
+
+    names: tuple[str, ...]
+    vouches: bool
+
+    @classmethod
+    def of(cls, given: Names) -> "Listed":
+        if given is None:
+            return cls((), False)
+        entries = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        names = [str(entry).strip() for entry in entries]
+        return cls(tuple(filter(None, names)), not names or "" in names)
+
+    def advice(self, argument: str, found: Iterable[str]) -> tuple[str, str]:
+        """Returns the argument that also lists `found`, and the one that vouches for them instead."""
+        vouching = [*self.names, ""] if self.names else []
+        return f"`{argument}={[*self.names, *found]!r}`", f"`{argument}={vouching!r}`"
+
+
+@dataclasses.dataclass(frozen=True)
+class Choices:
+    """The keywords of `read_dataset` that concern columns and labels, which are described there."""
+
+    source_column: str | int | None = None
+    target_column: str | int | None = None
+    weight: str | int | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+    ignore_columns: Names = None
+    unknown_label: Names = None
+    keep_label_case: bool = False
+    split_seed: int = 0
+
+    @property
+    def ignored(self) -> Listed:
+        return Listed.of(self.ignore_columns)
+
+    @property
+    def unknown(self) -> Listed:
+        return Listed.of(self.unknown_label)
