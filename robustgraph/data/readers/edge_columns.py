@@ -91,9 +91,10 @@ def _check_rivals(table: Table, ends: Sequence[int], ids: Cells | None) -> None:
     known = compute.unique(pa.chunked_array(taken)) if ids is None else ids
     variety = [len(compute.unique(text)) for text in taken]
     counts_rows = variety[0] == len(table)
-    doubtful = counts_rows or min(_share_of_nodes(text, known) for text in taken) < 0.9
+    misnamed = table.keys[ends[0]] == "id" or _ATTRIBUTES.fullmatch(table.keys[ends[0]])
+    doubtful = counts_rows or misnamed or min(_share_of_nodes(text, known) for text in taken) < 0.9
     # A weight or a type may be spelt like an id, but takes fewer values than an end does.
-    least = 1 if doubtful else min(variety)
+    least = 1 if doubtful else min(variety) * (1 if table.headerless else 0.75)
     rivals = [
         table.title(at)
         for at in others

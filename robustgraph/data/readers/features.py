@@ -1,7 +1,6 @@
 """Reads a node table's columns as features, afresh or exactly as a saved model's were."""
 
 import collections
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,8 +15,6 @@ from robustgraph.data.readers.numbers import LARGEST, read_numbers
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.errors import InputError
-
-_ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
 class Features(NamedTuple):
@@ -64,7 +61,7 @@ def _named(table: Table, candidates: Sequence[int]) -> dict[str, int]:
     named: dict[str, int] = {}
     for index in candidates:
         name = table.names[index]
-        if not _ROW_NUMBERS.fullmatch(name) and named.setdefault(name, index) != index:
+        if not table.is_index(index) and named.setdefault(name, index) != index:
             raise InputError(f"{table.origin} has more than one column {quoted(name)}. Rename the others.")
     return named
 

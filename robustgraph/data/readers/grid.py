@@ -52,21 +52,28 @@ class Top:
         titles = sum(bool(filled[at]) and not head[at][0].startswith("#") for at in range(index))
         return cls(origin, index, known is None, titles)
 
-    def uneven(self, lengths: dict[int, int], width: int, alone: bool) -> str:
-        """Words the problem of rows, by number, whose `lengths` are wrong. `alone` means that no row fits."""
-        (number, length), *_ = rows = sorted(lengths.items())
-        if self.guessed and number > HEAD_ROWS and width == 1:
-            hint = f"A header must be within the first {HEAD_ROWS} rows. Delete the rows above it."
-        elif alone and set(lengths.values()) == {width + 1}:
-            hint = (
-                "The header is one cell short, as when R writes row names. Name the first column too, or "
-                "save the table with row.names=FALSE."
+    def _uneven(self, lengths: dict[int, int], rest: Table) -> InputError:
+        """Returns the error for the rows, by number, whose `lengths` kept them out of `rest`."""
+        (number, length), *others = sorted(lengths.items())
+        width = len(rest.names)
+        found = f"{self.origin} row {number} has {counted(length, 'cell')}, but the first row has {width}."
+        if others and self.guessed and number > max(HEAD_ROWS, rest.rows.max(initial=0)):
+            return InputError(
+                f"{found} A header must be within the first {HEAD_ROWS} rows. Delete those above it."
             )
-        else:
-            hint = "Is it cut short?" if length < width else "Does a value hold a separator without quotes?"
-        others = "" if alone else likewise("row", [row for row, _ in rows[1:]])
-        found = counted(length, "cell")
-        return f"{self.origin} row {number} has {found}, but the first row has {width}. {hint}{others}"
+        if others and not len(rest) and set(lengths.values()) == {width + 1}:
+            return InputError(
+                f"{found} So has every row: the header is one cell short, as when R writes row names. Name "
+                "the first column too, or save the table with row.names=FALSE."
+            )
+        hint = "Is it cut short?" if length < width else "Does a value hold a separator without quotes?"
+        message = f"{found} {hint}{likewise('row', [row for row, _ in others])}"
+        # With much of a table missing, what is wrong with the rest says little.
+        if len(lengths) > len(rest) / 2:
+            return InputError(message)
+        error = UnevenRows(message)
+        error.rest = rest
+        return error
 
     def table(
         self, columns: Sequence[Cells], numbers: np.ndarray, separator: str | None, uneven: dict[int, int]
@@ -88,11 +95,6 @@ class Top:
         guessed = self.index + 1 if self.guessed else None
         table = Table(self.origin, tuple(names[:width]), body, numbers[kept], guessed, separator)
         if uneven:
-            error = UnevenRows(self.uneven(uneven, width, alone=not kept.any() and len(uneven) > 1))
-            # With much of a table missing, what is wrong with the rest says little.
-            if len(uneven) > len(table) / 2:
-                raise InputError(*error.args)
-            error.rest = table
-            raise error
+            raise self._uneven(uneven, table)
         skipped = f"Skipped {counted(self.titles, 'row')} above the table in {table.name}."
         return dataclasses.replace(table, notes=(skipped,) * bool(self.titles))

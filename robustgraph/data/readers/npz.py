@@ -30,7 +30,7 @@ def _csr(path: Path, arrays: Any, prefix: str) -> Any:
 
 
 def _labels(path: Path, labels: np.ndarray, choices: Choices) -> Any:
-    """Returns the classes, given as names, as numbers or one-hot. In this layout a negative number is unknown."""
+    """Returns the classes, given as names, as numbers or one-hot. A negative number means unknown."""
     if labels.ndim == 2 and labels.shape[1] > 1:
         if (np.count_nonzero(labels, axis=1) > 1).any():
             raise InputError(
