@@ -11,7 +11,7 @@ from robustgraph.data.csv_files import read_csv
 DATASET = tiny_dataset()
 QUICK = "--set=gcn.epochs=12,gcn.hidden=8"
 SETTINGS = {"gcn.epochs": 12, "gcn.hidden": 8}
-CLASSES = ("NA", "=cat", "07")
+CLASSES = ("NB", "=cat", "07")
 ODD_IDS = ("007", "7", "NA", "=1+1", "<script>", "café")
 """These are test nodes."""
 IDS = [f"n{node}" for node in range(DATASET.num_nodes)]
