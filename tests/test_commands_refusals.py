@@ -123,7 +123,7 @@ def test_a_damaged_file_is_named(refused, tmp_path, flag, damage):
 def test_an_unwritable_folder_and_an_untrainable_graph_are_refused(refused, tmp_path, command):
     (tmp_path / "file").touch()
     assert "Cannot write to" in refused(command, f"--out={tmp_path}/file/out")
-    nodes = [row | {"label": "NA"} if row["split"] == "train" else row for row in node_rows()]
+    nodes = [row | {"label": "NB"} if row["split"] == "train" else row for row in node_rows()]
     assert "two or more classes" in refused(command, *write_tables(tmp_path, nodes))
 
 
