@@ -133,6 +133,11 @@ def test_a_file_may_be_known_by_its_git_blob(server, cached, monkeypatch):
         download, "checksums", lambda: {FILE: "ce013625030ba8dba906f756967f9e9ca394464a " + "0" * 64}
     )
     assert download.fetch(FILE).read_bytes() == b"hello\n"
+    cached.unlink()
+    server.content = b"other\n"
+    with pytest.raises(InputError, match="is wrong"):
+        download.fetch(FILE)
+    assert not cached.exists()
 
 
 def ogb_members(split):

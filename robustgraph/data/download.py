@@ -1,17 +1,19 @@
 """Finds public data in the user's folder or cache, or downloads it. Every download is checked by hash."""
 
+import contextlib
 import functools
 import hashlib
 import os
+import tempfile
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 
 import pooch
 
 from robustgraph.errors import InputError
-from robustgraph.files import PathLike, replacing
+from robustgraph.files import PathLike
 
 _HOST = "https://raw.githubusercontent.com"
 _TU_HOST = "https://www.chrsmrrs.com"
@@ -34,7 +36,8 @@ _OGB_SHELVES = {"arxiv": "nodeproppred", "products": "nodeproppred", "hiv": "gra
 def checksums() -> dict[str, str]:
     """Maps every known file to its SHA-256, or to those of several copies of the same data.
 
-    A digest of 40 digits is the id of a git blob.
+    The first is that of the published file. One of 40 digits is the id of a git blob, which stands in where
+    the SHA-256 of the published file is not known.
     """
     lines = (
         resources.files("robustgraph.data").joinpath("checksums.txt").read_text(encoding="utf-8").splitlines()
@@ -68,20 +71,24 @@ def _users_copy(path: str, data_dir: PathLike | None) -> Path | None:
     return Path(folder, path) if Path(folder, path).exists() else None
 
 
-def _is_intact(path: str, content: bytes) -> bool:
+def _is_intact(path: str, file: Path) -> bool:
     known = checksums()[path].split()
-    if hashlib.sha256(content).hexdigest() in known:
+    if pooch.file_hash(str(file)) in known:
         return True
-    return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() in known
+    return hashlib.sha1(b"blob %d\0" % file.stat().st_size + file.read_bytes()).hexdigest() in known
 
 
-def _download(path: str, target: Path, check: Callable[[Path], bool], by_hand: str) -> None:
+@contextlib.contextmanager
+def _downloading(path: str, target: Path, sha256: str | None, by_hand: str) -> Iterator[None]:
+    """Downloads `path` to `target`. The block may check it further, and rejects it with a ValueError."""
+    source = pooch.Pooch(target.parent, "", {target.name: sha256}, {target.name: url(path)})
     try:
-        with replacing(target) as temporary:
-            pooch.HTTPDownloader(timeout=60)(url(path), str(temporary), None)
-            if not check(temporary):
-                raise ValueError("its SHA-256 is wrong")
+        target.unlink(missing_ok=True)
+        source.fetch(target.name, downloader=pooch.HTTPDownloader(timeout=60))
+        yield
     except (OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        with contextlib.suppress(OSError):
+            target.unlink()
         raise InputError(
             f"Could not download {url(path)} ({_cause(error)}). Fetch it by hand and {by_hand}"
         ) from error
@@ -89,18 +96,18 @@ def _download(path: str, target: Path, check: Callable[[Path], bool], by_hand: s
 
 def fetch(path: str, data_dir: PathLike | None = None) -> Path:
     """Returns a verified local copy of `path`. `data_dir`, or ROBUSTGRAPH_DATA, is read but never written."""
-
-    def is_intact(file: Path) -> bool:
-        return _is_intact(path, file.read_bytes())
-
     if local := _users_copy(path, data_dir):
-        if not is_intact(local):
+        if not _is_intact(path, local):
             raise InputError(f"{local} fails its SHA-256 check. Replace it with {url(path)}")
         return local
     cached = cache_folder() / "data" / path
-    if not (cached.is_file() and is_intact(cached)):
+    if not (cached.is_file() and _is_intact(path, cached)):
         stale = ", whose copy fails its SHA-256 check" if cached.is_file() else ""
-        _download(path, cached, is_intact, f"put it in {cached.parent}{stale}")
+        published = checksums()[path].split()[0]
+        sha256 = published if len(published) == 64 else None
+        with _downloading(path, cached, sha256, f"put it in {cached.parent}{stale}"):
+            if sha256 is None and not _is_intact(path, cached):
+                raise ValueError(path)
     return cached
 
 
@@ -116,16 +123,16 @@ def fetch_ogb(name: str, members: Sequence[str], data_dir: PathLike | None = Non
     by_hand = f"unpack it in {folder.parent}"
     if _users_copy(path, data_dir) or any(f"{path}/{member}" not in checksums() for member in members):
         raise InputError(f"{folder} lacks {', '.join(missing)}. Fetch {url(path)} and {by_hand}")
-
-    def is_intact(file: Path) -> bool:
-        with zipfile.ZipFile(file) as archive:
-            return all(_is_intact(f"{path}/{member}", archive.read(f"{name}/{member}")) for member in members)
-
-    _download(path, packed := folder.with_suffix(".zip"), is_intact, by_hand)
-    with zipfile.ZipFile(packed) as archive:
-        for member in members:
-            with replacing(folder / member) as temporary:
-                temporary.write_bytes(archive.read(f"{name}/{member}"))
+    packed = folder.with_suffix(".zip")
+    # Nothing reaches `folder` unchecked, since whatever is there is taken as it is.
+    with _downloading(path, packed, None, by_hand), tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        with zipfile.ZipFile(packed) as archive:
+            files = {member: Path(archive.extract(f"{name}/{member}", scratch)) for member in members}
+        if not all(_is_intact(f"{path}/{member}", file) for member, file in files.items()):
+            raise ValueError(path)
+        for member, file in files.items():
+            (folder / member).parent.mkdir(parents=True, exist_ok=True)
+            file.replace(folder / member)
     packed.unlink()
     return folder
 
@@ -134,5 +141,5 @@ def _cause(error: Exception) -> str:
     if (response := getattr(error, "response", None)) is not None:
         return f"HTTP {response.status_code}"
     if type(error) is ValueError:
-        return str(error)
+        return "its SHA-256 is wrong"
     return getattr(error, "strerror", None) or type(error).__name__
