@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from attacks.base import Attack
 from attacks.meta_gradient import Weights
 from attacks.mettack import Goal, Mettack
 from attacks.pair_gradient import PairGradient
@@ -28,7 +29,7 @@ class ApproximateMettack(Mettack):
     learning_rate: float = option(0.01, above=0)
 
     def memory(self, sizes: Sizes) -> int:
-        return 4 * sizes.nodes * self.steps * 200
+        return 44 * sizes.nodes * self.steps * sizes.classes + Attack.memory(self, sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
         rank = 2 * self.steps * sizes.classes

@@ -10,12 +10,10 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from attacks import notes
+from attacks.attempts import on_all_targets, on_each_target
 from attacks.candidates import count_allowed
 from attacks.ledger import Ledger
 from attacks.threat import Threat
-from attacks.trimming import trimmed
-from robustgraph import pairs as pair_sets
-from robustgraph import progress
 from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graph import Graph, Labelled, Labels
 from robustgraph.objectives import Objective
@@ -24,9 +22,6 @@ from robustgraph.settings import Settings
 from robustgraph.sizes import Sizes
 
 Info = dict[str, Any]
-Attempt = tuple[np.ndarray, Info]
-"""The flips and diagnostics of one run."""
-_TRIMMING_STREAM = 2**30
 
 
 class Knowledge(NamedTuple):
@@ -96,8 +91,8 @@ class Attack(Settings, abc.ABC):
         return None
 
     def memory(self, sizes: Sizes) -> int:
-        """Estimates the peak bytes that it needs beyond the graph itself."""
-        return 200 * sizes.edges
+        """Estimates the peak bytes that it needs beyond the graph itself. Here, those of a small GCN."""
+        return 200 * sizes.edges + 32 * max(16, sizes.classes) * sizes.nodes + 512 * sizes.features
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
         """Roughly estimates one run on two CPU cores, without compiling. Any victim is taken for a GCN."""
@@ -149,8 +144,7 @@ class Attack(Settings, abc.ABC):
             self._check_room(start, nodes)
             study_key, key = jax.random.split(key)
             knowledge = knowledge._replace(surrogate=self.study(study_key, graph, knowledge.labels))
-            problem = key, graph, knowledge, start
-            each = self._each_target(*problem) if threat.targeted else [self._attempt(*problem)]
+            each = (on_each_target if threat.targeted else on_all_targets)(self, key, graph, knowledge, start)
 
         flips = np.concatenate([own for own, _ in each])
         counts = {count: sum(info.get(count, 0) for _, info in each) for count in notes.COUNTS}
@@ -169,45 +163,6 @@ class Attack(Settings, abc.ABC):
         train = knowledge.labels.train.nodes
         perturbation = Perturbation.create(flips, start.clean, graph.num_nodes, train, attacked_nodes)
         return perturbation, info | counts | {"shortfall": shortfall, "notes": list(dict.fromkeys(said))}
-
-    def _attempt(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> Attempt:
-        """Runs once from the clean graph, and accounts for whatever budget is left."""
-        ledger = start.fork()
-        info = self.run(key, graph, knowledge, ledger)
-        left = start.threat.budget - len(ledger.flips)
-        if unexplained := left - info.get("spared", 0) - info.get("barred_by_degree_test", 0):
-            info = info | {self._why_short(ledger): unexplained}
-        if self.victim_loss and knowledge.objective is not None:
-            hint = None if knowledge.hint is None else pair_sets.checked(knowledge.hint, graph.num_nodes)
-            kept = trimmed(
-                jax.random.fold_in(key, _TRIMMING_STREAM), knowledge.objective, start, ledger, hint
-            )
-            if kept is not ledger:
-                info = {count: value for count, value in info.items() if count not in notes.UNSPENT}
-                return kept.flips, info | {"spared": start.threat.budget - len(kept.flips)}
-        return ledger.flips, info
-
-    def _each_target(
-        self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger
-    ) -> list[Attempt]:
-        """One target may rightly have no gradient, as when it is isolated and only deletions are allowed."""
-        nodes, each, failures = np.asarray(knowledge.targets.nodes), [], 0
-        for index in progress.track(range(len(nodes)), "targets"):
-            try:
-                own_key = jax.random.fold_in(key, nodes[index])
-                each.append(self._attempt(own_key, graph, knowledge.aimed_at(index), start))
-            except CannotAttackError:
-                if (failures := failures + 1) > len(nodes) / 2:
-                    raise
-                each.append((start.flips, {"failed_targets": 1}))
-        return each
-
-    def _why_short(self, ledger: Ledger) -> str:
-        if not ledger.remaining or not count_allowed(ledger):
-            return "barred_by_threat"
-        if self.direct and ledger.threat.targeted:
-            return "out_of_reach"
-        return "barred_by_singleton_rule" if self.keeps_connected else "left_over"
 
     def _check_room(self, start: Ledger, targets: np.ndarray) -> None:
         threat = start.threat

@@ -27,6 +27,8 @@ class Contrastive(Protocol):
         self, key: PRNGKeyArray, graph: Graph, *, start: Params = None, epochs: int | None = None
     ) -> tuple[Params, Any]: ...
 
+    def memory(self, sizes: Sizes) -> int: ...
+
     def seconds(self, sizes: Sizes) -> float: ...
 
     def views(self, key: PRNGKeyArray, adjacency: Edges) -> tuple[Edges, Edges]: ...
@@ -73,7 +75,8 @@ class CLGA(Attack):
     """The loss that is differentiated contrasts all nodes, or this many on a larger graph."""
 
     def memory(self, sizes: Sizes) -> int:
-        return 50 * min(sizes.nodes, self.gradient_batch) ** 2 + 40_000 * sizes.nodes
+        gradient = 50 * min(sizes.nodes, self.gradient_batch) ** 2 + 40_000 * sizes.nodes
+        return gradient + 200 * sizes.edges + 8192 * sizes.features + self.encoder.memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
         return budget * (self.encoder.seconds(sizes) + self.scan_seconds(sizes))

@@ -35,7 +35,9 @@ class GRBCD(Attack):
     """Candidate insertions in a block. It is raised to four times a step's flips where that is more."""
 
     def memory(self, sizes: Sizes) -> int:
-        return 800 * (sizes.edges + min(self.block_size, count_pairs(sizes.nodes)))
+        return (
+            600 * sizes.edges + 800 * min(self.block_size, count_pairs(sizes.nodes)) + super().memory(sizes)
+        )
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
         return min(self.steps, budget) * 2 * step_seconds(sizes, self.block_size)

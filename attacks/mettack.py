@@ -51,11 +51,12 @@ class Mettack(Attack):
 
     def memory(self, sizes: Sizes) -> int:
         rank = min(sizes.train, sizes.features)
-        return 4 * (
-            sizes.nodes * (7 * sizes.train + 6 * rank)
-            + 4 * sizes.train * (sizes.features + rank)
-            + sizes.classes * (24 * sizes.nodes + 8 * self.steps * sizes.train)
+        factors = sizes.nodes * (7 * sizes.train + 6 * rank + 16 * sizes.classes)
+        rows = 4 * sizes.train * (sizes.features + rank)
+        unrolled = self.steps * (
+            sizes.classes * (9 * sizes.train + 2 * sizes.classes) + self.hidden * sizes.train
         )
+        return 4 * (factors + rows + unrolled) + super().memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
         rank = min(sizes.train, sizes.features) + 2 * sizes.classes

@@ -72,6 +72,10 @@ class Nettack(Attack):
     degree_test: bool = True
     """Allow only flips that keep the degree distribution plausible."""
 
+    def memory(self, sizes: Sizes) -> int:
+        # The logits after every flip take some twenty arrays of float64.
+        return 160 * sizes.nodes * sizes.classes + super().memory(sizes)
+
     def seconds(self, sizes: Sizes, budget: int) -> float:
         return budget * 0.015 * sizes.coras * max(1, min(sizes.classes, 32) / 8)
 

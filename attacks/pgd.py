@@ -21,7 +21,7 @@ class PGD(ProjectedAttack):
     tasks = ("nodes", "graphs")
 
     def memory(self, sizes: Sizes) -> int:
-        return 150 * count_pairs(sizes.nodes)
+        return 150 * count_pairs(sizes.nodes) + super().memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
         return self.steps * (0.001 + 4e-8 * count_pairs(sizes.nodes) * max(1, sizes.classes / 32))

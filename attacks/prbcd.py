@@ -30,7 +30,9 @@ class PRBCD(ProjectedAttack):
     """Candidate insertions in a block. It is raised to four times the budget where that is more."""
 
     def memory(self, sizes: Sizes) -> int:
-        return 800 * (sizes.edges + min(self.block_size, count_pairs(sizes.nodes)))
+        return (
+            600 * sizes.edges + 800 * min(self.block_size, count_pairs(sizes.nodes)) + super().memory(sizes)
+        )
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
         return self.steps * step_seconds(sizes, max(self.block_size, 4 * budget))

@@ -27,7 +27,7 @@ class Threat(Settings):
       targeted: attack each target on its own, from the clean graph, instead of all of them at once.
       node_budget: the most flips that may touch any one node, or None for no limit.
       changes: "add" allows only insertions, and "remove" only deletions.
-      protected: nodes that no flip may touch.
+      protected: nodes that no flip may touch: a flip is banned if either end is one of them.
       knows_test_labels: whether the attacker sees the targets' true classes, or has to predict them.
     """
 

@@ -23,6 +23,12 @@ def harm(objective: Objective, key: PRNGKeyArray, ledger: Ledger) -> tuple[float
     return (error, closeness) if np.isfinite(closeness) else (-np.inf, -np.inf)
 
 
+def steady_error(objective: Objective, key: PRNGKeyArray, ledger: Ledger) -> float:
+    """Returns the exact victim's error rate. For a random one it is the mean over a few fresh keys."""
+    keys = list(jax.random.split(key, _CONFIRMATIONS)) if objective.is_random else [key]
+    return float(np.mean([harm(objective, own, ledger)[0] for own in keys]))
+
+
 def trimmed(
     key: PRNGKeyArray, objective: Objective, start: Ledger, found: Ledger, hint: np.ndarray | None
 ) -> Ledger:
@@ -55,8 +61,5 @@ def trimmed(
             best, most = rival, score
     if most[0] <= whole_error:
         return found
-    if not objective.is_random:
-        return best
     # The best of many noisy scores is partly luck, so it has to win again on fresh noise.
-    keys = jax.random.split(key, _CONFIRMATIONS)
-    return max((found, best), key=lambda ledger: sum(harm(objective, key, ledger)[0] for key in keys))
+    return max((found, best), key=lambda ledger: steady_error(objective, key, ledger))

@@ -13,6 +13,8 @@ from robustgraph.memory import GIB, available_memory
 from robustgraph.sizes import Sizes
 
 _BYTES_AN_EDGE = 120
+_COPIED_UP_TO = 2**21
+"""A method keeps further copies of a graph for speed, which count for little beside more edges than this."""
 _MUCH_FASTER = 5
 
 
@@ -20,10 +22,13 @@ def _size(count: float) -> str:
     return f"{count / GIB:,.1f} GiB" if count >= GIB else f"{count / 2**20:,.2f} MiB"
 
 
-def _width(method: Method, dataset: Dataset) -> int:
+def _largest_setting(method: Method, names: tuple[str, ...], least: int) -> int:
     settings = hyperparameters.flattened(hyperparameters.as_dict(method))
-    widths = [value for path, value in settings.items() if path.split(".")[-1] in ("hidden", "width")]
-    return max(16, dataset.num_classes, *widths)
+    return max([least, *(value for path, value in settings.items() if path.split(".")[-1] in names)])
+
+
+def _width(method: Method, dataset: Dataset) -> int:
+    return _largest_setting(method, ("hidden", "width"), max(16, dataset.num_classes))
 
 
 def _graph_memory(method: Method, dataset: Dataset) -> int:
@@ -33,7 +38,8 @@ def _graph_memory(method: Method, dataset: Dataset) -> int:
     sparse = (
         hyperparameters.is_built_in(method) or settings.get("sparse_features")
     ) and dataset.task == "nodes"
-    return _BYTES_AN_EDGE * dataset.num_edges + (min(24 * dataset.features.size, whole) if sparse else whole)
+    edges = dataset.num_edges + min(dataset.num_edges, _COPIED_UP_TO)
+    return _BYTES_AN_EDGE * edges + (min(24 * dataset.features.size, whole) if sparse else whole)
 
 
 def method_memory(method: Method, dataset: Dataset) -> int:
@@ -43,26 +49,35 @@ def method_memory(method: Method, dataset: Dataset) -> int:
 
 
 def prediction_memory(method: Method, dataset: Dataset) -> int:
-    """Estimates the bytes of predicting: 4 activations a node, the weights, the indexed graph.
+    """Estimates the bytes of predicting: 8 activations a node, the weights, the indexed graph.
 
     A method that votes holds activations and counts for each thread, and the counts on the host.
     """
     width, threads = _width(method, dataset), devices.threads() if method.traits.random else 1
-    network = 4 * width * (4 * dataset.num_nodes * threads + dataset.features.shape[1])
+    network = 4 * width * (8 * dataset.num_nodes * threads + dataset.features.shape[1])
     votes = 24 * (threads + 1) * dataset.num_items * dataset.num_classes if method.traits.random else 0
     return network + votes + _graph_memory(method, dataset) + method.memory(dataset.sizes)
 
 
-def attack_memory(attack: Attack, dataset: Dataset) -> int:
+def attack_memory(attack: Attack, dataset: Dataset, victim: Method | None = None) -> int:
+    """Estimates an attack's bytes. One that aims at `victim` also holds a gradient through it."""
     nodes = dataset.num_nodes
     if dataset.graph_index is not None:
         # One graph of this size has as many pairs as the test graphs have.
         nodes = math.ceil(np.linalg.norm(np.bincount(dataset.graph_index)[dataset.split.test]))
-    return attack.memory(dataset.sizes._replace(nodes=nodes))
+    own = attack.memory(dataset.sizes._replace(nodes=nodes))
+    if victim is None or not attack.victim_loss:
+        return own
+    if attack.modes[0] != "poisoning":
+        return own + method_memory(victim, dataset)
+    # A meta-gradient holds a training step, its derivative, and 2 √epochs checkpoints of the optimiser.
+    weights = 4 * _width(victim, dataset) * dataset.features.shape[1]
+    checkpoints = math.ceil(2 * math.sqrt(_largest_setting(victim, ("epochs",), 200)))
+    return own + 2 * method_memory(victim, dataset) + 4 * weights * checkpoints
 
 
-def fits(attack: Attack, dataset: Dataset) -> bool:
-    return attack_memory(attack, dataset) <= available_memory()
+def fits(attack: Attack, dataset: Dataset, victim: Method | None = None) -> bool:
+    return attack_memory(attack, dataset, victim) <= available_memory()
 
 
 def _spared_by_sharding(dataset: Dataset) -> float:
@@ -77,12 +92,16 @@ def shards(dataset: Dataset, method: Method) -> bool:
 
 
 def check_memory(dataset: Dataset, work: Mapping[str, Method | Attack], flips: int = 0) -> None:
-    """Raises with the estimate, and with the methods or attacks that would fit. `flips` may add edges."""
+    """Raises with the estimate, and with the methods or attacks that would fit. `flips` may add edges.
+
+    The methods in `work` are the victims of its attacks.
+    """
     available, inserted = available_memory(), _BYTES_AN_EDGE * min(flips, dataset.num_nodes**2 // 2)
+    victims = [part for part in work.values() if isinstance(part, Method)] or [None]
 
     def needs(part: Method | Attack) -> int:
         if isinstance(part, Attack):
-            return attack_memory(part, dataset)
+            return max(attack_memory(part, dataset, victim) for victim in victims)
         return method_memory(part, dataset) + inserted
 
     for name, part in work.items():

@@ -97,7 +97,12 @@ def define_threat(values: Values) -> None:
     )
     flags.DEFINE_integer("node_budget", None, "The most flips that may touch one node.", flag_values=values)
     flags.DEFINE_enum("changes", "both", ["both", "add", "remove"], "The kinds of flip allowed.", values)
-    flags.DEFINE_list("protected", [], "Nodes that no flip may touch.", values)
+    flags.DEFINE_list(
+        "protected",
+        [],
+        "Nodes that no flip may touch: a flip is banned if either end is one of them.",
+        values,
+    )
     flags.DEFINE_bool(
         "knows_test_labels", None, "Whether the attacker does. By default as in its paper.", values
     )

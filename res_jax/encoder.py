@@ -23,10 +23,17 @@ Corruption = Callable[[PRNGKeyArray, Edges], Any]
 StepLoss = Callable[[Params, PRNGKeyArray], tuple[Array, State]]
 """Returns one step's loss, and the new `encoder["running"]` of a network that has such a part."""
 _PROBE_ROWS = 20_000
+_WIDEST_EMBEDDING = 512
 
 
 def untouched(key: PRNGKeyArray, adjacency: Edges) -> Edges:
     return adjacency
+
+
+def probe_memory(sizes: Sizes, samples: int) -> int:
+    """Estimates the bytes of fitting a probe, at every penalty, on the embeddings of several noisy graphs."""
+    rows = min(samples * sizes.train, _PROBE_ROWS + sizes.train)
+    return 4 * rows * (12 * sizes.classes + 4 * _WIDEST_EMBEDDING)
 
 
 class Noise(NamedTuple):

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from res_jax.encoder import Noise
+from res_jax.encoder import Noise, probe_memory
 from res_jax.encoders.grace import Grace
 from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
@@ -45,7 +45,8 @@ class Flip(Method):
         return self.base.seconds(sizes) + self.base.epochs * 4e-8 * sizes.nodes**2
 
     def memory(self, sizes: Sizes) -> int:
-        return 32 * sizes.nodes**2
+        votes = 4 * self.samples * sizes.nodes * sizes.classes
+        return 44 * sizes.nodes**2 + votes + probe_memory(sizes, self.probe_samples)
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, soft=True, samples=min(self.samples, 8))

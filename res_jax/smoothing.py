@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from res_jax.encoder import Encoder, Noise, untouched
+from res_jax.encoder import Encoder, Noise, probe_memory, untouched
 from res_jax.sampling import Buffers, share, surviving_edges
 from res_jax.voting import default_batch_size, tally
 from robustgraph.coins import drop_edges, survivors
@@ -111,6 +111,9 @@ class RES(Smoothed):
         drop = partial(drop_edges, beta=self.beta if self.training_beta < 0 else self.training_beta)
         first, second = (drop if view < self.noisy_views else untouched for view in range(2))
         return Noise(first, second, super().noise.test, self.probe_samples)
+
+    def memory(self, sizes: Sizes) -> int:
+        return super().memory(sizes) + probe_memory(sizes, self.probe_samples)
 
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:

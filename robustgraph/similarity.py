@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from robustgraph import devices
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, Sparse, dense_rows, entrywise, row_sums
 
 _PAIRS_AT_ONCE = 1 << 14
@@ -68,13 +69,21 @@ def passes(similarity: Array, threshold: float, softness: float, strictly: bool 
     return similarity > threshold if strictly else similarity >= threshold
 
 
+def _numbers_a_block() -> int:
+    return _NUMBERS_AT_ONCE * (1 if jax.default_backend() == "cpu" else 32)
+
+
+def search_memory(sizes: Sizes) -> int:
+    """Estimates the bytes that `nearest` needs for one block of nodes."""
+    return 16 * min(_numbers_a_block(), sizes.nodes * max(sizes.nodes, sizes.features))
+
+
 def by_node_blocks(function: Callable[[Int[Array, "block"]], Any], num_nodes: int, cost: int) -> Any:
     """Stacks `function`'s rows over blocks of nodes, sized for a function that holds `cost` numbers a node.
 
     The last block is filled up with the index `num_nodes`, whose rows are dropped.
     """
-    budget = _NUMBERS_AT_ONCE * (1 if jax.default_backend() == "cpu" else 32)
-    count = -(-num_nodes // max(budget // cost, 16))
+    count = -(-num_nodes // max(_numbers_a_block() // cost, 16))
     size = -(-num_nodes // count)
     blocks = jnp.minimum(jnp.arange(count * size, dtype=jnp.int32), num_nodes).reshape(count, size)
     stacked = jax.lax.map(jax.checkpoint(function), blocks)

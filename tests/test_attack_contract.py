@@ -6,7 +6,7 @@ import warnings
 import jax
 import numpy as np
 import pytest
-from helpers import KEY, pair_set, quick, tiny_dataset
+from helpers import KEY, pair_set, quick, softmax, tiny_dataset
 
 import robustgraph as rg
 from attacks import Knowledge, ShortBudgetWarning, budget_for
@@ -52,6 +52,32 @@ def test_the_budget_is_accounted_for_and_spent_on_distinct_unordered_pairs(name)
         frozenset(pair) not in EDGES for pair in perturbation.pairs.tolist()
     ]
     assert pair_set(perturbation.apply(GRAPH, LABELS).adjacency.present_pairs()) ^ EDGES == flips
+
+
+def margin_after(perturbation, targets):
+    """The victim's mean probability margin on the targets, each on its own graph if it has one."""
+    margins = []
+    for node in targets:
+        own = perturbation if perturbation.attacked_nodes is None else perturbation.for_target(node)
+        chances = softmax(np.asarray(VICTIM.apply(victim_params(), own.apply(GRAPH))))[node]
+        margins.append(chances[DATASET.classes[node]] - np.delete(chances, DATASET.classes[node]).max())
+    return np.mean(margins)
+
+
+@every_attack
+def test_it_does_harm_and_with_the_test_labels_more_than_chance(name):
+    attack, targets = registry.attack(name), DATASET.split.test
+    targeted = attack.scopes[0] == "targeted"
+    budget, clean = 2 if targeted else 14, margin_after(DATASET.perturbation(()), targets)
+
+    def harm(name, seed):
+        found = run(name, budget, jax.random.key(seed), targets, targeted=targeted)[0]
+        return clean - margin_after(found, targets)
+
+    own, chance = (np.mean([harm(each, seed) for seed in range(3)]) for each in (name, "random"))
+    assert own > 0.1 * clean > 0
+    if attack.knows_test_labels:
+        assert own > (1.5 if attack.victim_loss else 1) * chance
 
 
 @every_attack

@@ -24,6 +24,7 @@ from robustgraph.layers import (
 from robustgraph.message_passing import LAYERS, message_layer, operator_of, pass_messages
 from robustgraph.method import Traits
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.training import State, adam
 
 Real = Bool[Array, "nodes"] | None
@@ -66,6 +67,9 @@ class BGRL(TwoViews):
     @property
     def traits(self) -> Traits:
         return Traits(local=True, slow=True)
+
+    def memory(self, sizes: Sizes) -> int:
+        return 4 * self.hidden * (8 * sizes.nodes + 4 * sizes.features) + 60 * sizes.edges
 
     def init(self, key: PRNGKeyArray, graph: Graph) -> Params:
         keys, sizes = jax.random.split(key, 4), ((graph.num_features, self.hidden), (self.hidden, self.width))

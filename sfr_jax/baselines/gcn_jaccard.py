@@ -11,6 +11,7 @@ from robustgraph.layers import Params
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
 from robustgraph.similarity import feature_sets, jaccard, passes
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix
 
 
@@ -30,6 +31,9 @@ class GCNJaccard(Method):
     @property
     def traits(self) -> Traits:
         return Traits(local=True, needs_features=True)
+
+    def memory(self, sizes: Sizes) -> int:
+        return sizes.features * (sizes.nodes // 2 + min(sizes.edges, 2**14) // 2) + 16 * sizes.edges
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, softness=self.softness or self.threshold / 10)

@@ -53,7 +53,7 @@ class GNNGuard(Guided):
         return Traits(local=True, needs_features=True)
 
     def memory(self, sizes: Sizes) -> int:
-        return 8 * sizes.nodes * sizes.features
+        return 9 * sizes.nodes * sizes.features + 160 * sizes.edges
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, softness=self.softness or self.threshold / 10)

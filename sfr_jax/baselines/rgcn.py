@@ -13,6 +13,7 @@ from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Traits
 from robustgraph.propagation import normalize
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, row_sums, scaled
 from robustgraph.supervised import Supervised
 from robustgraph.training import State
@@ -46,6 +47,9 @@ class RGCN(Supervised):
     @property
     def traits(self) -> Traits:
         return Traits(local=True)
+
+    def memory(self, sizes: Sizes) -> int:
+        return 32 * sizes.nodes * (sizes.classes + self.hidden)
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
         keys = iter(jax.random.split(key, 4))

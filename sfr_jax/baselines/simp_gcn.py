@@ -13,7 +13,8 @@ from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Traits
 from robustgraph.propagation import normalize
 from robustgraph.settings import option
-from robustgraph.similarity import nearest
+from robustgraph.similarity import nearest, search_memory
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, Sparse, entrywise
 from robustgraph.training import State
 from sfr_jax.guided import Guided
@@ -57,6 +58,9 @@ class SimPGCN(Guided):
     pair_batch: int = option(10_000, at_least=1)
     binarize: bool = True
     """Compares only which features are non-zero. Turn it off for dense features."""
+
+    def memory(self, sizes: Sizes) -> int:
+        return search_memory(sizes)
 
     @property
     def traits(self) -> Traits:

@@ -14,7 +14,7 @@ from robustgraph.layers import Params, glorot_layer, prelu, unit_rows
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.propagation import normalize
 from robustgraph.settings import option
-from robustgraph.similarity import cosines, feature_sets, jaccard, nearest, passes
+from robustgraph.similarity import cosines, feature_sets, jaccard, nearest, passes, search_memory
 from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, Sparse, row_sums, scaled
 from robustgraph.training import History, State, adam, train
@@ -58,6 +58,9 @@ class STABLE(Method):
 
     def seconds(self, sizes: Sizes) -> float:
         return 8 * sizes.coras
+
+    def memory(self, sizes: Sizes) -> int:
+        return search_memory(sizes)
 
     @property
     def traits(self) -> Traits:
