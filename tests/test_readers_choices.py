@@ -14,6 +14,7 @@ from absl import flags
 
 from launch import cli, shared_flags
 from robustgraph import InputError, from_networkx, from_pyg, from_scipy, load_dataset, read_dataset
+from robustgraph.data.dataset import Column
 
 COUNT = 30
 PAIRS = sorted({tuple(sorted((n, (n + step) % COUNT))) for n in range(COUNT) for step in (1, 7)[: 1 + n % 2]})
@@ -126,6 +127,8 @@ def test_a_third_column_of_small_numbers_is_no_rival(read, header):
 def test_other_shapes_are_named(read, matrix, shape, labels):
     with pytest.raises(InputError, match=shape):
         read(pd.DataFrame(matrix).to_csv(index=labels, header=labels))
+    with pytest.raises(InputError, match=shape):
+        read_dataset(pd.DataFrame(matrix), NODES)
 
 
 def test_a_row_of_weight_zero_is_no_edge(read_any):
@@ -194,6 +197,7 @@ def test_a_label_that_may_mean_unknown(read_any, label, base):
 
 
 def test_negative_labels(read):
+    assert read(nodes=NODES.assign(label=np.where(KINDS, "+", "-"))).class_names == ("+", "-")
     assert read(nodes=NODES.assign(label=np.where(KINDS, 1, -1))).class_names == ("-1", "1")
     assert read(nodes=NODES.assign(label=KINDS - 1.0), unknown_label=-1).class_names == ("0.0", "1.0")
     with pytest.raises(InputError, match=r"`unknown_label=\['NA', '-1'\]`"):
@@ -248,6 +252,17 @@ def test_masks_that_overlap_or_contradict(read):
         read(nodes=NODES.assign(train_mask=train, test_mask=1))
     with pytest.raises(InputError, match="one part in 'split' and another in the masks"):
         read(nodes=NODES.assign(train_mask=train, split="test"))
+
+
+def test_a_mask_that_a_saved_model_read_is_still_its_feature(read):
+    dataset = read(nodes=NODES.assign(train_mask=NODES["id"] < 10), columns=(Column("train_mask"),))
+    assert dataset.raw_features["train_mask"].sum() == len(dataset.split.train) == 10
+
+
+def test_rows_keep_their_numbers_past_odd_ones_in_a_large_file(read):
+    rows = ["# comment", "", "0,1,,", '0,"1"', *["0,1" + " " * 1000] * 9000, "1,2,,", "0,99"]
+    with pytest.raises(InputError, match="row 9007 names node '99'"):
+        read("source,target\n" + "\n".join(rows))
 
 
 def test_only_a_users_graph_without_a_split_counts_as_drawn():

@@ -79,12 +79,12 @@ def _column(origin: str, name: str, values: list[Any]) -> Any:
     return pa.array(vectors, pa.large_list(pa.float64()))
 
 
-def _columns(origin: str, rows: Sequence[Attributes], defaults: Attributes) -> tuple[list[str], list[Any]]:
+def _values(rows: Sequence[Attributes], defaults: Attributes) -> tuple[list[str], list[list[Any]]]:
+    """Returns the attributes' names, and for each its value in every row."""
     # Sorted, since the order in which attributes are first met depends on the order of the rows.
     found = dict.fromkeys(itertools.chain(defaults, itertools.chain.from_iterable(rows)))
     keys = sorted((key for key in found if name_key(str(key)) != "id"), key=str)
-    columns = [_column(origin, str(key), [row.get(key, defaults.get(key)) for row in rows]) for key in keys]
-    return list(map(str, keys)), columns
+    return list(map(str, keys)), [[row.get(key, defaults.get(key)) for row in rows] for key in keys]
 
 
 def whole_graph(
@@ -96,10 +96,12 @@ def whole_graph(
 ) -> WholeGraph:
     """`defaults` has the values of the attributes that a node lacks, and of those that an edge lacks."""
     ids, index = list(map(str, nodes)), {node: place for place, node in enumerate(nodes)}
-    names, columns = _columns(origin, list(nodes.values()), defaults[0])
+    names, values = _values(list(nodes.values()), defaults[0])
+    columns = [_column(origin, name, cells) for name, cells in zip(names, values, strict=True)]
     node_table = Table(origin, ("id", *names), (pa.array(ids, TEXT), *columns), np.array(ids, object))
     pairs = np.fromiter((index[node] for edge in edges for node in edge[:2]), np.int32).reshape(-1, 2)
-    names, columns = _columns(origin, [edge[2] for edge in edges], defaults[1])
+    names, values = _values([edge[2] for edge in edges], defaults[1])
+    columns = [pa.array(("" if _is_list(cell) else _text(cell) for cell in cells), TEXT) for cells in values]
     notes = ("The edges' directions are ignored.",) if directed else ()
     edge_table = Table(origin, tuple(names), tuple(columns), np.arange(len(edges)) + 1, notes=notes)
     return WholeGraph(node_table, pairs, edge_table)

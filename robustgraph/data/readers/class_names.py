@@ -24,7 +24,7 @@ def _plain(name: str) -> str:
 
 
 def _check_missing(origin: str, names: Sequence[str], choices: Choices) -> None:
-    suspects = [name for name in names if _MISSING.fullmatch(name)]
+    suspects = [name for name in names if _MISSING.fullmatch(name) and not (name == "-" and "+" in names)]
     others = {name: _plain(name) for name in names if name not in suspects}
     negative = [name for name, plain in others.items() if _WHOLE.fullmatch(plain) and int(plain) < 0]
     if len(negative) < len(others) and {plain.lstrip("+") for plain in others.values()} != {"-1", "1"}:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from robustgraph.data.readers.cells import TEXT, Cells, compute, matches, name_key, positions
 from robustgraph.data.readers.choices import Choices
 from robustgraph.data.readers.grid import Headers
-from robustgraph.data.readers.table import Table
+from robustgraph.data.readers.table import PANDAS_INDEX, Table
 from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.errors import InputError
 
@@ -134,6 +134,7 @@ def find_ends(
     known. `further` names the columns after the ends in a table with no header.
     """
     given = [str(name) for name in (choices.source_column, choices.target_column) if name is not None]
+    table = table.without([at for at, name in enumerate(table.names) if name == PANDAS_INDEX])
     width = len(table.names)
     if table.guessed_header and len(given) == 2 and all(n.isdecimal() and 0 < int(n) <= width for n in given):
         places = [int(name) - 1 for name in given]

@@ -1,7 +1,6 @@
 """From a grid of text, be it a text file or a sheet, to a table: finds the header, and skips empty rows."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -66,7 +65,8 @@ class Top:
                 f"{found} So has every row: the header is one cell short, as when R writes row names. Name "
                 "the first column too, or save the table with row.names=FALSE."
             )
-        hint = "Is it cut short?" if length < width else "Does a value hold a separator without quotes?"
+        short = "Is it cut short, or no part of the table?"
+        hint = short if length < width else "Does a value hold a separator without quotes?"
         message = f"{found} {hint}{likewise('row', [row for row, _ in others])}"
         # With much of a table missing, what is wrong with the rest says little.
         if len(lengths) > len(rest) / 2:
@@ -81,11 +81,9 @@ class Top:
         """Makes the table of `columns`, which begin at the top. `uneven` has the rows that were left out."""
         names = [cells[0].as_py().strip() for cells in columns]
         width = max((at + 1 for at, name in enumerate(names) if name), default=1)
-        extents = functools.reduce(
-            lambda extent, at: np.where(is_filled(compute.utf8_trim_whitespace(columns[at])), at + 1, extent),
-            range(len(columns)),
-            np.zeros(len(numbers), np.int32),
-        )
+        extents = np.zeros(len(numbers), np.int32)
+        for at, cells in enumerate(columns):
+            extents[is_filled(compute.utf8_trim_whitespace(cells))] = at + 1
         extents[0] = 0
         uneven = uneven | dict(
             zip(numbers[extents > width].tolist(), extents[extents > width].tolist(), strict=True)

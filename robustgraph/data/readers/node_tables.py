@@ -127,7 +127,10 @@ class NodeTable:
 
     def _candidates(self) -> list[int]:
         table = self.table
-        reserved = {self.id_column, label_column(table, self.choices), *split_columns(table)}
+        # Whatever a saved model read as a feature stays one.
+        wanted = {column.name for column in self.saved or ()}
+        splits = [at for at in split_columns(table) if table.names[at] not in wanted]
+        reserved = {self.id_column, label_column(table, self.choices), *splits}
         return [at for at, name in enumerate(table.names) if at not in reserved and name != PANDAS_INDEX]
 
     def _features(self) -> Features:
