@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import pooch
 
@@ -81,7 +82,8 @@ def _is_intact(path: str, file: Path) -> bool:
 @contextlib.contextmanager
 def _downloading(path: str, target: Path, sha256: str | None, by_hand: str) -> Iterator[None]:
     """Downloads `path` to `target`. The block may check it further, and rejects it with a ValueError."""
-    source = pooch.Pooch(target.parent, "", {target.name: sha256}, {target.name: url(path)})
+    registry: Any = {target.name: sha256}  # pooch takes None for a file that it is not to check.
+    source: Any = pooch.Pooch(target.parent, "", registry, {target.name: url(path)})
     try:
         target.unlink(missing_ok=True)
         source.fetch(target.name, downloader=pooch.HTTPDownloader(timeout=60))

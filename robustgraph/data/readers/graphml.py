@@ -126,7 +126,7 @@ class _Reader(ContentHandler):
 def _drop_drawing(graph: _Reader, choices: Choices) -> list[str]:
     """Leaves out Gephi's layout and the boxes around nested graphs, and lets captions stand in for labels."""
     notes = []
-    own = {key.name for id, key in graph.keys.items() if key.name == id and key.domain == "node"}
+    own = {id for id, key in graph.keys.items() if key.name == id and key.domain == "node"}
     if any(names <= own for names in _GEPHI) and not choices.ignored.vouches:
         layout = sorted(own & {"z"}.union(*_GEPHI) - {choices.label_column, *choices.ignored.names})
         for attributes in (*graph.nodes.values(), graph.defaults["node"]):
