@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from attacks import notes
-from attacks.attempts import on_all_targets, on_each_target
+from attacks.attempts import Attempt, on_all_targets, on_each_target
 from attacks.candidates import count_allowed
 from attacks.ledger import Ledger
 from attacks.threat import Threat
@@ -138,6 +138,7 @@ class Attack(Settings, abc.ABC):
         start = Ledger(graph, threat, self.keeps_connected, nodes)
         allowed = threat.budget * (len(nodes) if threat.targeted else 1)
 
+        each: list[Attempt]
         if not allowed or (self.victim_loss and objective and not objective.method.traits.uses_edges):
             each = [(start.flips, {"spared": threat.budget})] * (len(nodes) if threat.targeted else 1)
         else:

@@ -33,7 +33,7 @@ def count_open(ledger: Ledger) -> int:
 def count_allowed(ledger: Ledger) -> int:
     """Counts the pairs that the threat allows as the next flip, whatever an attack's own rules say."""
     edges, flips = ledger.clean, ledger.flips
-    open_edges, open_flips = ((ledger.room[pairs] > 0).all(axis=1) for pairs in (edges, flips))
+    open_edges, open_flips = (np.minimum(*ledger.room[pairs].T) > 0 for pairs in (edges, flips))
     deleted = ledger.is_clean_edge(flips)
     deletions = int(open_edges.sum() - open_flips[deleted].sum())
     insertions = count_open(ledger) - int(open_edges.sum() + open_flips[~deleted].sum())

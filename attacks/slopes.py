@@ -66,14 +66,14 @@ class Slopes:
             found = "is not finite. Look for a root, a norm or a division at 0, or training that diverges."
         else:
             found = (
-                "is 0 for every allowed flip. A test such as weights > 0 hides it, and so can a very "
-                "confident model, for which `loss='margin'` helps."
+                "is 0 for every allowed flip. If it tests weights > 0, multiply each message by its weight "
+                "instead. If it is only very confident, use `loss='margin'`."
             )
-        others = f"`attack='dice'` or `attack='mettack'`, with `mode='{self.ledger.threat.mode}'`"
+        others = f"`attack='dice'` and `attack='mettack'`, with `mode='{self.ledger.threat.mode}'`,"
+        blind = "`attack='random'`" if self.ledger.shares else others
         return CannotAttackError(
             f"{self.name} cannot attack this victim, whose gradient in the edge weights {found} That does "
-            "not make it robust. Use an attack that needs no gradient of it: "
-            f"""{"`attack='random'`" if self.ledger.shares else others}."""
+            f"not make it robust. {blind} can act without its gradient, but may find far less harm."
         )
 
 

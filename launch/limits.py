@@ -38,6 +38,8 @@ def _graph_memory(method: Method, dataset: Dataset) -> int:
     sparse = (
         hyperparameters.is_built_in(method) or settings.get("sparse_features")
     ) and dataset.task == "nodes"
+    if dataset.task == "graphs":
+        whole *= 2  # batches hold copies of their graphs' features
     edges = dataset.num_edges + min(dataset.num_edges, _COPIED_UP_TO)
     return _BYTES_AN_EDGE * edges + (min(24 * dataset.features.size, whole) if sparse else whole)
 

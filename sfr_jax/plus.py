@@ -13,6 +13,7 @@ from robustgraph.layers import Params, two_glorot_layers
 from robustgraph.losses import cross_entropy
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
+from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, entrywise, row_sums
 from robustgraph.training import History, State, adam, train
 from sfr_jax.baselines.mlp import MLP
@@ -86,6 +87,9 @@ class SFRPlus(Method):
     is_relaxed: bool = False
     """The attacker's form. The trust is a sigmoid, and the logits are doubled: averaged probabilities have so
     little contrast that a loss on them would not single out the nodes that are close to turning."""
+
+    def memory(self, sizes: Sizes) -> int:
+        return 60 * sizes.edges
 
     @property
     def traits(self) -> Traits:
