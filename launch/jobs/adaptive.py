@@ -16,7 +16,7 @@ from launch.jobs.bench import Flips
 from launch.jobs.inputs import Level
 from launch.jobs.plans import Request
 from launch.jobs.study import Cell, Study
-from robustgraph import InputError, Method, progress
+from robustgraph import CannotAttackError, InputError, Method, progress
 from robustgraph.evaluation.envelope import envelope, rauc
 from robustgraph.objectives import check_attackable, check_exposed
 from robustgraph.settings import check_number
@@ -273,9 +273,18 @@ class AdaptivePlan:
         if recipe.loss and not attack.victim_loss:
             attack = dataclasses.replace(attack, loss=recipe.loss)
         threat = dataclasses.replace(self.threat, mode=mode, budget=budget)
-        flips = self.study.flips(
-            self.bench, recipe.label, attack, threat, victim, recipe.loss, hint, as_poison
-        )
+        try:
+            flips = self.study.flips(
+                self.bench, recipe.label, attack, threat, victim, recipe.loss, hint, as_poison
+            )
+        except CannotAttackError:
+            if victim is None:
+                raise
+            self.study.notes.append(
+                f"Warning: the gradients of {victim[0]} may be masked, since the attacks aimed at it found "
+                "none. Its figures come from other attacks, and may flatter it."
+            )
+            return None
         self.study.check_spent(self.bench, recipe.attack, threat, flips)
         return recipe.label, flips
 
