@@ -425,7 +425,7 @@ def _split(parts: Any, classes: np.ndarray, notes: list[str]) -> Split:
     """Keeps the labelled nodes of each part. Without a test part, all other labelled nodes are tested."""
     if not isinstance(parts, list | tuple) or len(parts) != 3 or parts[0] is None:
         raise InputError("A split must be (train, val, test), as indices or masks, and train cannot be None.")
-    arrays = [np.asarray(() if part is None else part) for part in parts]
+    arrays: list[np.ndarray] = [np.asarray(() if part is None else part) for part in parts]
     if any(array.ndim == 2 and array.shape[1] > 1 for array in arrays):
         notes.append("The masks hold several splits, and the first was taken.")
     train, val, test = (_nodes(array, len(classes)) for array in arrays)
