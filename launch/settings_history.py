@@ -7,7 +7,12 @@ To change a default, edit the method's class and nothing here. To add a setting 
 # ruff: noqa: C408
 from typing import Any
 
-ADDED: dict[str, dict[str, Any]] = {}
+ADDED: dict[str, dict[str, Any]] = {
+    "FeatureEncoder": {"normalized": True},
+    "GraphBGRL": {"normalized": False},
+    "GADC": {"normalized": True},
+    "GraphClassifier": {"keep": "last"},
+}
 """For the name of a class, each setting that it gained, with the value that gives the behaviour from before.
 
 That value is often not the new default. An entry also covers the subclasses, wherever they are nested.

@@ -15,4 +15,5 @@ from .encoders.node2vec import Node2Vec as Node2Vec
 from .flip import Flip as Flip
 from .smoothing import RES as RES
 from .smoothing import Smoothed as Smoothed
+from .smoothing import as_smoothed as as_smoothed
 from .tradeoff import choose_beta as choose_beta

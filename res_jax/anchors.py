@@ -12,12 +12,14 @@ from res_jax.smoothing import Smoothed
 from robustgraph.errors import InputError
 from robustgraph.graph import Graph
 from robustgraph.layers import Params, unit_rows
+from robustgraph.precision import precise
 from robustgraph.settings import check_number
 
 MAX_ANCHORS = 1000
 _ROUNDS = 30
 
 
+@precise
 def spherical_k_means(key: PRNGKeyArray, embeddings: Embeddings, count: int) -> Float[Array, "anchors width"]:
     """Runs Lloyd's rounds on the unit sphere, from the seeding of k-means++."""
     x = unit_rows(embeddings)

@@ -1,6 +1,7 @@
-"""The corruptions that several encoders share."""
+"""What several encoders share: how they read features, and how they corrupt a view."""
 
 import dataclasses
+from typing import Any
 
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -8,8 +9,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from res_jax.encoder import Encoder
 from robustgraph.coins import drop_edges
 from robustgraph.graph import Edges
+from robustgraph.method import Method
 from robustgraph.settings import option
 from robustgraph.sparse import Matrix, row_norms
+from robustgraph.word_counts import is_bag_of_words
 
 
 def feature_mask(key: PRNGKeyArray, num_features: int, rate: float) -> Float[Array, "features 1"]:
@@ -17,15 +20,24 @@ def feature_mask(key: PRNGKeyArray, num_features: int, rate: float) -> Float[Arr
     return jax.random.bernoulli(key, 1 - rate, (num_features, 1))
 
 
-def normalized_product(
-    features: Matrix, weight: Float[Array, "features width"]
-) -> Float[Array, "nodes width"]:
-    """Returns X W for row-normalised features."""
-    return features @ weight / row_norms(features)[:, None]
+@dataclasses.dataclass(frozen=True)
+class FeatureEncoder(Encoder):
+    """An encoder whose first layer multiplies the node features, which the papers scale row by row."""
+
+    normalized: bool = dataclasses.field(default=True, kw_only=True)
+    """Scale each row of the features to sum to 1. `adapted_to` turns that off unless they are words."""
+
+    def adapted_to(self, features: Any) -> Method:
+        return self if is_bag_of_words(features) else dataclasses.replace(self, normalized=False)
+
+    def times_weight(
+        self, features: Matrix, weight: Float[Array, "features width"]
+    ) -> Float[Array, "nodes width"]:
+        return features @ weight / row_norms(features)[:, None] if self.normalized else features @ weight
 
 
 @dataclasses.dataclass(frozen=True)
-class TwoViews(Encoder):
+class TwoViews(FeatureEncoder):
     """An encoder whose two views each drop edges and feature columns.
 
     We toss one coin an undirected edge where the authors' codes toss one an arc, so views stay symmetric.

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-ABSTAIN = -1
+from robustgraph.abstention import ABSTAIN
+
 UNBOUNDED = 2**31 - 1
 """The radius at β = 1, where the model never sees an edge."""
 
@@ -48,14 +49,6 @@ def survives(margin: Any, beta: float, insertions: int, deletions: int) -> np.nd
         # From β^-r_a = 2 on nothing is certified, so a higher power is never needed.
         threshold = 1 - beta**deletions * (2 - math.exp(min(-insertions * math.log(beta), 1)))
     return np.asarray(margin, np.float64) - _SLACK > threshold
-
-
-def worst_margin(lower: Any, upper: Any, beta: float, insertions: int, deletions: int) -> np.ndarray:
-    """Returns the lowest pA - pB that any classifier can have after the edits, for 0 < beta ≤ 1."""
-    clean, attacked = beta**deletions, beta**insertions
-    lowest = attacked / clean * np.maximum(0.0, lower - 1 + clean)
-    highest = 1 - attacked + attacked * np.minimum(1.0, upper / clean)
-    return lowest - highest
 
 
 def radii(margin: Any, beta: float) -> tuple[np.ndarray, np.ndarray]:

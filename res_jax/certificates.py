@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from res_jax import bounds, enumeration, paper_rule
+from res_jax.sampling import edgeless_classes
 from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
 from robustgraph import devices
@@ -14,10 +15,9 @@ from robustgraph import pairs as pair_sets
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.graph import Graph, Labelled
 from robustgraph.layers import Params
-from robustgraph.method import Method
+from robustgraph.method import Method, check_sampling
 from robustgraph.settings import check_number
 
-MAX_SAMPLES = 10**9
 RULES = ("tight", "paper", "exact")
 _FIRST_CHECKPOINT = 100
 _SUM_SLACK = 1e-9
@@ -73,8 +73,7 @@ def check_certifiable(
     edits: Edits | None = None,
 ) -> None:
     """Raises if `certify` would refuse, so that a caller can ask before it trains."""
-    check_number("samples", samples, whole=True, at_least=1, at_most=MAX_SAMPLES)
-    check_number("alpha", alpha, above=0, below=1)
+    check_sampling(samples, alpha)
     for name, count in edits._asdict().items() if edits else ():
         check_number(name, count, whole=True, at_least=0, at_most=bounds.UNBOUNDED)
     if rule not in RULES:
@@ -167,7 +166,7 @@ def certify(
 
     base, beta = method.base, method.beta
     level = alpha / graph.num_items if simultaneous else alpha
-    no_edges = np.asarray(base.apply(params, graph.without_edges())).argmax(axis=1)
+    no_edges = edgeless_classes(base, params, graph)
 
     def votes_of(key: PRNGKeyArray, count: int, first: int = 0) -> np.ndarray:
         return count_votes(base, params, graph, key, beta, count, batch_size, first=first)

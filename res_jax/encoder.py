@@ -14,6 +14,7 @@ from res_jax.probe import fit_probe, probe_logits
 from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params, with_running, without_running
 from robustgraph.method import Logits, Method, compiled
+from robustgraph.precision import precise
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.training import History, State, adam, train
@@ -99,6 +100,7 @@ class Encoder(Method):
         return probe_logits(params["probe"], self.encode(params["encoder"], prepared, adjacency))
 
     @compiled
+    @precise
     def embed(self, params: Params, graph: Graph) -> Embeddings:
         return self.encode(params["encoder"], self.prepare(params, graph.inputs), graph.adjacency)
 
@@ -129,6 +131,7 @@ class Encoder(Method):
         )
         return with_running(weights, running), history
 
+    @precise
     def noisy_embeddings(
         self, key: PRNGKeyArray, encoder: Params, graph: Graph, noise: Noise, parts: list[Array]
     ) -> list[Embeddings]:

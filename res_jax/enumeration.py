@@ -6,7 +6,6 @@ counts the other edges that touch it. For one node these events are disjoint, an
 
 import itertools
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import jax
@@ -15,11 +14,13 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Array
 
+from res_jax.sampling import base_logits
 from robustgraph import pairs as pair_sets
 from robustgraph import progress
 from robustgraph.graph import Edges, Graph
 from robustgraph.layers import Params
-from robustgraph.method import Method
+from robustgraph.method import Method, compiled
+from robustgraph.precision import precise
 
 _LEAST_PROBABILITY = 1e-5
 _MOST_CANDIDATES = 4_000_000
@@ -66,14 +67,19 @@ def components(
             sets = np.unique(grown[(np.diff(grown) != 0).all(axis=1)], axis=0)
 
 
-@partial(jax.jit, static_argnames="method")
+@compiled
+@precise
+def _prepared(method: Method, params: Params, graph: Graph) -> Any:
+    return method.prepare(params, graph.inputs)
+
+
+@compiled
 def _clear_classes(method: Method, params: Params, prepared: Any, nodes: Array, links: Array) -> Array:
     """Runs the model on disjoint copies of small graphs. Returns each slot's class, or -1 for a near tie."""
     offsets = nodes.shape[1] * jnp.arange(len(nodes))[:, None, None]
     pairs = (links + offsets).reshape(-1, 2)
     copies = Edges(pairs, (pairs[:, 0] != pairs[:, 1]).astype(jnp.float32), nodes.size)
-    with jax.default_matmul_precision("highest"):
-        logits = method.forward(params, jax.tree.map(lambda x: x[nodes.ravel()], prepared), copies, None)
+    logits = base_logits(method, params, jax.tree.map(lambda x: x[nodes.ravel()], prepared), copies)
     top, classes = jax.lax.top_k(logits, 2)
     clear = top[:, 0] - top[:, 1] > _TIE * jnp.maximum(jnp.abs(top[:, 0]), 1)
     return jnp.where(clear, classes[:, 0], -1).reshape(nodes.shape)
@@ -84,7 +90,7 @@ def known_probabilities(
 ) -> np.ndarray:
     """Returns a lower bound on each node's chance of each class. What a row lacks of 1 is unknown."""
     pairs, count = graph.adjacency.present_pairs(), graph.num_nodes
-    prepared = jax.jit(method.prepare)(params, graph.inputs)
+    prepared = _prepared(method, params, graph)
     known = np.zeros((count + 1, jax.eval_shape(method.apply, params, graph).shape[1] + 1))
 
     def add(nodes: np.ndarray, links: np.ndarray, chances: np.ndarray) -> None:

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from res_jax.encoder import Noise, probe_memory
 from res_jax.encoders.grace import Grace
 from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.keys import fresh_key
 from robustgraph.layers import Params
-from robustgraph.method import Logits, Method, Traits, compiled
+from robustgraph.method import Logits, Method, Traits, Votes, Wrapper, compiled
+from robustgraph.precision import precise
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.sparse import dense
@@ -27,7 +30,7 @@ class _FullAdjacency(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Flip(Method):
+class Flip(Wrapper):
     """RES with each pair toggled with probability `beta`. Samples are dense, and it has no certificate."""
 
     base: Grace = Grace()
@@ -39,17 +42,20 @@ class Flip(Method):
 
     @property
     def traits(self) -> Traits:
-        return Traits(random=True, slow=True)
+        return self.base.traits._replace(local=False, random=True, trains_with_noise=True)
 
     def seconds(self, sizes: Sizes) -> float:
         return self.base.seconds(sizes) + self.base.epochs * 4e-8 * sizes.nodes**2
 
     def memory(self, sizes: Sizes) -> int:
         votes = 4 * self.samples * sizes.nodes * sizes.classes
-        return 44 * sizes.nodes**2 + votes + probe_memory(sizes, self.probe_samples)
+        return self.base.memory(sizes) + 44 * sizes.nodes**2 + votes + probe_memory(sizes, self.probe_samples)
 
     def relaxed(self) -> Method:
-        return dataclasses.replace(self, soft=True, samples=min(self.samples, 8))
+        return dataclasses.replace(self, base=self.base.relaxed(), soft=True, samples=min(self.samples, 8))
+
+    def averaged(self, samples: int) -> Method:
+        return dataclasses.replace(self, soft=True, samples=samples)
 
     def toggled(self, key: PRNGKeyArray, adjacency: Edges) -> Any:
         entries = dense(adjacency.matrix())
@@ -61,18 +67,25 @@ class Flip(Method):
         noise = Noise(first_view=self.toggled, test=self.toggled, probe_samples=self.probe_samples)
         return self.base.fit_with_noise(key, graph, labels, noise)
 
-    def prepare(self, params: Params, features: Any) -> Any:
-        return self.base.prepare(params, features)
-
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
+        total = self._total(params, prepared, adjacency, fresh_key() if key is None else key)
+        return jnp.log((total + 0.5) / self.samples)
+
+    def votes(self, key: PRNGKeyArray, params: Params, graph: Graph, samples: int) -> Votes:
+        counting = dataclasses.replace(self, soft=False, samples=samples)
+        return np.asarray(counting._total_on(params, graph, key), np.int64)
+
+    @compiled
+    @precise
+    def _total_on(self, params: Params, graph: Graph, key: PRNGKeyArray) -> Logits:
+        return self._total(params, self.prepare(params, graph.inputs), graph.adjacency, key)
+
+    def _total(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray) -> Logits:
         @jax.checkpoint
         def vote(key: PRNGKeyArray) -> Logits:
             logits = self.base.forward(params, prepared, self.toggled(key, adjacency), None)
-            return (
-                jax.nn.softmax(logits)
-                if self.soft
-                else jax.nn.one_hot(logits.argmax(axis=1), logits.shape[1])
-            )
+            if self.soft:
+                return jax.nn.softmax(logits)
+            return jax.nn.one_hot(logits.argmax(axis=1), logits.shape[1])
 
-        votes = jax.lax.map(vote, jax.random.split(jax.random.key(0) if key is None else key, self.samples))
-        return jnp.log((votes.sum(axis=0) + 0.5) / self.samples)
+        return jax.lax.map(vote, jax.random.split(key, self.samples)).sum(axis=0)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from robustgraph.layers import Params, linear, unit_rows
 from robustgraph.losses import accuracy, cross_entropy
 from robustgraph.method import Logits
+from robustgraph.precision import precise
 from robustgraph.training import State, train
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
@@ -17,10 +18,12 @@ _STEPS = 100
 _WITHOUT_VALIDATION = 2
 
 
+@precise
 def probe_logits(probe: Params, embeddings: Float[Array, "nodes width"]) -> Logits:
     return linear(probe, unit_rows(embeddings))
 
 
+@precise
 def logistic_regression(
     key: PRNGKeyArray,
     x: Float[Array, "rows width"],
@@ -35,14 +38,14 @@ def logistic_regression(
     """
     x = jnp.pad(x, ((0, 0), (0, 1)), constant_values=1)
     penalties = jnp.full(x.shape[1], penalty, x.dtype).at[-1].set(0)
-    gram = jnp.matmul(x.T, x, precision="highest") / (2 * len(x))
+    gram = x.T @ x / (2 * len(x))
     inverse = jnp.linalg.inv(gram + jnp.diag(penalties + 1e-6))
 
     def loss(weight: Array, state: State, _: PRNGKeyArray) -> tuple[Array, State]:
         return cross_entropy(x @ weight, classes) + jnp.sum(penalties[:, None] * weight**2) / 2, state
 
     def precondition(gradient: Any, _: Any) -> Array:
-        return jnp.matmul(inverse, gradient, precision="highest")
+        return inverse @ gradient
 
     optimizer = optax.chain(optax.stateless(precondition), optax.sgd(1.0, momentum=0.9, nesterov=True))
     start = jnp.zeros((x.shape[1], num_classes), x.dtype)

@@ -14,9 +14,26 @@ import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from robustgraph.coins import survivors
-from robustgraph.graph import Edges, padded_size
+from robustgraph.graph import Edges, Graph, padded_size
 from robustgraph.layers import Params
 from robustgraph.method import Logits, Method
+from robustgraph.precision import precise
+
+
+def base_key(method: Method) -> PRNGKeyArray | None:
+    """Fixes any noise of the model's own, so that all samples are votes of one classifier."""
+    return jax.random.key(0) if method.traits.random else None
+
+
+@precise
+def base_logits(method: Method, params: Params, prepared: Any, adjacency: Edges) -> Logits:
+    """Runs the classifier that is voted on. Certificates and deployed votes all go through here."""
+    return method.forward(params, prepared, adjacency, base_key(method))
+
+
+def edgeless_classes(method: Method, params: Params, graph: Graph) -> np.ndarray:
+    """Returns the control: that classifier's answers without any edge. Not for use in `jit`."""
+    return np.asarray(method.apply(params, graph.without_edges(), base_key(method))).argmax(axis=1)
 
 
 class Buffers(NamedTuple):
@@ -93,7 +110,7 @@ def share(
     method: Method, params: Params, prepared: Any, adjacency: Edges, lone_edges: bool = False
 ) -> Shared:
     nothing = Edges(jnp.zeros((1, 2), jnp.int32), jnp.zeros(1), adjacency.num_nodes)
-    edgeless = method.forward(params, prepared, nothing, None)
+    edgeless = base_logits(method, params, prepared, nothing)
     if not lone_edges:
         return Shared(prepared, edgeless)
 
@@ -101,7 +118,7 @@ def share(
         """Runs the model on a graph of disjoint copies of some edges."""
         rows = jax.tree.map(lambda x: x[chunk[0].ravel()], prepared)
         copies = Edges(jnp.arange(2 * size).reshape(size, 2), chunk[1], 2 * size)
-        return method.forward(params, rows, copies, None).argmax(axis=1)
+        return base_logits(method, params, rows, copies).argmax(axis=1)
 
     count, size = len(adjacency.pairs), min(len(adjacency.pairs), 512)
     chunks = jnp.arange(count + -count % size).reshape(-1, size) % count
@@ -122,9 +139,7 @@ def noisy_classes(
     count, pairs = adjacency.num_nodes, adjacency.pairs
     kept = survivors(key, pairs, beta) & (adjacency.weights != 0)
     if not method.traits.local or (buffers.nodes >= count and shared.lone is None):
-        logits = method.forward(
-            params, shared.prepared, surviving_edges(adjacency, kept, buffers.edges), None
-        )
+        logits = base_logits(method, params, shared.prepared, surviving_edges(adjacency, kept, buffers.edges))
         return jnp.where(kept.sum() <= buffers.edges, logits.argmax(axis=1), -1)
 
     known = shared.edgeless.argmax(axis=1)
@@ -140,6 +155,6 @@ def noisy_classes(
     # The ends of a zero-weight slot may have no place. Any will do for an edge that is absent.
     renumbered = Edges(jnp.maximum(places[sample.pairs], 0), sample.weights, buffers.nodes)
     classes = jnp.where(
-        degrees > 0, method.forward(params, rows, renumbered, None).argmax(axis=1)[places], known
+        degrees > 0, base_logits(method, params, rows, renumbered).argmax(axis=1)[places], known
     )
     return jnp.where((kept.sum() <= buffers.edges) & (places[-1] < buffers.nodes), classes, -1)

@@ -1,34 +1,36 @@
 """Smoothing as a wrapper around any method, and RES, which also trains under the noise."""
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from res_jax.encoder import Encoder, Noise, probe_memory, untouched
-from res_jax.sampling import Buffers, share, surviving_edges
-from res_jax.voting import default_batch_size, tally
+from res_jax.sampling import Buffers, base_logits, share, surviving_edges
+from res_jax.voting import count_votes, default_batch_size, tally
 from robustgraph.coins import drop_edges, survivors
 from robustgraph.errors import InputError
 from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.keys import fresh_key
 from robustgraph.layers import Params
-from robustgraph.method import Logits, Method, Traits, compiled
+from robustgraph.method import Logits, Method, Traits, Votes, Wrapper, compiled
+from robustgraph.precision import precise
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 
 
 @dataclasses.dataclass(frozen=True)
-class Smoothed(Method):
+class Smoothed(Wrapper):
     """The majority vote of `base` over graphs that lose each edge with probability `beta`.
 
     `fit` trains `base` as usual, and the parameters are its own. The logits are the logarithms of the vote
-    shares, plus half a vote to keep them finite. Without a key the samples are those of key 0.
+    shares, plus half a vote to keep them finite. They never abstain, so deploy the model with `predict`.
     """
 
-    base: Method
     beta: float = option(0.9, at_least=0, at_most=1)
     samples: int = option(50, at_least=1)
     relaxed_samples: int = option(8, at_least=1)
@@ -39,29 +41,30 @@ class Smoothed(Method):
     @property
     def traits(self) -> Traits:
         # Not local: the coins depend on the nodes' numbers.
-        return self.base.traits._replace(local=False, random=True)
+        return self.base.traits._replace(local=False, random=True, smoothed=True)
 
     @property
     def noise(self) -> Noise:
         return Noise(test=partial(drop_edges, beta=self.beta))
 
-    def seconds(self, sizes: Sizes) -> float:
-        return self.base.seconds(sizes)
-
-    def memory(self, sizes: Sizes) -> int:
-        return self.base.memory(sizes)
-
     def relaxed(self) -> Method:
         return dataclasses.replace(self, base=self.base.relaxed(), soft=True)
 
-    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
-        return self.base.fit(key, graph, labels)
+    def averaged(self, samples: int) -> Method:
+        return dataclasses.replace(self, soft=True, relaxed_samples=samples)
 
+    def with_beta(self, beta: float) -> Self:
+        return dataclasses.replace(self, beta=beta)
+
+    def votes(self, key: PRNGKeyArray, params: Params, graph: Graph, samples: int) -> Votes:
+        return count_votes(self.base, params, graph, key, self.beta, samples)
+
+    @precise
     def prepare(self, params: Params, features: Any) -> Any:
         return self.base.prepare(params, features)
 
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
-        key = jax.random.key(0) if key is None else key
+        key = fresh_key() if key is None else key
         buffers = Buffers.for_shapes(adjacency, self.beta)
         if self.soft:
             return self._expectation(params, prepared, adjacency, key, buffers.edges)
@@ -77,12 +80,26 @@ class Smoothed(Method):
         def log_probabilities(number: Array) -> Logits:
             # Edges of weight 0 are kept too: they are the attacker's candidates, and need their gradient.
             kept = survivors(jax.random.fold_in(key, number), adjacency.pairs, self.beta)
-            return jax.nn.log_softmax(
-                self.base.forward(params, prepared, surviving_edges(adjacency, kept, room), None)
-            )
+            noisy = surviving_edges(adjacency, kept, room)
+            return jax.nn.log_softmax(base_logits(self.base, params, prepared, noisy))
 
-        sampled = jax.lax.map(log_probabilities, jnp.arange(self.relaxed_samples))
-        return jax.nn.logsumexp(sampled, axis=0) - jnp.log(self.relaxed_samples)
+        return log_mean(log_probabilities, self.relaxed_samples)
+
+
+def log_mean(log_probabilities: Callable[[Array], Logits], samples: int) -> Logits:
+    """Returns the logarithm of the mean probability over the numbered samples, one in memory at a time."""
+    one = jax.eval_shape(log_probabilities, jnp.int32(0))
+    nothing = jnp.full(one.shape, -jnp.inf, jnp.promote_types(one.dtype, jnp.float32))
+    total = jax.lax.fori_loop(
+        0, samples, lambda number, total: jnp.logaddexp(total, log_probabilities(number)), nothing
+    )
+    return total - jnp.log(samples)
+
+
+def as_smoothed(method: Method, beta: float | None = None) -> Smoothed:
+    """Wraps a method in `Smoothed` unless it is one, and sets `beta` if that is given."""
+    smoothed = method if isinstance(method, Smoothed) else Smoothed(method)
+    return smoothed if beta is None else smoothed.with_beta(beta)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,6 +122,10 @@ class RES(Smoothed):
         super().__post_init__()
         if not isinstance(self.base, Encoder):
             raise InputError("RES trains a contrastive encoder. Wrap any other method in Smoothed.")
+
+    @property
+    def traits(self) -> Traits:
+        return super().traits._replace(trains_with_noise=True)
 
     @property
     def noise(self) -> Noise:

@@ -1,6 +1,5 @@
 """Chooses the noise for a budget of edits on validation data, and compares it with having no edges."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ from jaxtyping import PRNGKeyArray
 
 from res_jax import bounds
 from res_jax.certificates import Edits
+from res_jax.sampling import edgeless_classes
 from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
 from robustgraph import progress
@@ -36,7 +36,7 @@ class Tradeoff(NamedTuple):
         return self.certified[self.beta] > self.no_edges
 
     def applied_to(self, method: Smoothed) -> Smoothed:
-        return dataclasses.replace(method, beta=self.beta)
+        return method.with_beta(self.beta)
 
 
 def usable_betas(edits: Edits, samples: int, alpha: float) -> list[float]:
@@ -76,5 +76,5 @@ def choose_beta(
         runner_up, top = np.sort(votes, axis=1)[:, -2:].T * samples // drawn
         holds = bounds.survives(bounds.margin(top, runner_up, samples, alpha), beta, *edits)
         certified[beta] = float(np.mean(holds & (votes.argmax(axis=1) == classes)))
-    no_edges = np.asarray(method.base.apply(params, graph.without_edges())).argmax(axis=1)
+    no_edges = edgeless_classes(method.base, params, graph)
     return Tradeoff(certified, float(np.mean(no_edges[nodes] == classes)))

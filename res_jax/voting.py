@@ -19,6 +19,7 @@ from robustgraph import devices, progress
 from robustgraph.graph import Edges, Graph
 from robustgraph.layers import Params
 from robustgraph.method import Method
+from robustgraph.precision import precise
 
 _SAMPLES_A_CALL = 50
 
@@ -85,6 +86,7 @@ def _tally(
 
 
 @partial(jax.jit, static_argnames=("method", "lone_edges"))
+@precise
 def _share(method: Method, params: Params, graph: Graph, lone_edges: bool) -> Shared:
     return share(method, params, method.prepare(params, graph.inputs), graph.adjacency, lone_edges)
 

@@ -1,3 +1,4 @@
+from .abstention import ABSTAIN as ABSTAIN
 from .adapters import check_edge_weights as check_edge_weights
 from .adapters import from_flax as from_flax
 from .adapters import from_functions as from_functions
@@ -28,10 +29,13 @@ from .graph import Labelled as Labelled
 from .graph import Labels as Labels
 from .graph_classifier import GraphClassifier as GraphClassifier
 from .graph_classifier import GraphMLP as GraphMLP
+from .keys import fresh_seed as fresh_seed
+from .keys import key_from as key_from
 from .layers import graph_convolution as graph_convolution
 from .message_passing import PooledNetwork as PooledNetwork
 from .method import Method as Method
 from .method import Traits as Traits
+from .method import Wrapper as Wrapper
 from .objectives import evasion as evasion
 from .objectives import poisoning as poisoning
 from .perturbation import Perturbation as Perturbation

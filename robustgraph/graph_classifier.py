@@ -13,18 +13,20 @@ from robustgraph.layers import Params, linear, torch_layer, with_running, withou
 from robustgraph.message_passing import PooledNetwork
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
-from robustgraph.training import History, State, adam, train
+from robustgraph.training import History, State, Validation, adam, train
 
 
 @dataclasses.dataclass(frozen=True)
 class GraphClassifier(Method):
-    """A pooled network with a linear layer, trained on minibatches. It keeps its last weights."""
+    """A pooled network with a linear layer, trained on minibatches. It keeps the best epoch on validation."""
 
     network: PooledNetwork = PooledNetwork(layer="gcn")
     epochs: int = option(50, at_least=0)
     learning_rate: float = option(0.01, above=0)
     weight_decay: float = option(5e-4, at_least=0)
     batch_size: int = option(128, at_least=1)
+    keep: str = option("either", choices=("either", "accuracy", "loss", "last"))
+    """Which epoch to keep: see `Validation`."""
 
     @property
     def traits(self) -> Traits:
@@ -50,11 +52,26 @@ class GraphClassifier(Method):
             )
             return projected.owners.mean_of_real(losses), running
 
+        def validation_logits(weights: Params, running: State) -> Logits:
+            params = with_running(weights, running)
+            return self.forward(params, self.prepare(params, graph.inputs), graph.adjacency, None)[
+                labels.val.nodes
+            ]
+
         out = torch_layer(out_key, self.network.width, labels.num_classes)
         weights, running = without_running(self.network.init(network_key, graph.num_features) | {"out": out})
-        steps = self.epochs * -(-len(labels.train) // self.batch_size)
+        steps_an_epoch = -(-len(labels.train) // self.batch_size)
+        validation = Validation(validation_logits, labels.val, self.keep, every=steps_an_epoch)
         optimizer = adam(self.learning_rate, self.weight_decay, batch_norm=True)
-        weights, running, history = train(train_key, loss, weights, optimizer, steps, state=running)
+        weights, running, history = train(
+            train_key,
+            loss,
+            weights,
+            optimizer,
+            self.epochs * steps_an_epoch,
+            state=running,
+            validation=validation,
+        )
         return with_running(weights, running), history
 
 

@@ -124,6 +124,14 @@ def dense(matrix: Matrix) -> Float[Array, "rows columns"]:
     return matrix.todense() if isinstance(matrix, Sparse) else matrix
 
 
+def on_host(matrix: Any) -> Any:
+    """Returns any matrix, ours or not, as a NumPy array or a SciPy CSR array. Not for use in `jit`."""
+    if isinstance(matrix, Sparse):
+        values, rows, columns = map(devices.on_host, (matrix.values, matrix.rows, matrix.columns))
+        return scipy.sparse.csr_array((values, (rows, columns)), matrix.shape)
+    return scipy.sparse.csr_array(matrix) if scipy.sparse.issparse(matrix) else np.asarray(matrix)
+
+
 def row_sums(matrix: Matrix) -> Float[Array, "rows"]:
     if isinstance(matrix, Sparse) and matrix.mesh is not None:
         return devices.summed(matrix.mesh, row_sums, matrix.replace(mesh=None))

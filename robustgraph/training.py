@@ -36,6 +36,21 @@ class Validation(NamedTuple):
     """Returns the logits of the validation nodes, without dropout."""
     nodes: Labelled
     keep: str = "either"
+    every: int = 1
+    """Only every so many steps are judged, as suits minibatches."""
+
+    def judge(self, params: Params, state: State, step: Int[Array, ""]) -> tuple[Array, Array]:
+        """Returns the loss and the accuracy, or NaN at a step that is not judged."""
+
+        def figures() -> tuple[Array, Array]:
+            logits, classes = jax.lax.stop_gradient(self.logits(params, state)), self.nodes.classes
+            return cross_entropy(logits, classes).astype(jnp.float32), accuracy(logits, classes).astype(
+                jnp.float32
+            )
+
+        if self.every == 1:
+            return figures()
+        return jax.lax.cond(step % self.every == 0, figures, lambda: (_UNKNOWN, _UNKNOWN))
 
 
 class History(NamedTuple):
@@ -122,9 +137,7 @@ def train(
         # forward passes share: in a GCN, everything before the dropout.
         counts, val_loss, val_accuracy = (epoch > 0) & (epoch <= epochs), _UNKNOWN, _UNKNOWN
         if validation is not None:
-            logits = jax.lax.stop_gradient(validation.logits(params, state))
-            val_loss = cross_entropy(logits, validation.nodes.classes).astype(jnp.float32)
-            val_accuracy = accuracy(logits, validation.nodes.classes).astype(jnp.float32)
+            val_loss, val_accuracy = validation.judge(params, state, epoch)
         judged = jax.lax.stop_gradient(value).astype(jnp.float32) if validation is None else val_loss
         keep = validation.keep if validation is not None else "loss" if patience else "last"
         lower = counts & (judged < best.loss) & (keep in ("loss", "either"))

@@ -41,18 +41,31 @@ def test_known_answers(counts, beta, alpha, p_a, p_b, insertions, deletions, mix
     lower, upper = bounds.confidence_bounds(counts[0], max(counts[1:]), sum(counts), alpha)
     assert (lower, upper) == pytest.approx((p_a, p_b), abs=1e-6)
     assert bounds.radii(lower - upper, beta) == (insertions, deletions)
-    assert bounds.worst_margin(lower, upper, beta, 1, mixed + 1) <= 0
-    assert mixed < 0 or bounds.worst_margin(lower, upper, beta, 1, mixed) > 0
+    for edits, one_more in [
+        ((insertions, 0), (insertions + 1, 0)),
+        ((0, deletions), (0, deletions + 1)),
+        ((1, mixed), (1, mixed + 1)),
+    ]:
+        assert min(edits) < 0 or bounds.survives(lower - upper, beta, *edits)
+        assert not bounds.survives(lower - upper, beta, *one_more)
 
 
-@pytest.mark.parametrize(("edits", "margin"), [((1, 0), 0.665), ((2, 3), 0.453333), ((6, 0), -0.016834)])
-def test_known_worst_margins_and_a_linear_program_over_all_classifiers(edits, margin):
-    assert bounds.worst_margin(0.9, 0.05, 0.9, *edits) == pytest.approx(margin, abs=1e-6)
+def worst_lead(lower, upper, beta, edits):
+    """The lowest lead that any classifier can have after the edits, by linear programs over all of them."""
     inserted = np.arange(sum(edits)) < edits[0]
-    clean, attacked = (subset_probabilities(edges, 0.9) for edges in (~inserted, inserted))
-    lowest = scipy.optimize.linprog(attacked, A_eq=[clean], b_eq=[0.9], bounds=(0, 1)).fun
-    highest = -scipy.optimize.linprog(-attacked, A_eq=[clean], b_eq=[0.05], bounds=(0, 1)).fun
-    assert lowest - highest == pytest.approx(margin, abs=1e-6)
+    clean, attacked = (subset_probabilities(edges, beta) for edges in (~inserted, inserted))
+    lowest = scipy.optimize.linprog(attacked, A_eq=[clean], b_eq=[lower], bounds=(0, 1)).fun
+    return lowest + scipy.optimize.linprog(-attacked, A_eq=[clean], b_eq=[upper], bounds=(0, 1)).fun
+
+
+@pytest.mark.parametrize(("edits", "lead"), [((1, 0), 0.665), ((2, 3), 0.453333), ((6, 0), -0.016834)])
+def test_a_margin_survives_exactly_where_no_classifier_can_lose_its_lead(edits, lead):
+    assert worst_lead(0.9, 0.05, 0.9, edits) == pytest.approx(lead, abs=1e-6)
+    verdicts = []
+    for lower, upper in [(0.99, 0.01), (0.9, 0.05), (0.8, 0.2), (0.7, 0.21), (0.6, 0.3), (0.5, 0.45)]:
+        verdicts.append(bool(bounds.survives(lower - upper, 0.9, *edits)))
+        assert verdicts[-1] == (worst_lead(lower, upper, 0.9, edits) > 0)
+    assert set(verdicts) == {True, False}
 
 
 @pytest.mark.parametrize(

@@ -54,11 +54,13 @@ def recompiles_the_fit(name, request):
 
 def test_a_seed_repeats_and_another_differs(name):
     method, params, dataset, graph, labels = fitted(name)
-    logits = method.apply(params, graph)
+    logits = method.apply(params, graph, KEY)
     assert logits.shape == (dataset.num_items, 3)
     assert np.isfinite(logits).all()
-    np.testing.assert_array_equal(method.apply(method.fit(KEY, graph, labels)[0], graph), logits)
-    assert not np.array_equal(method.apply(method.fit(jax.random.key(1), graph, labels)[0], graph), logits)
+    np.testing.assert_array_equal(method.apply(method.fit(KEY, graph, labels)[0], graph, KEY), logits)
+    assert not np.array_equal(
+        method.apply(method.fit(jax.random.key(1), graph, labels)[0], graph, KEY), logits
+    )
 
 
 def test_changing_the_test_labels_changes_no_prediction(name):
@@ -81,7 +83,9 @@ def test_weight_zero_is_an_absent_edge_wherever_it_stands(name):
     pairs = np.concatenate([dataset.pairs[:, ::-1], rng.permutation(absent)[: room - len(kept)]])
     weights, order = np.pad(kept, (0, room - len(kept))), rng.permutation(room)
     zeroed = graph.replace(adjacency=rg.Edges.from_host(pairs[order], weights[order], count))
-    first, second = (method.apply(method.fit(KEY, graph, labels)[0], graph) for graph in (deleted, zeroed))
+    first, second = (
+        method.apply(method.fit(KEY, graph, labels)[0], graph, KEY) for graph in (deleted, zeroed)
+    )
     # This probe magnifies the rounding in its encoder's training a hundredfold.
     tolerance = 2e-2 if name == "graphs:bgrl" else 2e-3
     np.testing.assert_allclose(first, second, atol=tolerance * max(np.abs(first).max() / 2, 1))
@@ -92,14 +96,14 @@ def test_fit_works_under_vmap(name, recompiles_the_fit):
     keys = jnp.stack([KEY, jax.random.key(1)])
     stacked = jax.jit(jax.vmap(lambda key: method.fit(key, graph, labels)[0]))(keys)
     first = jax.tree.map(lambda x: np.asarray(x)[0], stacked)
-    np.testing.assert_allclose(method.apply(first, graph), method.apply(params, graph), atol=1e-2)
+    np.testing.assert_allclose(method.apply(first, graph, KEY), method.apply(params, graph, KEY), atol=1e-2)
 
 
 def test_bind_equals_apply_on_dense_and_sparse_features(name):
     method, params, dataset, graph, _ = fitted(name)
     inputs = graph.features.todense() if dataset.task == "nodes" else graph.inputs
-    bound = jax.jit(lambda inputs, edges: method.bind(params, inputs)(edges))
-    np.testing.assert_allclose(bound(inputs, graph.adjacency), method.apply(params, graph), atol=1e-4)
+    bound = jax.jit(lambda inputs, edges: method.bind(params, inputs, KEY)(edges))
+    np.testing.assert_allclose(bound(inputs, graph.adjacency), method.apply(params, graph, KEY), atol=1e-4)
 
 
 @pytest.mark.parametrize("mode", ["evasion", "poisoning"])
@@ -135,7 +139,7 @@ def test_it_can_be_certified_and_the_shortcuts_change_no_vote(name):
         return
     noisy = (drop_edges(jax.random.fold_in(KEY, sample), graph.adjacency, 0.9) for sample in range(40))
     plain = sum(
-        np.eye(3)[base.apply(params, graph.replace(adjacency=edges)).argmax(axis=1)] for edges in noisy
+        np.eye(3)[base.apply(params, graph.replace(adjacency=edges), KEY).argmax(axis=1)] for edges in noisy
     )
     np.testing.assert_array_equal(count_votes(base, params, graph, KEY, 0.9, 40), plain)
     found = certify(KEY, Smoothed(base), params, graph, samples=40, selection_samples=40)

@@ -1,7 +1,6 @@
 """ARIEL: GRACE with a third view, which an attack on the contrastive loss chooses."""
 
 import dataclasses
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,7 @@ from robustgraph.projection import project
 from robustgraph.propagation import symmetrically_scaled
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix, dense_rows, row_norms
+from robustgraph.sparse import dense_rows, row_norms
 
 Square = Float[Array, "chosen chosen"]
 Rows = Float[Array, "chosen features"]
@@ -62,11 +61,6 @@ class Ariel(Grace):
     feature_budget: float = option(0.04, at_least=0)
     normalized: bool = False
     """Row-normalise the features, as RES's copy does. A shift of 0.04 in every column then drowns them."""
-
-    def project(self, encoder: Params, features: Matrix) -> Any:
-        return (
-            super().project(encoder, features) if self.normalized else features @ encoder["first"]["weight"]
-        )
 
     def memory(self, sizes: Sizes) -> int:
         size = min(sizes.nodes, self.contrastive_batch)

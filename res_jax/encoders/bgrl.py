@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, PRNGKeyArray
 
-from res_jax.augmentations import TwoViews, feature_mask, normalized_product
+from res_jax.augmentations import TwoViews, feature_mask
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
 from robustgraph.graph import Edges, Graph
 from robustgraph.layers import (
@@ -91,9 +91,6 @@ class BGRL(TwoViews):
 
     def optimizer(self) -> optax.GradientTransformation:
         return adam(self.learning_rate, self.weight_decay, batch_norm=True)
-
-    def times_weight(self, features: Any, weight: Array) -> Array:
-        return normalized_product(features, weight)
 
     def project(self, encoder: Params, features: Any) -> Any:
         return self.times_weight(features, encoder["online"]["layers"][0]["weight"])

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from res_jax.augmentations import normalized_product
-from res_jax.encoder import NO_NOISE, Embeddings, Encoder, Noise, StepLoss
+from res_jax.augmentations import FeatureEncoder
+from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
 from robustgraph.graph import Edges, Graph
 from robustgraph.layers import Params, glorot_layer, graph_convolution, linear, prelu, torch_layer
 from robustgraph.method import Traits
@@ -18,8 +18,8 @@ from robustgraph.sparse import Matrix
 
 
 @dataclasses.dataclass(frozen=True)
-class DGI(Encoder):
-    """Veličković et al. (ICLR 2019): one GCN layer with PReLU, on row-normalised features.
+class DGI(FeatureEncoder):
+    """Veličković et al. (ICLR 2019): one GCN layer with PReLU.
 
     With the summary g = W sigmoid(mean z) + b, the loss is mean softplus(-z·g) + mean softplus(z⁻·g). Under
     RES only the summary comes from the graph that lost its edges.
@@ -48,7 +48,7 @@ class DGI(Encoder):
         }
 
     def project(self, encoder: Params, features: Matrix) -> Any:
-        return normalized_product(features, encoder["layers"][0]["weight"])
+        return self.times_weight(features, encoder["layers"][0]["weight"])
 
     def encode(self, encoder: Params, projected: Any, adjacency: Edges) -> Embeddings:
         slope = encoder["slope"] * (self.activation == "prelu")

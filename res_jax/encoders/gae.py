@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from res_jax.augmentations import normalized_product
-from res_jax.encoder import NO_NOISE, Embeddings, Encoder, Noise, StepLoss
+from res_jax.augmentations import FeatureEncoder
+from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
 from robustgraph.graph import Edges, Graph
 from robustgraph.layers import Params, dropout, graph_convolution, two_glorot_layers
 from robustgraph.method import Traits
@@ -20,7 +20,7 @@ from robustgraph.sparse import Matrix
 
 
 @dataclasses.dataclass(frozen=True)
-class GAE(Encoder):
+class GAE(FeatureEncoder):
     """Kipf & Welling (2016), with a fresh sample of non-edges each epoch in place of all pairs.
 
     The loss is the mean of softplus(-z_u·z_v) over the edges plus that of softplus(z_u·z_v) over the sample.
@@ -43,7 +43,7 @@ class GAE(Encoder):
         return two_glorot_layers(key, graph.num_features, self.hidden, self.width)
 
     def project(self, encoder: Params, features: Matrix) -> Any:
-        return normalized_product(features, encoder["first"]["weight"])
+        return self.times_weight(features, encoder["first"]["weight"])
 
     def encode(
         self, encoder: Params, projected: Any, adjacency: Edges, dropout_key: PRNGKeyArray | None = None

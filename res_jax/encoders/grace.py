@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from jaxtyping import Array, PRNGKeyArray
 
-from res_jax.augmentations import TwoViews, feature_mask, normalized_product
+from res_jax.augmentations import TwoViews, feature_mask
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
 from robustgraph.graph import Edges, Graph
 from robustgraph.layers import Params, dropout, glorot_layer, graph_convolution, linear, torch_layer
@@ -20,10 +20,7 @@ from robustgraph.sparse import Matrix
 
 @dataclasses.dataclass(frozen=True)
 class Grace(TwoViews):
-    """Two GCN layers with ReLU, trained by InfoNCE behind a projection head (Zhu et al., 2020).
-
-    Features are row-normalised.
-    """
+    """Two GCN layers with ReLU, trained by InfoNCE behind a projection head (Zhu et al., 2020)."""
 
     learning_rate: float = option(1e-3, above=0)
     weight_decay: float = option(0.0, at_least=0)
@@ -52,7 +49,7 @@ class Grace(TwoViews):
         }
 
     def project(self, encoder: Params, features: Matrix) -> Any:
-        return normalized_product(features, encoder["first"]["weight"])
+        return self.times_weight(features, encoder["first"]["weight"])
 
     def encode(self, encoder: Params, projected: Any, adjacency: Edges) -> Embeddings:
         return self.layers(encoder, projected, normalize(adjacency), None)
@@ -97,7 +94,7 @@ class Grace(TwoViews):
 
         def view(operator: Operator, feature_drop: float, keys: list[PRNGKeyArray]) -> Array:
             weight = encoder["first"]["weight"] * feature_mask(keys[0], features.shape[1], feature_drop)
-            embeddings = self.layers(encoder, normalized_product(features, weight), operator, keys[1], batch)
+            embeddings = self.layers(encoder, self.times_weight(features, weight), operator, keys[1], batch)
             return self.through_head(encoder, dropout(keys[2], embeddings, self.dropout))
 
         views = view(first, self.feature_drop_1, keys[:3]), view(second, self.feature_drop_2, keys[3:])

@@ -36,6 +36,7 @@ class GraphBGRL(BGRL):
     head: int = option(32, at_least=1)
     decay: float = option(0.99, at_least=0, at_most=1)
     batch_size: int = option(128, at_least=1)
+    normalized: bool = False
 
     @property
     def traits(self) -> Traits:
@@ -43,9 +44,6 @@ class GraphBGRL(BGRL):
 
     def steps_an_epoch(self, graph: Graph) -> int:
         return -(-graph.num_items // self.batch_size)
-
-    def times_weight(self, features: Any, weight: Array) -> Array:
-        return features @ weight
 
     def project(self, encoder: Params, features: Any) -> Any:
         return features._replace(rows=super().project(encoder, features.rows))

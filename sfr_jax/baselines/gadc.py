@@ -16,6 +16,7 @@ from robustgraph.similarity import cosines
 from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, dense, entrywise, row_norms
 from robustgraph.training import History
+from robustgraph.word_counts import is_bag_of_words
 from sfr_jax.baselines.mlp import MLP
 
 
@@ -42,10 +43,18 @@ class GADC(Method):
     """λ."""
     transition: str = option("attack", choices=("attack", "heterophily"))
     epsilon: float = option(1.0, at_least=0)
+    normalized: bool = True
+    """Without it X's rows keep their size. `adapted_to` turns it off unless the features are words."""
 
     @property
     def traits(self) -> Traits:
         return Traits(local=True, needs_features=True)
+
+    def adapted_to(self, features: Any) -> Method:
+        return self if is_bag_of_words(features) else dataclasses.replace(self, normalized=False)
+
+    def divisors(self, features: Matrix) -> Float[Array, "nodes 1"]:
+        return row_norms(features)[:, None] if self.normalized else jnp.ones((features.shape[0], 1))
 
     def memory(self, sizes: Sizes) -> int:
         return 20 * sizes.nodes * sizes.features
@@ -64,9 +73,7 @@ class GADC(Method):
 
     def prepare(self, params: Params, features: Matrix) -> Any:
         # The diffusion is linear, so at test time it is applied to the narrow X W1.
-        return unit_rows(dense(features)), self.network.prepare(params, features) / row_norms(features)[
-            :, None
-        ]
+        return unit_rows(dense(features)), self.network.prepare(params, features) / self.divisors(features)
 
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         unit, projected = prepared
@@ -76,7 +83,7 @@ class GADC(Method):
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
         features = dense(graph.features)
         diffused = self.diffused(
-            features / row_norms(features)[:, None], unit_rows(features), graph.adjacency.indexed()
+            features / self.divisors(features), unit_rows(features), graph.adjacency.indexed()
         )
         # The MLP needs no rows but the labelled ones.
         rows = diffused[jnp.concat([labels.train.nodes, labels.val.nodes])]
