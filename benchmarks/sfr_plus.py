@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 import attacks
 import robustgraph as rg
-from launch.jobs.adaptive import USUAL_RATES
+from launch.auditing.worst_case import USUAL_RATES
 from robustgraph import losses
 from robustgraph.data.published import load_published
 from robustgraph.data.splits import stratified_split

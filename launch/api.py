@@ -1,13 +1,23 @@
-"""Every command as one call, for notebooks and scripts. Nothing is written unless `out` is given."""
+"""Every command as one call, for notebooks and scripts. Nothing is written unless `out` is given.
 
-from launch.jobs.attack import attack
-from launch.jobs.audit import audit
-from launch.jobs.certify import certify
-from launch.jobs.predict import predict
+Each function takes the arguments of its job's class, and `out` and `overwrite` as `Job.run` does.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from launch import terminal
+from launch.auditing.runner import Out
+from launch.jobs.attack import Attacking
+from launch.jobs.audit import Audit
+from launch.jobs.certify import Certification
+from launch.jobs.job import Job
+from launch.jobs.predict import Prediction
 from launch.jobs.reproduce import reproduce
 from launch.jobs.scenario import Scenario
-from launch.jobs.train import train
-from launch.jobs.tune import tune
+from launch.jobs.train import Training
+from launch.jobs.tune import Tuning
 from launch.results import Results, load_results
 
 __all__ = [
@@ -22,3 +32,26 @@ __all__ = [
     "train",
     "tune",
 ]
+
+
+def _as_function(name: str, job: type[Job]) -> Callable[..., Results]:
+    def function(*arguments: Any, out: Out = None, overwrite: bool = False, **keywords: Any) -> Results:
+        with terminal.showing_progress():
+            return job(*arguments, **keywords).run(out, overwrite)
+
+    own = inspect.signature(job).parameters.values()
+    added = [
+        part for part in inspect.signature(function).parameters.values() if part.kind == part.KEYWORD_ONLY
+    ]
+    function.__dict__["__signature__"] = inspect.Signature([*own, *added], return_annotation=Results)
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = job.__doc__
+    return function
+
+
+audit = _as_function("audit", Audit)
+attack = _as_function("attack", Attacking)
+train = _as_function("train", Training)
+predict = _as_function("predict", Prediction)
+certify = _as_function("certify", Certification)
+tune = _as_function("tune", Tuning)

@@ -24,7 +24,7 @@ def define_flags(values: Values) -> None:
 
 
 def run(values: Values, command_line: str) -> Any:
-    from launch.jobs.attack import attack
+    from launch.api import attack
 
     return attack(
         attack=values.attack,

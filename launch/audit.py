@@ -31,7 +31,7 @@ def define_flags(values: Values) -> None:
 
 
 def run(values: Values, command_line: str) -> Any:
-    from launch.jobs.audit import audit
+    from launch.api import audit
 
     return audit(
         methods=values.methods,

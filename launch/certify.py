@@ -1,4 +1,8 @@
-"""Smooths a method, and certifies how many edited edges each prediction survives. Writes certificates.csv."""
+"""Smooths a method, and certifies how many edited edges each prediction survives.
+
+Writes certificates.csv, and as model.safetensors the smoothed model that the certificates are about.
+With --model the noise is fresh, unless --seed repeats that of an earlier run.
+"""
 
 from typing import Any
 
@@ -40,7 +44,7 @@ def define_flags(values: Values) -> None:
 def run(values: Values, command_line: str) -> Any:
     if values.method is not None and values.model is not None:
         raise InputError("Give either --method or --model, not both.")
-    from launch.jobs.certify import certify
+    from launch.api import certify
 
     model = None if values.model is None else robustgraph.load_model(shared_flags.path(values.model))
     return certify(
@@ -56,7 +60,7 @@ def run(values: Values, command_line: str) -> Any:
         deletions=values.deletions,
         anchors=values.anchors,
         batch_size=values.batch_size,
-        **shared_flags.training(values),
+        **shared_flags.training(values) | ({} if values["seed"].present else {"seed": None}),
         **shared_flags.graph_and_output(
             values, command_line, model and model.columns, values.anchors is None
         ),

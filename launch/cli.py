@@ -42,7 +42,7 @@ def run(argv: Sequence[str]) -> int:
     """Runs a command line, and returns its exit status."""
     values = flags.FlagValues()
     try:
-        _dispatch(argv, values)
+        return _dispatch(argv, values)
     except (InputError, flags.Error, OSError) as error:
         print(f"robustgraph: {as_flags(str(error), values)}", file=sys.stderr)
         return 2
@@ -53,21 +53,20 @@ def run(argv: Sequence[str]) -> int:
         return 2
     except KeyboardInterrupt:
         print(
-            "robustgraph: interrupted. audit, tune and reproduce resume when you repeat them.",
+            "robustgraph: interrupted. audit, attack, tune and reproduce resume when you repeat them.",
             file=sys.stderr,
         )
         return 130
-    return 0
 
 
-def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> None:
+def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> int:
     if not argv or argv[0] in (*_HELP, "help"):
         listed = "\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items())
         print(
             f"Usage: robustgraph COMMAND [--flag=value ...]\n\n{listed}\n\n"
             "robustgraph COMMAND --help lists its flags."
         )
-        return
+        return 0
     name, *arguments = argv
     if name not in COMMANDS:
         raise unknown_name("command", name, COMMANDS)
@@ -75,7 +74,7 @@ def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> None:
     command.define_flags(values)
     if _HELP.intersection(arguments):
         print(_help(name, command.__doc__ or "", values))
-        return
+        return 0
     try:
         arguments = values.read_flags_from_files(arguments)
     except UnicodeError:
@@ -99,6 +98,10 @@ def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> None:
         print(as_flags(tables.as_text(results.content, shutil.get_terminal_size((160, 24)).columns), values))
         report = results.folder / "report.html"
         print(f"\nWrote {results.folder}" + (f". Open {report}" if name == "audit" else ""))
+    if results is None or not results.exit_status:
+        return 0
+    print(f"robustgraph: {as_flags(results.failure, values)}", file=sys.stderr)
+    return results.exit_status
 
 
 def _help(name: str, summary: str, values: flags.FlagValues) -> str:

@@ -1,15 +1,10 @@
-"""Keeps the hosts of one run in step. The first host alone reads and writes the results."""
+"""Joins the hosts that run one command."""
 
-import json
 import os
-from collections.abc import Callable
-from typing import Any
 
 import jax
-import numpy as np
-from jax.experimental import multihost_utils
 
-from robustgraph import Dataset, InputError, Perturbation
+from robustgraph import InputError
 
 
 def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
@@ -43,48 +38,3 @@ def _address_in_cluster() -> str:
     if address is None or hosts is None or host is None:
         raise InputError("--coordinator=auto found no cluster. Give an address, --hosts and --host.")
     return address
-
-
-def is_first() -> bool:
-    return jax.process_index() == 0
-
-
-def check_same(digest: str) -> None:
-    """Refuses on every host, unless all have this digest of their run."""
-    own = np.frombuffer(digest.encode(), np.uint8)
-    if jax.process_count() > 1 and (multihost_utils.process_allgather(own) != own).any():
-        raise InputError("The hosts differ in their graph, model, settings or version. Give all the same.")
-
-
-def from_first(compute: Callable[[], Any]) -> Any:
-    """Runs `compute` on the first host alone, and gives every host its result, as JSON, or its refusal."""
-    if jax.process_count() == 1:
-        return compute()
-    try:
-        outcome = {"result": compute() if is_first() else None}
-    except InputError as error:
-        outcome = {"refusal": str(error)}
-    message = np.frombuffer(json.dumps(outcome).encode(), np.uint8)
-    size = int(multihost_utils.broadcast_one_to_all(np.int32(len(message))))
-    received = multihost_utils.broadcast_one_to_all(np.resize(message, 1 << size.bit_length()))
-    outcome = json.loads(np.asarray(received, np.uint8)[:size].tobytes())
-    if "refusal" in outcome:
-        raise InputError(outcome["refusal"])
-    return outcome["result"]
-
-
-def agreed(value: Any) -> Any:
-    """Returns the first host's `value`. An accelerator's sums may round differently on each host."""
-    return from_first(lambda: value)
-
-
-def flips_from_first(compute: Callable[[], Perturbation], dataset: Dataset) -> Perturbation:
-    """As `from_first`, for flips on `dataset`."""
-    if jax.process_count() == 1:
-        return compute()
-
-    def listed() -> list[Any]:
-        flips = compute()
-        return [np.asarray(part).tolist() for part in (flips.pairs, flips.attacked_nodes)]
-
-    return dataset.perturbation(*from_first(listed))

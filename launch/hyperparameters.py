@@ -74,6 +74,10 @@ def full_path(current: Mapping[str, Any], name: str) -> str:
     return min(matches, key=lambda path: path.count("."))
 
 
+def has(settings: Settings, name: str) -> bool:
+    return any(f".{path}".endswith(f".{name}") for path in flattened(as_dict(settings)))
+
+
 def value_of(settings: Settings, name: str) -> Any:
     current = flattened(as_dict(settings))
     return current[full_path(current, name)]
@@ -86,20 +90,3 @@ def updated(settings: S, changes: Mapping[str, Any]) -> S:
         path = full_path(current, name)
         settings = _replaced(settings, path, converted(name, value, current[path]))
     return settings
-
-
-def configure(named: Mapping[str, Any], changes: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Applies changes such as {"sfr.finetune_epochs": 10} to the named methods and attacks of one run."""
-    configured = dict(named)
-    for setting, value in (changes or {}).items():
-        owner, _, name = setting.partition(".")
-        if owner not in configured or not name:
-            raise InputError(
-                f"Cannot set {setting!r}. Write NAME.HYPERPARAMETER, with a name that this run uses: "
-                f"{', '.join(configured)}."
-            )
-        try:
-            configured[owner] = updated(configured[owner], {name: value})
-        except InputError as error:
-            raise InputError(f"{owner}: {error}") from None
-    return configured

@@ -1,13 +1,14 @@
 """Refuses work that cannot fit in memory, and says how long the rest will take, before it starts."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import jax
 import numpy as np
 
 from attacks import Attack, Threat
 from launch import hyperparameters, registry
+from launch.auditing.named import Named
 from robustgraph import GCN, Dataset, InputError, Method, devices
 from robustgraph.memory import GIB, available_memory
 from robustgraph.sizes import Sizes
@@ -93,20 +94,20 @@ def shards(dataset: Dataset, method: Method) -> bool:
     return 0 < excess <= spared and dataset.task == "nodes" and hyperparameters.is_built_in(method)
 
 
-def check_memory(dataset: Dataset, work: Mapping[str, Method | Attack], flips: int = 0) -> None:
+def check_memory(dataset: Dataset, work: Sequence[Named[Method | Attack]], flips: int = 0) -> None:
     """Raises with the estimate, and with the methods or attacks that would fit. `flips` may add edges.
 
     The methods in `work` are the victims of its attacks.
     """
     available, inserted = available_memory(), _BYTES_AN_EDGE * min(flips, dataset.num_nodes**2 // 2)
-    victims = [part for part in work.values() if isinstance(part, Method)] or [None]
+    victims = [part.value for part in work if isinstance(part.value, Method)] or [None]
 
     def needs(part: Method | Attack) -> int:
         if isinstance(part, Attack):
             return max(attack_memory(part, dataset, victim) for victim in victims)
         return method_memory(part, dataset) + inserted
 
-    for name, part in work.items():
+    for name, part in ((part.name, part.value) for part in work):
         if needs(part) > available:
             entries = registry.ATTACKS if isinstance(part, Attack) else registry.BY_TASK[dataset.task]
             others = {other: entry.build() for other, entry in entries.items()}

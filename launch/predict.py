@@ -11,20 +11,30 @@ from robustgraph.errors import InputError
 
 
 def define_flags(values: Values) -> None:
-    flags.DEFINE_string("model", None, "The model.safetensors that train wrote.", values)
+    flags.DEFINE_string("model", None, "The model.safetensors that train or certify wrote.", values)
     flags.DEFINE_bool("embeddings", False, "Also write an encoder's embeddings.csv.", values)
+    flags.DEFINE_integer(
+        "seed", None, "Repeat a smoothed model's noise. By default it is fresh.", flag_values=values
+    )
+    flags.DEFINE_integer("samples", 1000, "Noisy graphs behind a smoothed model's vote.", flag_values=values)
+    flags.DEFINE_float(
+        "alpha", 0.001, "The chance that such a vote names the wrong class.", flag_values=values
+    )
     shared_flags.define_graph_and_output(values)
 
 
 def run(values: Values, command_line: str) -> Any:
     if values.model is None:
         raise InputError("predict needs --model, the model.safetensors that train wrote.")
-    from launch.jobs.predict import predict
+    from launch.api import predict
 
     model = robustgraph.load_model(shared_flags.path(values.model))
     return predict(
         model=model,
         embeddings=values.embeddings,
+        seed=values.seed,
+        samples=values.samples,
+        alpha=values.alpha,
         **shared_flags.graph_and_output(values, command_line, model.columns),
     )
 

@@ -18,14 +18,17 @@ class Defaults(NamedTuple):
     """What a job uses where it is told nothing."""
 
     audited: tuple[str, ...]
-    trained: str
-    certified: str
+    trained: tuple[str, ...]
+    """The first of these that can use the graph is taken, and likewise of `certified`."""
+    certified: tuple[str, ...]
     attack: str
 
 
 DEFAULTS = {
-    "nodes": Defaults(("gcn", "mlp", "sfr", "sfr-plus", "res-grace"), "sfr", "res-grace", "mettack"),
-    "graphs": Defaults(("gcn", "mlp", "graphcl", "res-graphcl"), "gcn", "res-graphcl", "prbcd"),
+    "nodes": Defaults(
+        ("gcn", "mlp", "sfr", "sfr-plus", "res-grace"), ("sfr", "gcn"), ("res-grace",), "mettack"
+    ),
+    "graphs": Defaults(("gcn", "mlp", "graphcl", "res-graphcl"), ("gcn",), ("res-graphcl",), "prbcd"),
 }
 
 

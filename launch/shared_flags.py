@@ -157,7 +157,7 @@ def path(text: str | None) -> Any:
 def graph_and_output(
     values: Values, command_line: str, columns: Any = None, labelled: bool = True
 ) -> dict[str, Any]:
-    """Returns a job's `dataset`, `flips`, `out` and `overwrite`. `columns` are those of a saved model.
+    """Returns a job's `dataset`, `flips` and `out`. `columns` are those of a saved model.
 
     The graph is read only when the job asks for it, so a bad setting is refused before a long download.
     """
@@ -201,9 +201,11 @@ def graph_and_output(
 
 
 def output(values: Values, command_line: str) -> dict[str, Any]:
-    from launch.output import Invocation
+    from launch.auditing.runner import Destination
 
-    return {"out": Invocation(path(values.out), command_line), "overwrite": values.overwrite}
+    read = (path(values[name].value) for name in ("edges", "nodes", "flips", "model") if name in values)
+    inputs = tuple(filter(None, read))
+    return {"out": Destination(path(values.out), values.overwrite, "results", inputs, command_line)}
 
 
 def training(values: Values) -> dict[str, Any]:

@@ -16,7 +16,7 @@ def define_flags(values: Values) -> None:
 
 
 def run(values: Values, command_line: str) -> Any:
-    from launch.jobs.train import train
+    from launch.api import train
 
     return train(
         method=values.method,

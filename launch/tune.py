@@ -27,7 +27,7 @@ def define_flags(values: Values) -> None:
 
 
 def run(values: Values, command_line: str) -> Any:
-    from launch.jobs.tune import tune
+    from launch.api import tune
 
     if bad := [text for text in values.space if text.count("=") != 1]:
         raise InputError(

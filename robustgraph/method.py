@@ -147,6 +147,10 @@ class Method(Settings, abc.ABC):
         """
         return self
 
+    def remarks(self, features: Any, pairs: np.ndarray) -> list[str]:
+        """Says where the method misses its point on a `Dataset`'s graph. Not for use in `jit`."""
+        return []
+
     def unwrapped(self) -> "Method":
         """Returns the method inside all wrappers, which takes the same parameters."""
         return self
@@ -201,6 +205,9 @@ class Wrapper(Method):
 
     def adapted_to(self, features: Any) -> Method:
         return dataclasses.replace(self, base=self.base.adapted_to(features))
+
+    def remarks(self, features: Any, pairs: np.ndarray) -> list[str]:
+        return self.base.remarks(features, pairs)
 
     def unwrapped(self) -> Method:
         return self.base.unwrapped()

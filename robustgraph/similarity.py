@@ -120,3 +120,13 @@ def nearest(
         )
 
     return by_node_blocks(search, num_nodes, max(features.shape))
+
+
+def filter_remarks(before: Array, after: Array) -> list[str]:
+    """Says so if a filter, which took the edge weights from `before` to `after`, tells no edges apart."""
+    present, kept = int(jnp.count_nonzero(before)), int(jnp.count_nonzero(after))
+    if not present or 0 < kept < present:
+        return []
+    if kept:
+        return ["Its filter drops no edge of the clean graph, as happens with dense features."]
+    return ["Its filter drops every edge of the clean graph."]

@@ -5,11 +5,11 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from command_helpers import DATASET
+from command_helpers import DATASET, contents
 from helpers import quick
 
-from launch import api, hyperparameters
-from launch.jobs.adaptive import AdaptivePlan
+from launch import api, hyperparameters, limits, report
+from launch.auditing.worst_case import AdaptivePlan
 from robustgraph import GCN
 
 SMALL = GCN(epochs=12, hidden=8)
@@ -24,19 +24,26 @@ class Masked(GCN):
         return dataclasses.replace(self, hiding=True)
 
     def forward(self, params, prepared, adjacency, key):
-        adjacency = jax.lax.stop_gradient(adjacency) if self.hiding else adjacency
+        if self.hiding:  # the same logits, with the opposite gradient
+            weights = adjacency.weights
+            adjacency = adjacency.replace(weights=2 * jax.lax.stop_gradient(weights) - weights)
         return super().forward(params, prepared, adjacency, key)
 
 
-def audit(methods, budgets, seeds=1, **options):
+def audit(methods, budgets, seeds=1, dataset=DATASET, **options):
     settings = {
         f"{name}.{path}": value
         for name, attack in AdaptivePlan.attacks().items()
         for path, value in hyperparameters.flattened(hyperparameters.as_dict(quick(attack))).items()
     }
     return api.audit(
-        DATASET, methods, "adaptive", budgets=budgets, seeds=seeds, floor=0.2, settings=settings, **options
+        dataset, methods, "adaptive", budgets=budgets, seeds=seeds, floor=0.2, settings=settings, **options
     ).content
+
+
+@pytest.fixture(autouse=True)
+def no_report(monkeypatch):
+    monkeypatch.setattr(report, "files", lambda _: {})
 
 
 @pytest.fixture(scope="module")
@@ -86,3 +93,25 @@ def test_a_teacher_is_evaded_to_poison_its_student(tmp_path):
     )
     assert through.read_text() == own.read_text()
     assert len(list(tmp_path.glob("flips/*-on-taught-teacher-*.csv"))) == 1  # one poison serves both seeds
+
+
+def test_an_attacker_without_the_test_labels_makes_the_same_flips_whatever_they_are(tmp_path):
+    scenario, found = api.Scenario(mode="poisoning", knows_test_labels=False), []
+    for shift in range(3):
+        classes = DATASET.classes.copy()
+        classes[DATASET.split.test] = (classes[DATASET.split.test] + shift) % DATASET.num_classes
+        out, dataset = tmp_path / str(shift), DATASET.replace(classes=classes)
+        content = audit({"gcn": SMALL}, BUDGETS[-1:], dataset=dataset, scenario=scenario, out=out)
+        found.append((contents(out / "flips"), [trial["attack"] for trial in content["trials"]]))
+    assert found[0] == found[1] == found[2]
+
+
+def test_a_figure_that_lacks_an_attack_is_incomplete_and_has_no_area(monkeypatch):
+    monkeypatch.setattr(limits, "fits", lambda attack, *_: type(attack).__name__ != "Mettack")
+    rows = audit({"gcn": SMALL}, BUDGETS[-1:])["rows"]
+    assert [(row["mode"], row["incomplete"], row["rauc"] is None) for row in rows] == [
+        ("evasion", False, False),
+        ("evasion", False, False),
+        ("poisoning", False, True),
+        ("poisoning", True, True),
+    ]

@@ -115,15 +115,6 @@ def test_a_model_runs_on_a_changed_graph_without_labels(chain, graph, tmp_path):
     assert len(records(tmp_path / "certify/certificates.csv")) == len(nodes)
 
 
-def test_a_graph_without_features_trains_and_says_what_loses_its_point(tmp_path):
-    graph = write_tables(tmp_path, [{name: row[name] for name in ("id", "label")} for row in node_rows()])
-    content = succeed(tmp_path / "train", "train", *graph, "--method=mlp", "--set=mlp.epochs=12")
-    assert content["dataset"]["features"] == 0
-    assert any("lose their point: mlp" in note for note in content["notes"])
-    succeed(tmp_path / "predict", "predict", *graph, f"--model={tmp_path}/train/model.safetensors")
-    assert records(tmp_path / "predict/predictions.csv") == records(tmp_path / "train/predictions.csv")
-
-
 def test_training_needs_neither_validation_nor_test_nodes(tmp_path):
     nodes = [row | {"split": "train" if row["split"] == "train" else ""} for row in node_rows()]
     content = succeed(tmp_path / "out", "train", *write_tables(tmp_path, nodes), "--method=gcn", QUICK)

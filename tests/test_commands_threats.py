@@ -8,7 +8,7 @@ from flax import linen
 from helpers import KEY, pair_set
 
 from launch import api
-from launch.jobs import inputs, models
+from launch.jobs import choices, models
 from robustgraph import GCN, InputError, from_flax, propagate
 
 PGD = {"pgd.steps": 5, "pgd.roundings": 2}
@@ -124,5 +124,5 @@ def test_a_model_that_ignores_edge_weights_is_refused():
 
 
 def test_a_users_class_never_takes_the_name_of_ours():
-    assert inputs.method(GCN(hidden=4), "nodes")[0] == "gcn"
-    assert inputs.method(type("GCN", (GCN,), {})(), "nodes")[0] == "own-gcn"
+    assert choices.method(GCN(hidden=4), "nodes")[0] == "gcn"
+    assert choices.method(type("GCN", (GCN,), {})(), "nodes")[0] == "own-gcn"

@@ -51,7 +51,7 @@ def assert_same_results(ours, theirs):
     for file in ("audit/flips/mettack-poisoning-3.csv", "audit/results.csv", "certify/certificates.csv"):
         assert records(ours / file) == records(theirs / file)
     notes = json.loads((ours / "audit/results.json").read_bytes())["notes"]
-    assert any("2 finished cells" in note for note in notes)
+    assert any("3 finished cells" in note for note in notes)
 
 
 def test_commands_on_eight_devices_give_the_flips_and_votes_of_one(one, eight):

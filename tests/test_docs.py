@@ -13,7 +13,8 @@ from urllib.parse import unquote
 import pytest
 from absl import flags
 
-from launch import cli, hyperparameters, registry, shared_flags
+from launch import cli, registry, shared_flags
+from launch.jobs import choices
 from launch.reproduction import catalog
 from robustgraph import InputError
 from robustgraph.data.catalog import COLLECTIONS, DATASETS
@@ -80,7 +81,7 @@ def check_command(argv):
     elif "attack" in given:
         named[given["attack"]] = registry.attack(given["attack"])
     if given.get("set"):
-        hyperparameters.configure(named, shared_flags.training(values)["settings"])
+        choices.configured(named, {}, shared_flags.training(values)["settings"])
 
 
 def prose(page):

@@ -150,8 +150,12 @@ def test_a_saved_model_predicts_the_same(name, tmp_path):
     method, _, dataset, *_ = fitted(name)
     trained = api.train(dataset, method, out=tmp_path)
     assert trained.model.method == name.split(":")[1]
-    again = api.predict(dataset, model=tmp_path / "model.safetensors")
-    assert again.predictions.tolist() == trained.predictions.tolist()
+    noise = {"seed": 1, "samples": 9, "alpha": 0.5}
+    again = api.predict(dataset, model=tmp_path / "model.safetensors", **noise)
+    before = (
+        api.predict(dataset, model=trained.model, method=method, **noise) if method.traits.random else trained
+    )
+    assert again.predictions.tolist() == before.predictions.tolist()
     if method.traits.stores_graph:
         with pytest.raises(rg.InputError, match="this is another"):
             api.predict(dataset.replace(pairs=dataset.pairs[1:]), model=trained.model)

@@ -334,15 +334,14 @@ def test_every_command_shows_in_a_notebook_with_styles_of_its_own(command):
 
 def test_the_python_call_repeats_the_settings(monkeypatch):
     import launch.api
-    from launch import registry
-    from launch.jobs import inputs
+    from launch import hyperparameters, registry
 
-    gcn = inputs.identity({"gcn": registry.method("gcn")})["gcn"]
+    gcn = hyperparameters.as_dict(registry.method("gcn"))
     content = audit() | {"command_line": None}
     content["dataset"]["name"] = "cora"
     content["settings"] = {
         "methods": {"gcn": gcn | {"epochs": 7}},
-        "attacks": inputs.identity({"mettack": registry.attack("mettack")}),
+        "attacks": {"mettack": hyperparameters.as_dict(registry.attack("mettack"))},
         "levels": [[0.0, 0], [0.05, 50]],
         "scenario": {"mode": None, "changes": "add", "protected": []},
         "seeds": [4, 5],

@@ -65,7 +65,7 @@ def test_the_users_settings_override_the_authors_and_leave_the_search():
 
 
 def test_a_killed_run_resumes_and_equals_the_audit(tmp_path, capsys, monkeypatch):
-    scored, score = [], lab.Bench.score
+    scored, score = [], lab.Testbed.score
 
     def counted(*arguments):
         scored.append(None)
@@ -73,7 +73,7 @@ def test_a_killed_run_resumes_and_equals_the_audit(tmp_path, capsys, monkeypatch
             raise KeyboardInterrupt
         return score(*arguments)
 
-    monkeypatch.setattr(lab.Bench, "score", counted)
+    monkeypatch.setattr(lab.Testbed, "score", counted)
     assert cli.run([*PART, f"--out={tmp_path}"]) == 130
     assert "4 of 4 cells to run. Estimated time: 0:00:0" in capsys.readouterr().err
     content = succeed(tmp_path, *PART)
@@ -139,7 +139,7 @@ def test_a_fit_of_hours_runs_only_when_it_is_named(monkeypatch):
     monkeypatch.setattr(lab, "load_dataset", lambda *_: DATASET)
     monkeypatch.setattr("launch.jobs.reproduce._LONGEST_FIT", 0)
     unasked = api.reproduce("sfr-speed", datasets="cora", seeds=1)
-    assert all("name it in --methods" in row["reason"] for row in unasked.rows)
+    assert all("name it in `methods`" in row["reason"] for row in unasked.rows)
     (row,) = api.reproduce("sfr-speed", datasets="cora", methods="gcn", seeds=1, settings=SETTINGS).rows
     assert row["ms_an_epoch"] == pytest.approx(1000 * row["seconds_a_fit"] / 12)
 

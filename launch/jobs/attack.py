@@ -1,87 +1,91 @@
 """The `attack` job."""
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
+import functools
 
 from attacks import Attack
-from launch import hyperparameters, limits, registry, terminal
-from launch.jobs import inputs, models
-from launch.jobs.bench import Bench
+from launch import limits, registry
+from launch.auditing import attacking, named, timing
+from launch.auditing.cells import AttackCell, ScoreCell
+from launch.auditing.findings import Findings, Outcome
+from launch.auditing.named import Named
+from launch.auditing.runner import Destination, Runner
+from launch.auditing.testbed import Testbed
+from launch.jobs import choices, inputs, models
+from launch.jobs.job import TrainingJob
 from launch.jobs.scenario import Scenario
-from launch.jobs.study import Study, check_pairing
-from launch.output import Out, Output
 from launch.results import Results
-from robustgraph import InputError, Method, write_flips
+from robustgraph import Dataset, InputError, Method, write_flips
+
+_USUAL_RATE, _USUAL_FLIPS_A_TARGET = 0.05, 3
 
 
-@terminal.showing_progress()
-def attack(
-    dataset: inputs.Source = None,
-    attack: str | Attack | None = None,
-    victim: str | Method = "gcn",
-    *,
-    rate: float | None = None,
-    budget: int | None = None,
-    scenario: Scenario = Scenario(),
-    seeds: int = 1,
-    flips: inputs.Flips = None,
-    seed: int = 0,
-    settings: Mapping[str, Any] | None = None,
-    out: Out = None,
-    overwrite: bool = False,
-) -> Results:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Attacking(TrainingJob):
     """Runs one attack, and scores the victim before and after. The results hold the `perturbation`.
 
-    The budget is `rate` × the edges, by default 5%, or `budget` flips. A targeted attack makes 3 flips a
-    target by default. Other arguments are as in `audit`.
+    Attributes:
+      rate: the budget as a share of the edges, by default 5%. `budget` gives it as a number of flips instead.
+        A targeted attack makes 3 flips a target by default.
+      seeds: how many times the victim is retrained after poisoning.
     """
-    name, victim = inputs.method(victim, task := inputs.task(dataset))
-    attack_name, attack = inputs.attack(registry.DEFAULTS[task].attack if attack is None else attack)
-    named = hyperparameters.configure({name: victim, attack_name: attack}, settings)
-    attacker, method, all_seeds = named[attack_name], named[name], inputs.seeds(seed, seeds)
-    rates, budgets = (None if rate is None else [rate]), (None if budget is None else [budget])
-    inputs.check_budgets(rates, budgets)
-    dataset, _ = inputs.dataset(dataset, flips)
-    dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
-    threat = scenario.threat(attacker, dataset)
-    check_pairing(attack_name, attacker, threat, method, scenario.loss)
-    if seeds > 1 and attacker.victim_loss and threat.mode == "evasion":
-        raise InputError(f"{attack_name} aims at one trained model. For several seeds, run an audit.")
-    nodes = scenario.scored_nodes(threat, dataset, seed)
-    if rate is None and budget is None:
-        rates, budgets = (None, [3]) if threat.targeted else ([0.05], None)
-    (level,) = inputs.levels(rates, budgets, dataset.edges_at_stake, len(nodes) if threat.targeted else None)
-    limits.check_memory(dataset, named, level.budget)
-    bench = Bench(dataset, nodes, all_seeds, level.budget, scenario.inductive)
-    run = {"methods": inputs.identity({name: method}), "attacks": inputs.identity({attack_name: attacker})}
-    run |= {"levels": [level], "scenario": dataclasses.asdict(scenario), "seeds": all_seeds}
-    output = Output(out, overwrite, "attack", dataset, run, ["flips.csv"])
 
-    threat = dataclasses.replace(threat, budget=level.budget)
-    untouched = [dataset.perturbation(())]
-    clean = bench.score(method, bench.runs(method, untouched, threat.mode))
-    perturbation = bench.attack(attacker, threat, method, loss=scenario.loss)
-    output.write("flips.csv", lambda path: write_flips(path, dataset, perturbation))
-    found, study = [perturbation], Study(output, scenario)
-    cell = bench.score(method, bench.runs(method, found, threat.mode))
-    study.record(
-        bench,
-        name,
-        attack_name,
-        threat,
-        level,
-        found,
-        cell,
-        clean_accuracy=float(np.mean(clean["accuracies"])),
-    )
-    study.describe(bench, attack_name, threat, level, name if attacker.victim_loss else None, found)
-    study.check_spent(bench, attack_name, threat, found)
-    notes = [
-        *models.training_notes(dataset, {name: method}),
-        *inputs.rate_notes(rates, [level]),
-        *study.notes,
-    ]
-    return output.finish(study.rows, notes, {"attacks": study.attacks}, perturbation=perturbation)
+    attack: str | Attack | None = None
+    victim: str | Method = "gcn"
+    _: dataclasses.KW_ONLY
+    rate: float | None = None
+    budget: int | None = None
+    scenario: Scenario = Scenario()
+    seeds: int = 1
+
+    def _run(self, destination: Destination) -> Results:
+        scenario, seeds = self.scenario, inputs.seeds(self.seed, self.seeds)
+        self._parts(None)
+        rates = None if self.rate is None else [self.rate]
+        budgets = None if self.budget is None else [self.budget]
+        inputs.check_budgets(rates, budgets)
+        dataset = scenario.encoded(self._load()[0])
+        dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
+        victim, attack = self._parts(dataset)
+        choices.check_unseen(victim, dataset)
+        threat, aimed = scenario.threat(attack.value, dataset), bool(attack.value.victim_loss)
+        attacking.check_pairing(attack, threat, victim.value, scenario.loss)
+        if len(seeds) > 1 and aimed and threat.mode == "evasion":
+            raise InputError(f"{attack.name} aims at one trained model. For several seeds, run an audit.")
+        nodes = scenario.scored_nodes(threat, dataset, self.seed)
+        if rates is None and budgets is None:
+            rates, budgets = (None, [_USUAL_FLIPS_A_TARGET]) if threat.targeted else ([_USUAL_RATE], None)
+        (level,) = inputs.levels(
+            rates, budgets, dataset.edges_at_stake, len(nodes) if threat.targeted else None
+        )
+        limits.check_memory(dataset, [victim, attack], level.budget)
+        settings = {"methods": named.described([victim]), "attacks": named.described([attack])}
+        settings |= {"levels": [level], "scenario": dataclasses.asdict(scenario), "seeds": seeds}
+        runner = Runner("attack", destination, dataset, settings, ["flips.csv"], [victim, attack])
+
+        testbed = Testbed(dataset, nodes, seeds, level.budget, scenario.inductive)
+        threat = dataclasses.replace(threat, budget=level.budget)
+        costs = [timing.of_fits(victim, dataset, len(seeds)), timing.of_scoring(victim, threat, testbed)]
+        timing.announce([[*costs, timing.of_attack(attack, victim, threat, testbed)]])
+        clean = runner.run(ScoreCell(testbed, victim, [testbed.untouched]))
+        tried = attacking.attempt(runner, AttackCell(testbed, attack, threat, victim, loss=scenario.loss))
+        (perturbation,) = tried.flips
+        runner.write("flips.csv", functools.partial(write_flips, dataset=dataset, perturbation=perturbation))
+        scores = runner.run(ScoreCell(testbed, victim, tried.flips, threat.mode))
+
+        findings = Findings(scenario)
+        outcome = Outcome(testbed, victim, attack.name, threat, level, tried.flips, scores)
+        before = {
+            "accuracy_mean": clean.accuracy,
+            "accuracy_std": float(clean.accuracies.std()),
+        } | clean.ranking
+        findings.add_row(outcome, **{f"clean_{name.removesuffix('_mean')}": before[name] for name in before})
+        findings.add_attack(outcome, aimed)
+        notes = models.training_notes(dataset, [victim]) + inputs.rate_notes(rates, [level]) + tried.notes
+        return runner.finish(findings.rows, notes, {"attacks": findings.attacks}, perturbation=perturbation)
+
+    def _parts(self, dataset: Dataset | None) -> tuple[Named[Method], Named[Attack]]:
+        attack = choices.attack(registry.DEFAULTS[self._task].attack if self.attack is None else self.attack)
+        victim = choices.method(self.victim, self._task, dataset)
+        methods, attacks = choices.configured(dict([victim]), dict([attack]), self.settings)
+        return methods[0], attacks[0]

@@ -1,122 +1,139 @@
 """The `audit` job."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attacks import Attack
-from launch import hyperparameters, limits, registry, terminal
-from launch.jobs import inputs, models
-from launch.jobs.adaptive import AdaptivePlan
-from launch.jobs.plans import AttackPlan, PublishedPlan, Request
+from launch import limits, registry
+from launch.auditing import named
+from launch.auditing.cells import Sampling
+from launch.auditing.findings import Findings
+from launch.auditing.named import Named
+from launch.auditing.plans import AttackPlan, Plan, PublishedPlan, Setup
+from launch.auditing.runner import Destination, Runner
+from launch.auditing.store import file_name
+from launch.auditing.worst_case import AdaptivePlan
+from launch.jobs import certification, choices, inputs, models
+from launch.jobs.job import TrainingJob
 from launch.jobs.scenario import Scenario
-from launch.jobs.study import Study
-from launch.output import Out, Output
 from launch.results import Results
-from res_jax import Smoothed
 from res_jax.certificates import check_certifiable
-from robustgraph import InputError
+from robustgraph import Dataset, InputError, Method
 from robustgraph.errors import unknown_name
-from robustgraph.files import PathLike
-
-_FILES = [
-    "report.html",
-    "certificates.csv",
-    "certificates-*.csv",
-    "cells/*.json",
-    "flips/*.csv",
-    "plots/*.png",
-    "plots/*.svg",
-]
 
 
-@terminal.showing_progress()
-def audit(
-    dataset: inputs.Source = None,
-    methods: inputs.Methods | None = None,
-    attack: str | Attack | None = None,
-    *,
-    rates: Sequence[float] | None = None,
-    budgets: Sequence[int] | None = None,
-    seeds: int = 3,
-    published: str | None = None,
-    scenario: Scenario = Scenario(),
-    beta: float | None = None,
-    samples: int = 200,
-    alpha: float = 0.001,
-    floor: float | None = None,
-    flips: inputs.Flips = None,
-    seed: int = 0,
-    settings: Mapping[str, Any] | None = None,
-    data_dir: PathLike | None = None,
-    out: Out = None,
-    overwrite: bool = False,
-) -> Results:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Audit(TrainingJob):
     """Attacks a graph at several budgets, scores each method, and certifies the smoothed ones.
 
-    Args:
-      dataset: a `Dataset` or the name of one. By default the generated graph.
-      methods: names or `Method`s, or a dictionary that names them. By default gcn, mlp, sfr, sfr-plus and
-        res-grace.
+    Attributes:
+      methods: names or `Method`s, or a dictionary that names them. By default those of gcn, mlp, sfr,
+        sfr-plus and res-grace that can use the graph.
       attack: a name, an `Attack`, or "adaptive" for the worst case over many. By default Mettack.
       rates: the budgets, as shares of the edges. `budgets` gives them as numbers of flips instead.
       seeds: how many times each method is trained, from `seed` upwards.
       published: "pro-gnn" or "sfr-gnn", to load that source's attacked graphs instead of attacking.
       beta: the smoothed methods' chance of dropping an edge. `samples` and `alpha` set their certificates.
       floor: the accuracy above which an adaptive audit's RAUC counts. By default an MLP's.
-      flips: a `Perturbation` or a flips file, applied before anything else.
-      settings: hyperparameters, such as {"sfr.finetune_epochs": 10}.
-      out: a folder for the results, the report and the flips. The same call resumes there after a kill.
-      overwrite: allows `out` to hold another run, whose files are replaced.
     """
-    usual, all_seeds = registry.DEFAULTS[task := inputs.task(dataset)], inputs.seeds(seed, seeds)
-    named = inputs.methods(usual.audited if methods is None else methods, task)
-    attack = usual.attack if attack is None else attack
-    rates = None if rates is None else list(rates)
-    budgets = None if budgets is None else list(budgets)
-    if published is None:  # the published Nettack graphs have rates above 1
-        inputs.check_budgets(rates, budgets)
-    adaptive = isinstance(attack, str) and attack.strip().lower() == "adaptive"
-    if isinstance(attack, str) and not adaptive and attack.strip().lower() not in registry.ATTACKS:
-        raise unknown_name("attack", attack, [*registry.ATTACKS, "adaptive"])
-    if published is not None and (adaptive or flips is not None):
-        raise InputError("Published attacks go with neither --attack=adaptive nor --flips.")
-    if floor is not None and not adaptive:
-        raise InputError("Only an adaptive audit has a floor.")
-    attacks = AdaptivePlan.attacks() if adaptive else dict([inputs.attack(attack)])
-    configured = hyperparameters.configure(named | ({} if published else attacks), settings)
-    named = {name: inputs.with_beta(configured[name], beta) for name in named}
-    attacks = {name: configured.get(name, attack) for name, attack in attacks.items()}
-    for method in named.values():
-        check_certifiable(method if isinstance(method, Smoothed) else None, samples, alpha)
-    dataset, _ = inputs.dataset(dataset, flips, data_dir)
-    dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
 
-    request = Request(dataset, named, attacks, scenario, rates, budgets, all_seeds)
-    if published is not None:
-        plan = PublishedPlan(request, published, data_dir)
-    else:
-        plan = AdaptivePlan(request, floor) if adaptive else AttackPlan(request)
-    limits.check_memory(dataset, named, plan.levels[-1].budget)
-    run = {
-        "methods": inputs.identity(named),
-        "attacks": dict.fromkeys(attacks, published) if published else inputs.identity(attacks),
-        "levels": plan.levels,
-        "scenario": dataclasses.asdict(scenario),
-        "seeds": all_seeds,
-        "samples": samples,
-        "alpha": alpha,
-        "floor": floor,
-    }
-    output = Output(out, overwrite, "audit", dataset, run, _FILES)
-    notes = models.training_notes(dataset, named) + inputs.rate_notes(rates, plan.levels)
-    study = Study(output, scenario, samples, alpha, notes=notes)
-    sections = plan.run(study) | {"attacks": study.attacks, "certificates": study.certificates}
-    if output.resumed:
-        study.notes.append(f"{output.resumed} finished cells were taken from {output.folder}.")
-    results = output.finish(study.rows, study.notes, sections)
-    if output.folder is not None:
-        from launch import report
+    methods: choices.Methods | None = None
+    attack: str | Attack | None = None
+    _: dataclasses.KW_ONLY
+    rates: Sequence[float] | None = None
+    budgets: Sequence[int] | None = None
+    seeds: int = 3
+    published: str | None = None
+    scenario: Scenario = Scenario()
+    beta: float | None = None
+    samples: int = 200
+    alpha: float = 0.001
+    floor: float | None = None
 
-        report.write(results.content, output.folder)
-    return results
+    def _run(self, destination: Destination) -> Results:
+        setup = self._setup()
+        dataset, methods, attacks = setup.dataset, setup.methods, setup.attacks
+        plan = self._plan(setup)
+        limits.check_memory(dataset, methods, plan.levels[-1].budget)
+        settings = {
+            "methods": named.described(methods),
+            "attacks": {attacks[0].name: self.published} if self.published else named.described(attacks),
+            "levels": plan.levels,
+            "scenario": dataclasses.asdict(self.scenario),
+            "seeds": setup.seeds,
+            "samples": self.samples,
+            "alpha": self.alpha,
+            "floor": self.floor,
+        }
+        certified = [part.name for part in methods if setup.sampling_of(part, listed=True)]
+        files = {name: f"certificates-{file_name(name)}.csv" for name in certified}
+        files |= dict.fromkeys(certified[:1], "certificates.csv")
+        runner = Runner(
+            "audit",
+            destination,
+            dataset,
+            settings,
+            ["report.html", "nodes.html", *files.values()],
+            [*methods, *attacks],
+        )
+
+        notes = models.training_notes(dataset, methods) + inputs.rate_notes(setup.rates, plan.levels)
+        findings = Findings(self.scenario, notes)
+        sections = plan.run(runner, findings)
+        for name, listing in findings.listings.items():
+            runner.write(
+                files[name], functools.partial(certification.write, dataset=dataset, listing=listing)
+            )
+        sections |= {"attacks": findings.attacks, "certificates": findings.certificates}
+        return runner.finish(findings.rows, findings.notes, sections, pages=_report)
+
+    @property
+    def _adaptive(self) -> bool:
+        return isinstance(self.attack, str) and self.attack.strip().lower() == "adaptive"
+
+    def _setup(self) -> Setup:
+        seeds = inputs.seeds(self.seed, self.seeds)
+        rates = None if self.rates is None else list(self.rates)
+        budgets = None if self.budgets is None else list(self.budgets)
+        if self.published is None:  # the published Nettack graphs have rates above 1
+            inputs.check_budgets(rates, budgets)
+        elif self._adaptive or self.flips is not None:
+            raise InputError("Published attacks go with neither `attack='adaptive'` nor `flips`.")
+        if self.floor is not None and not self._adaptive:
+            raise InputError("Only an adaptive audit has a floor.")
+        self._parts(None)
+        dataset = self.scenario.encoded(self._load()[0])
+        dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
+        methods, attacks = self._parts(dataset)
+        for method in methods:
+            choices.check_unseen(method, dataset)
+        sampling = Sampling(self.samples, self.alpha)
+        return Setup(dataset, methods, attacks, self.scenario, rates, budgets, seeds, sampling)
+
+    def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], list[Named[Attack]]]:
+        usual = registry.DEFAULTS[self._task]
+        attack = usual.attack if self.attack is None else self.attack
+        if isinstance(attack, str) and attack.strip().lower() not in (*registry.ATTACKS, "adaptive"):
+            raise unknown_name("attack", attack, [*registry.ATTACKS, "adaptive"])
+        attacks = AdaptivePlan.attacks() if self._adaptive else dict([choices.attack(attack)])
+        chosen = choices.usable(usual.audited, self._task, dataset) if self.methods is None else self.methods
+        methods, tuned = choices.configured(
+            choices.methods(chosen, self._task, dataset), {} if self.published else attacks, self.settings
+        )
+        methods = [Named(part.name, choices.with_beta(part.value, self.beta)) for part in methods]
+        for method in (part.value for part in methods):
+            check_certifiable(method if method.traits.smoothed else None, self.samples, self.alpha)
+        return methods, tuned or [Named(*pair) for pair in attacks.items()]
+
+    def _plan(self, setup: Setup) -> Plan:
+        if self.published is not None:
+            return PublishedPlan(setup, self.published, self.data_dir)
+        return AdaptivePlan(setup, self.floor) if self._adaptive else AttackPlan(setup)
+
+
+def _report(content: dict[str, Any]) -> Mapping[str, bytes]:
+    from launch import report
+
+    return report.files(content)

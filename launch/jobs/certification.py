@@ -84,29 +84,25 @@ def tradeoff_note(tradeoff: Tradeoff, edits: Edits) -> str:
         )
     return (
         f"Warning: against {_described(edits)}, no β beats ignoring the edges on the validation labels. "
-        f"β = {tradeoff.beta:g} came closest. With --beta=1 the model sees no edge, and withstands any "
+        f"β = {tradeoff.beta:g} came closest. With `beta=1` the model sees no edge, and withstands any "
         "edit after training."
     )
 
 
-def write(
-    path: PathLike,
-    dataset: Dataset,
-    class_names: Sequence[str],
-    certificates: Certificates,
-    edits: Edits | None = None,
-) -> None:
-    write_csv(
-        path,
-        {
-            "node": dataset.item_ids,
-            "prediction": np.array(class_names, object)[certificates.prediction],
-            "samples": np.full(dataset.num_items, certificates.samples),
-            "votes_top": certificates.votes_top,
-            "votes_runner_up": certificates.votes_runner_up,
-            "insertion_radius": certificates.insertion_radius,
-            "deletion_radius": certificates.deletion_radius,
-            "margin": certificates.margin,
-        }
-        | ({"certified": certificates.holds(edits).astype(int)} if edits else {}),
-    )
+def listing(
+    class_names: Sequence[str], certificates: Certificates, edits: Edits | None = None
+) -> dict[str, Any]:
+    """Returns the columns of `certificates.csv`, but for the ids."""
+    return {
+        "prediction": np.array(class_names, object)[certificates.prediction],
+        "samples": np.full(len(certificates.prediction), certificates.samples),
+        "votes_top": certificates.votes_top,
+        "votes_runner_up": certificates.votes_runner_up,
+        "insertion_radius": certificates.insertion_radius,
+        "deletion_radius": certificates.deletion_radius,
+        "margin": certificates.margin,
+    } | ({"certified": certificates.holds(edits).astype(int)} if edits else {})
+
+
+def write(path: PathLike, dataset: Dataset, listing: dict[str, Any]) -> None:
+    write_csv(path, {"node": dataset.item_ids} | listing)

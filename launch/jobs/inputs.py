@@ -1,24 +1,18 @@
-"""Turns a job's arguments, which may be names or objects, into checked objects."""
+"""Checks a job's graph, seeds and budgets."""
 
-import dataclasses
-import functools
-import uuid
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import robustgraph
-from attacks import Attack, budget_for
-from launch import hyperparameters, registry
-from res_jax import Smoothed
-from robustgraph import Dataset, InputError, Method, Perturbation
+from attacks import budget_for
+from robustgraph import Dataset, InputError, Perturbation
 from robustgraph.data.catalog import COLLECTIONS
 from robustgraph.files import PathLike
-from robustgraph.method import check_task
-from robustgraph.settings import Settings, check_number
+from robustgraph.keys import fresh_seed
+from robustgraph.settings import check_number
 
 Source = Dataset | str | Callable[[], Dataset] | None
 Flips = Perturbation | PathLike | Callable[[Dataset], Perturbation] | None
-Methods = str | Method | Sequence[str | Method] | Mapping[str, str | Method]
 MAX_SEEDS = 1000
 
 
@@ -54,68 +48,18 @@ def dataset(graph: Source, flips: Flips, data_dir: PathLike | None = None) -> tu
     return graph.perturbed(flips).noting(f"{len(flips):,} flips were applied to the graph first."), len(flips)
 
 
-def _named(
-    part: Any, kind: type[Settings], entries: Mapping[str, registry.Entry], build: Any
-) -> tuple[str, Any]:
-    if isinstance(part, str):
-        return (name := part.strip().lower()), build(name)
-    if not isinstance(part, kind):
-        hint = " Wrap your own model with from_flax or from_functions." if kind is Method else ""
-        raise InputError(f"Expected a name or an instance of {kind.__name__}; got {part!r:.60}.{hint}")
-    same = (name for name, entry in entries.items() if _classes(entry.build()) == _classes(part))
-    own = type(part).__name__.lower()
-    # A saved model is rebuilt from its name, so a user's class called GCN must not pass for ours.
-    return next(same, f"own-{own}" if own in entries else own), part
-
-
-def _classes(settings: Settings) -> list[Any]:
-    values = (getattr(settings, field.name) for field in dataclasses.fields(settings))
-    return [type(settings), *(_classes(value) for value in values if isinstance(value, Settings))]
-
-
-def method(chosen: str | Method, task: str) -> tuple[str, Method]:
-    if type(chosen) is Smoothed:
-        return registry.SMOOTHED + method(chosen.base, task)[0], chosen
-    name, found = _named(
-        chosen, Method, registry.BY_TASK[task], functools.partial(registry.method, task=task)
-    )
-    check_task(found, task)
-    return name, found
-
-
-def attack(chosen: str | Attack) -> tuple[str, Attack]:
-    return _named(chosen, Attack, registry.ATTACKS, registry.attack)
-
-
-def methods(chosen: Methods, task: str) -> dict[str, Method]:
-    if isinstance(chosen, Mapping):
-        pairs = [(name, method(part, task)[1]) for name, part in chosen.items()]
-    elif isinstance(chosen, Method):
-        pairs = [method(chosen, task)]
-    else:
-        pairs = [method(part, task) for part in (chosen.split(",") if isinstance(chosen, str) else chosen)]
-    if not pairs:
-        raise InputError(f"Name at least one method: {', '.join(registry.BY_TASK[task])}.")
-    if len(dict(pairs)) < len(set(pairs)):
-        raise InputError("Two of the methods have one name. Pass a dictionary that names each.")
-    return dict(pairs)
-
-
-def with_beta(chosen: Method, beta: float | None) -> Method:
-    """Sets the noise of a smoothed method. Any other is returned as it is."""
-    if beta is not None:
-        check_number("beta", beta, at_least=0, at_most=1)
-    return (
-        dataclasses.replace(chosen, beta=beta)
-        if beta is not None and isinstance(chosen, Smoothed)
-        else chosen
-    )
-
-
 def seeds(first: int, count: int = 1) -> list[int]:
     check_number("seeds", count, whole=True, at_least=1, at_most=MAX_SEEDS)
     check_number("seed", first, whole=True, at_least=0, at_most=2**31 - 1 - MAX_SEEDS)
     return list(range(first, first + count))
+
+
+def noise_seed(given: int | None) -> int:
+    """Returns the seed of a deployed model's noise, which nobody can know beforehand unless it is `given`."""
+    if given is None:
+        return fresh_seed()
+    check_number("seed", given, whole=True, at_least=0, below=2**53)
+    return given
 
 
 def check_budgets(rates: Sequence[float] | None, budgets: Sequence[int] | None) -> None:
@@ -150,13 +94,3 @@ def rate_notes(rates: Sequence[float] | None, found: Sequence[Level]) -> list[st
             f"{', '.join(lost)}."
         ]
     return []
-
-
-def identity(parts: Mapping[str, Settings]) -> dict[str, Any]:
-    """Describes methods or attacks for a run's settings. The user's code may have changed since any earlier
-    run, so one that holds such code never counts as the same."""
-    return {
-        name: hyperparameters.as_dict(part)
-        | ({} if hyperparameters.is_built_in(part) else {"instance": uuid.uuid4().hex})
-        for name, part in parts.items()
-    }

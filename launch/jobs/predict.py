@@ -1,37 +1,63 @@
 """The `predict` job."""
 
-from launch import terminal
-from launch.jobs import inputs, models
-from launch.output import Out, Output
+import dataclasses
+
+import numpy as np
+
+from launch.auditing.named import Named
+from launch.auditing.runner import Destination, Runner
+from launch.jobs import inputs, models, predictions, saved
+from launch.jobs.job import Job
 from launch.results import Results
+from res_jax.certificates import check_certifiable
 from robustgraph import Method, SavedModel
 from robustgraph.files import PathLike
 
 
-@terminal.showing_progress()
-def predict(
-    dataset: inputs.Source = None,
-    *,
-    model: SavedModel | PathLike,
-    method: Method | None = None,
-    embeddings: bool = False,
-    flips: inputs.Flips = None,
-    out: Out = None,
-    overwrite: bool = False,
-) -> Results:
-    """Classifies every node, or graph, with a saved model. A user's own model also needs its `method`."""
-    model = models.opened(model)
-    dataset, num_flips = inputs.dataset(dataset, flips)
-    dataset = models.encoded_for(model, dataset)
-    graph = models.graph_for_saved(dataset)
-    method = models.restored(model, dataset, graph, method)
-    encoder = models.encoder_of(model.method, method) if embeddings else None
-    files = ["predictions.csv", "embeddings.csv"]
-    output = Output(out, overwrite, "predict", dataset, {"model": models.identity(model)}, files)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Prediction(Job):
+    """Classifies every node, or graph, with a saved model.
 
-    predicted = models.classes(method, model.params, graph, model.trained_on.get("seed", 0))
-    names = models.class_names(model, predicted)
-    output.write("predictions.csv", lambda path: models.write_predictions(path, dataset, names))
-    rows = encoder and models.embeddings(output, encoder, model.params, dataset, graph)
-    row = models.plain_row(model, method, dataset, graph, predicted, num_flips)
-    return output.finish([row], models.split_notes(model, dataset), predictions=names, embeddings=rows)
+    A smoothed model votes on fresh noise, and abstains where the vote is too close to call.
+
+    Attributes:
+      model: a `SavedModel`, or its file. A user's own model also needs its `method`.
+      embeddings: whether the results also hold an encoder's `embeddings`.
+      seed: repeats the noise of an earlier run, whose results record it as `noise_seed`.
+      samples: the noisy graphs behind a vote.
+      alpha: the chance that a prediction which does not abstain differs from the smoothed model's true one.
+    """
+
+    model: SavedModel | PathLike
+    method: Method | None = None
+    embeddings: bool = False
+    seed: int | None = None
+    samples: int = 1000
+    alpha: float = 0.001
+
+    def _run(self, destination: Destination) -> Results:
+        check_certifiable(None, self.samples, self.alpha)
+        model, seed = saved.opened(self.model), inputs.noise_seed(self.seed)
+        dataset, num_flips = self._load()
+        method, dataset, graph = saved.restored(model, dataset, self.method)
+        chosen = Named(model.method, method)
+        if self.embeddings:
+            predictions.encoder_of(chosen)
+        settings = {"model": saved.identity(model)}
+        if method.traits.random:
+            settings |= {"seed": self.seed, "samples": self.samples, "alpha": self.alpha}
+        files = ["predictions.csv", *["embeddings.csv"] * self.embeddings]
+        runner = Runner("predict", destination, dataset, settings, files, [chosen])
+
+        seed = runner.agreed(seed)
+        key = models.prediction_key(seed)
+        predicted = np.asarray(method.predict(key, model.params, graph, self.samples, self.alpha))
+        names = predictions.write(runner, model, dataset, predicted)
+        rows = None
+        if self.embeddings:
+            rows = predictions.write_embeddings(runner, chosen, model.params, dataset, graph)
+        scored = saved.scored(model, dataset)
+        row = predictions.row(model, method, dataset, graph, scored, predicted, seed, num_flips)
+        noise = {"noise_seed": seed} if method.traits.random else {}
+        row |= {"abstained": int(np.sum(predicted < 0))} if noise else {}
+        return runner.finish([row], scored.notes, noise, predictions=names, embeddings=rows)

@@ -2,25 +2,24 @@
 
 import contextlib
 import datetime
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 
-from launch import hyperparameters, registry, terminal
-from launch.jobs import inputs
-from launch.output import Out, Output
+from launch import registry, terminal
+from launch.auditing.named import Named, described
+from launch.auditing.runner import Destination, Out, Runner
+from launch.jobs import choices, inputs
 from launch.reproduction import catalog, costs, layouts
 from launch.reproduction.design import Cell, Experiment, Row
-from launch.reproduction.lab import Lab
+from launch.reproduction.lab import Lab, MeasureCell
 from launch.results import Results
 from robustgraph import InputError, progress
 from robustgraph.data.catalog import DATASETS
 from robustgraph.errors import unknown_name
-from robustgraph.files import PathLike, replacing, write_text
+from robustgraph.files import PathLike
 
-_FILES = ["table.md", "table.tex", "cells/*.json", "flips/*.csv", "plots/*.png", "plots/*.svg"]
 _LONGEST_FIT = 900
 """On a CPU, a method whose one fit would take more seconds than this runs only if it is asked for by name."""
 
@@ -30,7 +29,7 @@ def reproduce(
     table: str,
     *,
     datasets: str | Sequence[str] | None = None,
-    methods: inputs.Methods | None = None,
+    methods: choices.Methods | None = None,
     rates: Sequence[float] | None = None,
     seeds: int | None = None,
     preset: str | None = None,
@@ -54,34 +53,31 @@ def reproduce(
     preset = next(iter(experiment.presets)) if preset is None else preset.strip().lower()
     if preset not in experiment.presets:
         raise unknown_name("preset", preset, experiment.presets)
-    named = inputs.methods(
+    named = choices.methods(
         [variant.method for variant in experiment.variants] if methods is None else methods, experiment.task
     )
     all_seeds = inputs.seeds(seed, experiment.seeds if seeds is None else seeds)
-    attacks = {
+    usual = {
         case.attack: registry.attack(case.attack)
         for name in names
         for case in experiment.cases(name)
         if case.rate
     }
-    attacks = {
-        name: part
-        for name, part in hyperparameters.configure(named | attacks, settings).items()
-        if name in attacks
-    }
+    attacks = {part.name: part for part in choices.configured(named, usual, settings)[1]}
+    parts = [Named(*pair) for pair in named.items()]
     if not (cells := experiment.cells(names, named, rates, settings or {}, preset)):
         raise InputError("Give at least one rate, such as 0.05.")
     run = {
         "table": table,
         "preset": preset,
         "datasets": names,
-        "methods": inputs.identity(named),
-        "attacks": inputs.identity(attacks),
+        "methods": described(parts),
+        "attacks": described(attacks.values()),
     }
     run |= {"rates": rates and sorted(set(rates)), "seeds": all_seeds, "changes": dict(settings or {})}
-    output = Output(out, overwrite, "reproduce", None, run, _FILES)
+    runner = Runner("reproduce", Destination.of(out, overwrite), None, run, ["table.md", "table.tex"], parts)
 
-    lab = Lab(output, cells, attacks, all_seeds, data_dir)
+    lab = Lab(runner, cells, attacks, all_seeds, data_dir)
     rows = _rows(lab, experiment, patient=methods is not None or jax.default_backend() != "cpu")
     notes = [
         *experiment.notes_for(named, settings or {}),
@@ -94,21 +90,20 @@ def reproduce(
         for part in experiment.layout(name, [row for row in rows if row["dataset"] == name])
     ]
     notes = list(dict.fromkeys(notes))
-    output.write("table.md", lambda path: write_text(path, layouts.markdown(experiment.title, shown, notes)))
-    output.write("table.tex", lambda path: write_text(path, layouts.latex(shown, notes)))
-    for plot in experiment.figures(rows) if output.folder else ():
-        for suffix in ("png", "svg"):
-            output.write(f"plots/{plot.name}.{suffix}", functools.partial(_write_bytes, plot.encoded(suffix)))
-    if output.resumed:
-        notes.append(f"{output.resumed} finished cells were taken from {output.folder}.")
-    return output.finish(
-        rows, notes, {"title": experiment.title, "tables": [part._asdict() for part in shown]}
-    )
 
+    def pages(_: Any) -> dict[str, bytes]:
+        texts = {
+            "table.md": layouts.markdown(experiment.title, shown, notes),
+            "table.tex": layouts.latex(shown, notes),
+        }
+        return {name: text.encode() for name, text in texts.items()} | {
+            f"plots/{plot.name}.{suffix}": plot.encoded(suffix)
+            for plot in experiment.figures(rows)
+            for suffix in ("png", "svg")
+        }
 
-def _write_bytes(content: bytes, path: PathLike) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
+    sections = {"title": experiment.title, "tables": [part._asdict() for part in shown]}
+    return runner.finish(rows, notes, sections, pages)
 
 
 def _dataset_names(chosen: str | Sequence[str]) -> list[str]:
@@ -117,10 +112,6 @@ def _dataset_names(chosen: str | Sequence[str]) -> list[str]:
         if name not in DATASETS:
             raise unknown_name("data set", name, DATASETS)
     return list(dict.fromkeys(names))
-
-
-def _key(cell: Cell) -> list[Any]:
-    return [cell.case, cell.variant.label, cell.measure.__name__, hyperparameters.as_dict(cell.method)]
 
 
 def _too_slow(lab: Lab, cell: Cell) -> bool:
@@ -132,7 +123,7 @@ def _estimates(lab: Lab, patient: bool) -> list[float]:
     seconds, attacked = [0.0] * len(lab.cells), {}
     for number, cell in enumerate(lab.cells):
         with contextlib.suppress(InputError):  # such a cell fails at once
-            if lab.output.has_cell(_key(cell)) or (not patient and _too_slow(lab, cell)):
+            if lab.runner.has(MeasureCell(lab, cell)) or (not patient and _too_slow(lab, cell)):
                 continue
             dataset, case, flips = lab.dataset(cell.case.dataset), cell.case, lab.budget(cell.case)
             made = attacked.get((case.dataset, case.attack), 0)
@@ -173,9 +164,9 @@ def _rows(lab: Lab, experiment: Experiment, patient: bool) -> list[Row]:
 
 def _outcome(lab: Lab, cell: Cell, patient: bool) -> Row:
     try:
-        if not patient and not lab.output.has_cell(_key(cell)) and _too_slow(lab, cell):
-            raise InputError("One fit takes too long on a CPU. To run it anyway, name it in --methods.")
-        return lab.output.cell(_key(cell), functools.partial(cell.measure, lab, cell)) | {"status": "done"}
+        if not patient and not lab.runner.has(MeasureCell(lab, cell)) and _too_slow(lab, cell):
+            raise InputError("One fit takes too long on a CPU. To run it anyway, name it in `methods`.")
+        return lab.runner.run(MeasureCell(lab, cell)) | {"status": "done"}
     except InputError as error:
         return {"status": "not run", "reason": str(error)}
     except Exception as error:  # hours of other cells must not be lost to one

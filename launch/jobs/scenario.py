@@ -69,6 +69,12 @@ class Scenario:
         attack.check(threat, dataset.task)
         return threat
 
+    def encoded(self, dataset: Dataset) -> Dataset:
+        """In an inductive split, not even the scaling of the features may come from the test nodes."""
+        if not self.inductive or dataset.task == "graphs":
+            return dataset
+        return dataset.encoded_from(np.setdiff1d(np.arange(dataset.num_nodes), dataset.split.test))
+
     def scored_nodes(self, threat: Threat, dataset: Dataset, seed: int) -> np.ndarray:
         """Returns the nodes that the attack aims at and is scored on: the targets, or else all test nodes."""
         test = dataset.split.test

@@ -1,57 +1,61 @@
 """The `train` job."""
 
-from collections.abc import Mapping
-from typing import Any
+import dataclasses
+import functools
 
-from launch import hyperparameters, limits, registry, terminal
-from launch.jobs import inputs, models
-from launch.output import Out, Output
+from launch import limits, registry
+from launch.auditing import named, timing
+from launch.auditing.named import Named
+from launch.auditing.runner import Destination, Runner
+from launch.jobs import choices, inputs, models, predictions, saved
+from launch.jobs.job import TrainingJob
 from launch.results import Results
-from robustgraph import Method, save_model
+from robustgraph import Dataset, Method, save_model
 
 
-@terminal.showing_progress()
-def train(
-    dataset: inputs.Source = None,
-    method: str | Method | None = None,
-    *,
-    embeddings: bool = False,
-    flips: inputs.Flips = None,
-    seed: int = 0,
-    settings: Mapping[str, Any] | None = None,
-    out: Out = None,
-    overwrite: bool = False,
-) -> Results:
-    """Trains one method. The results hold its `model`, its `predictions` and, if asked for, `embeddings`.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Training(TrainingJob):
+    """Trains one method. The results hold its `model` and its `predictions`.
 
-    The method is by default sfr, or gcn for whole graphs. Other arguments are as in `audit`.
+    Attributes:
+      method: by default sfr, or gcn for whole graphs and for a graph without features.
+      embeddings: whether the results also hold an encoder's `embeddings`.
     """
-    task = inputs.task(dataset)
-    name, method = inputs.method(registry.DEFAULTS[task].trained if method is None else method, task)
-    named = hyperparameters.configure({name: method}, settings)
-    trained, seeds = named[name], inputs.seeds(seed)
-    encoder = models.encoder_of(name, trained) if embeddings else None
-    dataset, num_flips = inputs.dataset(dataset, flips)
-    labels = dataset.labels()
-    if not (sharded := limits.shards(dataset, trained)):
-        limits.check_memory(dataset, named)
-    run = {"methods": inputs.identity(named), "seed": seed}
-    output = Output(
-        out, overwrite, "train", dataset, run, ["model.safetensors", "predictions.csv", "embeddings.csv"]
-    )
 
-    graph = dataset.graph(sharded=sharded)
-    (params,) = models.fit(trained, seeds, graph, labels, alone=True)
-    model, predicted = (
-        models.saved(name, trained, params, dataset, seed),
-        models.classes(trained, params, graph, seed),
-    )
-    names = models.class_names(model, predicted)
-    output.write("model.safetensors", lambda path: save_model(path, model))
-    output.write("predictions.csv", lambda path: models.write_predictions(path, dataset, names))
-    rows = encoder and models.embeddings(output, encoder, params, dataset, graph)
-    row, notes = (
-        models.plain_row(model, trained, dataset, graph, predicted, num_flips),
-        models.training_notes(dataset, named),
-    )
-    return output.finish([row], notes, model=model, predictions=names, embeddings=rows)
+    method: str | Method | None = None
+    _: dataclasses.KW_ONLY
+    embeddings: bool = False
+
+    def _run(self, destination: Destination) -> Results:
+        seeds = inputs.seeds(self.seed)
+        self._method(None)
+        dataset, num_flips = self._load()
+        labels, chosen = dataset.labels(), self._method(dataset)
+        method = chosen.value
+        if not (sharded := limits.shards(dataset, method)):
+            limits.check_memory(dataset, [chosen])
+        files = ["model.safetensors", "predictions.csv", *["embeddings.csv"] * self.embeddings]
+        settings = {"methods": named.described([chosen]), "seed": self.seed}
+        runner = Runner("train", destination, dataset, settings, files, [chosen])
+
+        timing.announce([[timing.of_fits(chosen, dataset, 1)]])
+        graph = dataset.graph(sharded=sharded)
+        (params,) = models.fit(method, seeds, graph, labels, alone=True)
+        model = saved.of(chosen, params, dataset, self.seed)
+        runner.write("model.safetensors", functools.partial(save_model, model=model))
+        predicted = models.classes(method, params, graph, self.seed)
+        names = predictions.write(runner, model, dataset, predicted)
+        rows = (
+            predictions.write_embeddings(runner, chosen, params, dataset, graph) if self.embeddings else None
+        )
+        scored = saved.scored(model, dataset)
+        row = predictions.row(model, method, dataset, graph, scored, predicted, self.seed, num_flips)
+        notes = models.training_notes(dataset, [chosen]) + scored.notes
+        return runner.finish([row], notes, model=model, predictions=names, embeddings=rows)
+
+    def _method(self, dataset: Dataset | None) -> Named[Method]:
+        defaults = registry.DEFAULTS[self._task].trained
+        chosen = choices.one_method(self.method, defaults, self._task, self.settings, dataset)
+        if self.embeddings:
+            predictions.encoder_of(chosen)
+        return chosen

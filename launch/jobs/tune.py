@@ -1,38 +1,53 @@
 """The `tune` job."""
 
-import functools
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from launch import hyperparameters, limits, registry, search_spaces, tables, terminal
-from launch.jobs import inputs, models
-from launch.jobs.bench import Bench
-from launch.output import Out, Output
+from launch import hyperparameters, limits, registry, search_spaces, tables
+from launch.auditing import named, timing
+from launch.auditing.cells import ScoreCell
+from launch.auditing.named import Named
+from launch.auditing.runner import Cell, Destination, Runner
+from launch.auditing.testbed import Testbed
+from launch.jobs import choices, inputs, models, predictions
+from launch.jobs.job import TrainingJob
 from launch.results import Results
-from robustgraph import Graph, InputError, Labels, Method, progress
+from robustgraph import Dataset, InputError, Method, Perturbation, progress
 from robustgraph.files import write_text
 from robustgraph.settings import check_number
 
 MAX_TRIALS = 10_000
 
 
-def trial(
-    method: Method, changes: Mapping[str, Any], seeds: list[int], graph: Graph, labels: Labels
-) -> dict[str, Any]:
-    """Returns the validation accuracy of one setting, or None if it diverged. No test label is in reach."""
-    changed = hyperparameters.updated(method, changes)
-    nodes, classes = np.asarray(labels.val.nodes), np.asarray(labels.val.classes)
-    try:
-        fitted = models.fit(changed, seeds, graph, labels)
-    except models.DivergedError:
-        return {"settings": dict(changes), "val_accuracy": None}
-    correct = [
-        models.classes(changed, params, graph, seed)[nodes] == classes
-        for params, seed in zip(fitted, seeds, strict=True)
-    ]
-    return {"settings": dict(changes), "val_accuracy": float(np.mean(correct))}
+@dataclasses.dataclass(frozen=True)
+class TrialCell(Cell[dict[str, Any]]):
+    """The validation accuracy of one setting, or None if it diverged. No test label is in reach."""
+
+    testbed: Testbed
+    method: Named[Method]
+    changes: Mapping[str, Any]
+    seeds: Sequence[int]
+    poison: Perturbation | None = None
+
+    def compute(self) -> dict[str, Any]:
+        changed, labels = hyperparameters.updated(self.method.value, self.changes), self.testbed.labels
+        graph = self.poison.apply(self.testbed.graph, labels) if self.poison else self.testbed.graph
+        nodes, classes = np.asarray(labels.val.nodes), np.asarray(labels.val.classes)
+        try:
+            fitted = models.fit(changed, list(self.seeds), graph, labels)
+        except models.DivergedError:
+            return {"val_accuracy": None}
+        correct = [
+            models.classes(changed, params, graph, seed)[nodes] == classes
+            for params, seed in zip(fitted, self.seeds, strict=True)
+        ]
+        return {"val_accuracy": float(np.mean(correct))}
+
+    def read(self, stored: dict[str, Any]) -> dict[str, Any]:
+        return {"settings": dict(self.changes)} | stored
 
 
 def best(trials: list[dict[str, Any]]) -> dict[str, Any]:
@@ -42,65 +57,75 @@ def best(trials: list[dict[str, Any]]) -> dict[str, Any]:
     return max(finished, key=lambda entry: entry["val_accuracy"])
 
 
-@terminal.showing_progress()
-def tune(
-    dataset: inputs.Source = None,
-    method: str | Method | None = None,
-    space: search_spaces.Space | None = None,
-    *,
-    trials: int = 20,
-    seeds: int = 3,
-    flips: inputs.Flips = None,
-    seed: int = 0,
-    settings: Mapping[str, Any] | None = None,
-    out: Out = None,
-    overwrite: bool = False,
-) -> Results:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tuning(TrainingJob):
     """Searches hyperparameters by validation accuracy, and scores only the winner on the test nodes.
 
-    `space` maps hyperparameters to lists, or to ranges such as "0.001..0.1". By default it is the method's
-    preset. The method's own settings are tried beside at most `trials` others. The winner's are
-    `results.content["best"]`, in the form that `settings` takes. Other arguments are as in `audit`.
+    The winner's settings are `results.content["best"]`, in the form that `settings` takes.
+
+    Attributes:
+      space: maps hyperparameters to lists, or to ranges such as "0.001..0.1". By default the method's preset.
+      trials: the most settings to try beside the method's own.
+      seeds: how many times each setting is trained.
     """
-    task = inputs.task(dataset)
-    name, given = inputs.method(registry.DEFAULTS[task].trained if method is None else method, task)
-    start: Method = hyperparameters.configure({name: given}, settings)[name]
-    all_seeds = inputs.seeds(seed, seeds)
-    check_number("trials", trials, whole=True, at_least=1, at_most=MAX_TRIALS)
-    space = {key.removeprefix(f"{name}."): values for key, values in (space or {}).items()}
-    candidates = search_spaces.candidates(start, space or search_spaces.preset(name, start), trials, seed)
-    dataset, num_flips = inputs.dataset(dataset, flips)
-    if not len(dataset.labels().val):
-        raise InputError("Tuning needs validation nodes. Mark some labelled nodes as val.")
-    for changes in candidates:
-        limits.check_memory(dataset, {name: hyperparameters.updated(start, changes)})
-    run = {"methods": inputs.identity({name: start}), "candidates": candidates, "seeds": all_seeds}
-    output = Output(out, overwrite, "tune", dataset, run, ["best.flags", "cells/*.json"])
 
-    bench = Bench(dataset, dataset.split.test, all_seeds, 0)
-    tried = [
-        output.cell([changes], functools.partial(trial, start, changes, all_seeds, bench.graph, bench.labels))
-        for changes in progress.track(candidates, "trials")
-    ]
-    winner = best(tried)
-    chosen = dict(settings or {}) | {f"{name}.{key}": value for key, value in winner["settings"].items()}
-    output.write(
-        "best.flags", lambda path: write_text(path, "".join(f"--set={k}={v}\n" for k, v in chosen.items()))
-    )
+    method: str | Method | None = None
+    space: search_spaces.Space | None = None
+    _: dataclasses.KW_ONLY
+    trials: int = 20
+    seeds: int = 3
 
-    tuned, accuracies = hyperparameters.updated(start, winner["settings"]), None
-    if len(bench.nodes):
-        accuracies = bench.score(tuned, bench.runs(tuned, [dataset.perturbation(())], "evasion"))[
-            "accuracies"
+    def _run(self, destination: Destination) -> Results:
+        seeds = inputs.seeds(self.seed, self.seeds)
+        check_number("trials", self.trials, whole=True, at_least=1, at_most=MAX_TRIALS)
+        if self.method is not None:
+            self._candidates(self._method(None))
+        dataset, num_flips = self._load()
+        if not len(dataset.labels().val):
+            raise InputError("Tuning needs validation nodes. Mark some labelled nodes as val.")
+        start = self._method(dataset)
+        name, candidates = start.name, self._candidates(start)
+        choices.check_unseen(start, dataset)
+        variants = [Named(name, hyperparameters.updated(start.value, changes)) for changes in candidates]
+        limits.check_memory(dataset, variants)
+        settings = {"methods": named.described([start]), "candidates": candidates, "seeds": seeds}
+        runner = Runner("tune", destination, dataset, settings, ["best.flags"], [start])
+
+        testbed = Testbed(dataset, dataset.split.test, seeds)
+        costs = timing.announce([[timing.of_fits(variant, dataset, len(seeds))] for variant in variants])
+        tried = [
+            runner.run(TrialCell(testbed, start, changes, seeds))
+            for changes in progress.track(candidates, "trials", costs)
         ]
-    row = models.untouched_row(dataset, name, accuracies, num_flips) | {
-        "seeds": seeds,
-        "val_accuracy": winner["val_accuracy"],
-    }
+        winner = best(tried)
+        chosen = dict(self.settings or {}) | {
+            f"{name}.{key}": value for key, value in winner["settings"].items()
+        }
+        flags = "".join(f"--set={setting}={value}\n" for setting, value in chosen.items())
+        runner.write("best.flags", lambda path: write_text(path, flags))
+
+        final = ScoreCell(testbed, variants[tried.index(winner)], [testbed.untouched])
+        accuracies = runner.run(final).accuracies if len(testbed.nodes) else []
+        row = predictions.untouched_row(dataset, name, accuracies, num_flips)
+        row |= {"seeds": self.seeds, "val_accuracy": winner["val_accuracy"]}
+        sections = {"best": chosen, "trials": tried, "tables": [_table(name, self.seeds, tried)._asdict()]}
+        return runner.finish([row], models.training_notes(dataset, [start]), sections)
+
+    def _method(self, dataset: Dataset | None) -> Named[Method]:
+        defaults = registry.DEFAULTS[self._task].trained
+        return choices.one_method(self.method, defaults, self._task, self.settings, dataset)
+
+    def _candidates(self, start: Named[Method]) -> list[dict[str, Any]]:
+        space = {key.removeprefix(f"{start.name}."): values for key, values in (self.space or {}).items()}
+        space = space or search_spaces.preset(start.name, start.value)
+        return search_spaces.candidates(start.value, space, self.trials, self.seed)
+
+
+def _table(name: str, seeds: int, tried: list[dict[str, Any]]) -> tables.Table:
     ranked = sorted(tried, key=lambda entry: -(entry["val_accuracy"] or 0))
-    table = tables.Table(
+    return tables.Table(
         f"Validation accuracy (%) of {name}, {seeds} seeds, the best first",
-        [*winner["settings"], "validation"],
+        [*ranked[0]["settings"], "validation"],
         [
             [
                 *map(str, entry["settings"].values()),
@@ -109,5 +134,3 @@ def tune(
             for entry in ranked
         ],
     )
-    sections = {"best": chosen, "trials": tried, "tables": [table._asdict()]}
-    return output.finish([row], models.training_notes(dataset, {name: start}), sections)

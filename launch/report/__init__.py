@@ -1,5 +1,5 @@
 """An audit's report as self-contained pages, and any command's results for a notebook."""
 
-from launch.report.page import files, for_notebook, write
+from launch.report.page import files, for_notebook
 
-__all__ = ["files", "for_notebook", "write"]
+__all__ = ["files", "for_notebook"]

@@ -3,7 +3,6 @@
 import base64
 import functools
 import re
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -11,7 +10,6 @@ import jinja2
 from launch import tables
 from launch.report import curves, details, plots, privacy, repeat, stored, verdict, wording
 from launch.tables import Content, Table
-from robustgraph.files import replacing
 
 _NAME_COLUMNS = {"method", "victim", "node", "graph", "class", "other class"}
 _FIGURE = re.compile(r"\d.*|clean|n/a.*|")
@@ -32,12 +30,6 @@ def files(content: Content) -> dict[str, bytes]:
         "nodes.html": _render("nodes.html", _described(content)).encode(),
         "report.html": _render("report.html", public).encode(),
     }
-
-
-def write(content: Content, folder: Path) -> None:
-    for name, data in files(content).items():
-        with replacing(folder / name) as temporary:
-            temporary.write_bytes(data)
 
 
 def for_notebook(content: Content) -> str:

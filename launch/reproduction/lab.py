@@ -11,14 +11,16 @@ import numpy as np
 import res_jax
 from attacks import Attack, Threat, budget_for
 from launch import hyperparameters, limits, registry, search_spaces
+from launch.auditing import attacking, runner
+from launch.auditing.cells import AttackCell, ScoreCell, Scores
+from launch.auditing.named import Named
+from launch.auditing.testbed import Flips, Testbed
 from launch.jobs import certification, models, tune
-from launch.jobs.bench import Bench, Flips
 from launch.jobs.scenario import Scenario
-from launch.jobs.study import Study
-from launch.output import Output
 from launch.reproduction.design import Case, Cell, Row
 from robustgraph import Dataset, InputError, Method, load_dataset, load_published, progress
 from robustgraph.files import PathLike
+from robustgraph.fingerprints import fingerprint
 from robustgraph.objectives import check_exposed
 from robustgraph.training import History
 
@@ -27,13 +29,15 @@ _SEARCH_SEEDS = 3
 
 @dataclasses.dataclass(eq=False)
 class Lab:
-    output: Output
+    runner: runner.Runner
     cells: Sequence[Cell]
-    attacks: dict[str, Attack]
+    attacks: dict[str, Named[Attack]]
     seeds: list[int]
     data_dir: PathLike | None
+    notes: list[str] = dataclasses.field(default_factory=list)
     _datasets: dict[str, Dataset | InputError] = dataclasses.field(default_factory=dict)
-    _benches: dict[Any, Bench] = dataclasses.field(default_factory=dict)
+    _digests: dict[str, str] = dataclasses.field(default_factory=dict)
+    _testbeds: dict[Any, Testbed] = dataclasses.field(default_factory=dict)
     _searches: dict[Any, tuple[Method, Row]] = dataclasses.field(default_factory=dict)
 
     def dataset(self, name: str) -> Dataset:
@@ -50,27 +54,37 @@ class Lab:
     def budget(self, case: Case) -> int:
         return case.flips_a_target or budget_for(case.rate, self.dataset(case.dataset).edges_at_stake)
 
-    def bench(self, dataset: Dataset, nodes: np.ndarray, most_flips: int, tag: Any = None) -> Bench:
+    def most_flips(self, name: str) -> int:
+        return max(self.budget(cell.case) for cell in self.cells if cell.case.dataset == name)
+
+    def digest(self, name: str) -> str:
+        if name not in self._digests:
+            self._digests[name] = fingerprint(self.dataset(name), self.most_flips(name), self.seeds)
+        return self._digests[name]
+
+    def testbed(self, dataset: Dataset, nodes: np.ndarray, most_flips: int, tag: Any = None) -> Testbed:
         """Cases with the same graph and split share their clean models, whichever nodes they score."""
         key = dataset.name, dataset.split.train.tobytes(), most_flips, tag
-        self._benches = {k: bench for k, bench in self._benches.items() if k[0] == dataset.name}
-        first = self._benches.setdefault(key, Bench(dataset, nodes, self.seeds, most_flips))
+        self._testbeds = {k: testbed for k, testbed in self._testbeds.items() if k[0] == dataset.name}
+        first = self._testbeds.setdefault(key, Testbed(dataset, nodes, self.seeds, most_flips))
         return (
             first
             if np.array_equal(first.nodes, nodes)
             else dataclasses.replace(first, dataset=dataset, nodes=nodes)
         )
 
-    def tuned(self, cell: Cell, bench: Bench, flips: Flips) -> tuple[Method, Row]:
+    def tuned(self, cell: Cell, testbed: Testbed, flips: Flips) -> tuple[Method, Row]:
         """Returns the cell's method after its search, which sees the graph that training will see."""
         if not cell.variant.search:
             return cell.method, {}
         poisoned = cell.case.mode == "poisoning"
         if (key := (cell.case if poisoned else cell.case.dataset, cell.variant.label)) not in self._searches:
-            graph = flips[0].apply(bench.graph, bench.labels) if poisoned else bench.graph
+            method, seeds = Named(cell.variant.label, cell.method), testbed.seeds[:_SEARCH_SEEDS]
             candidates = search_spaces.candidates(cell.method, cell.variant.search, trials=20)
             trials = [
-                tune.trial(cell.method, changes, bench.seeds[:_SEARCH_SEEDS], graph, bench.labels)
+                self.runner.run(
+                    tune.TrialCell(testbed, method, changes, seeds, flips[0] if poisoned else None)
+                )
                 for changes in progress.track(candidates, "tuning")
             ]
             chosen = tune.best(trials)["settings"]
@@ -78,97 +92,126 @@ class Lab:
             self._searches[key] = hyperparameters.updated(cell.method, chosen), {"chosen": described}
         return self._searches[key]
 
-    def attacked(self, cell: Cell) -> tuple[Bench, Flips]:
+    def attacked(self, cell: Cell) -> tuple[Testbed, Flips]:
         case, dataset = cell.case, self.dataset(cell.case.dataset)
-        most = max(self.budget(other.case) for other in self.cells if other.case.dataset == case.dataset)
-        limits.check_memory(dataset, {cell.variant.method: cell.method}, most)
+        most = self.most_flips(case.dataset)
+        limits.check_memory(dataset, [Named(cell.variant.method, cell.method)], most)
         if case.published:
             source_attack = case.attack if case.rate else "mettack"
             dataset, perturbation = load_published(
                 dataset, case.published, source_attack, case.rate, self.data_dir
             )
-            bench, flips = self.bench(dataset, dataset.split.test, most), [perturbation]
+            testbed, flips = self.testbed(dataset, dataset.split.test, most), [perturbation]
         elif not case.rate:
-            bench, flips = self.bench(dataset, dataset.split.test, most), [dataset.perturbation(())]
+            testbed, flips = self.testbed(dataset, dataset.split.test, most), [dataset.perturbation(())]
         else:
-            bench, flips = self._attack(cell, dataset, most)
+            testbed, flips = self._attack(cell, dataset, most)
         if change := cell.variant.features:
-            bench = self.bench(change(bench.dataset), bench.nodes, most, cell.variant.label)
-        return bench, flips
+            testbed = self.testbed(change(testbed.dataset), testbed.nodes, most, cell.variant.label)
+        return testbed, flips
 
-    def _attack(self, cell: Cell, dataset: Dataset, most: int) -> tuple[Bench, Flips]:
-        case, attack = cell.case, self.attacks[cell.case.attack]
-        limits.check_memory(dataset, {case.attack: attack})
+    def _attack(self, cell: Cell, dataset: Dataset, most: int) -> tuple[Testbed, Flips]:
+        case, attack = cell.case, self.attacks[cell.case.attack].value
+        limits.check_memory(dataset, [self.attacks[case.attack]])
         targets = max(round(case.rate * len(dataset.split.test)), 1) if case.flips_a_target else None
         scenario = Scenario(mode=case.mode if case.mode in attack.modes else None, num_targets=targets)
         threat: Threat = dataclasses.replace(scenario.threat(attack, dataset), budget=self.budget(case))
-        bench = self.bench(dataset, scenario.scored_nodes(threat, dataset, self.seeds[0]), most)
-        victim, attacked = (cell.variant.label, cell.method), bench
+        testbed = self.testbed(dataset, scenario.scored_nodes(threat, dataset, self.seeds[0]), most)
+        victim, attacked = Named(cell.variant.label, cell.method), testbed
         if case.aimed_at:
             # A stand-in is trained once, and its flips serve every method and seed.
-            victim = case.aimed_at, registry.method(case.aimed_at, dataset.task)
-            attacked = dataclasses.replace(bench, seeds=self.seeds[:1], _fitted={})
+            victim = Named(case.aimed_at, registry.method(case.aimed_at, dataset.task))
+            attacked = dataclasses.replace(testbed, seeds=self.seeds[:1], _fitted={})
         if threat.targeted:
             attacked = dataclasses.replace(attacked, most_flips=threat.budget)
-        study = Study(self.output, scenario)
-        return bench, study.flips(attacked, f"{dataset.name}-{case.attack}", attack, threat, victim)
+        named = Named(f"{dataset.name}-{case.attack}", attack)
+        tried = attacking.attempt(self.runner, AttackCell(attacked, named, threat, victim))
+        tried.write(self.runner, attacked)
+        self.notes += tried.notes
+        return testbed, tried.flips
 
 
-def scored(found: Row) -> Row:
-    accuracies = found["accuracies"]
-    return {"accuracy_mean": float(np.mean(accuracies)), "accuracy_std": float(np.std(accuracies))} | found[
-        "ranking"
-    ]
+@dataclasses.dataclass(frozen=True)
+class MeasureCell(runner.Cell[Row]):
+    """One figure of a table, with what the attacks behind it had to say."""
+
+    lab: Lab
+    cell: Cell
+
+    def fingerprinted(self) -> Any:
+        case, variant, method, measure = self.cell
+        attack = self.lab.attacks.get(case.attack)
+        return self.lab.digest(case.dataset), case, variant, Named("", method), measure, attack
+
+    def compute(self) -> Row:
+        self.lab.notes.clear()
+        row = self.cell.measure(self.lab, self.cell)
+        return row | {"notes": [*row.get("notes", ()), *self.lab.notes]}
+
+    def read(self, stored: Row) -> Row:
+        return stored
+
+
+def _columns(accuracies: Any) -> Row:
+    return {"accuracy_mean": float(np.mean(accuracies)), "accuracy_std": float(np.std(accuracies))}
+
+
+def scored(scores: Scores) -> Row:
+    return _columns(scores.accuracies) | scores.ranking
+
+
+def _scores(lab: Lab, testbed: Testbed, method: Method, flips: Flips, mode: str) -> Scores:
+    return lab.runner.run(ScoreCell(testbed, Named("", method), flips, mode))
 
 
 def accuracy(lab: Lab, cell: Cell) -> Row:
-    bench, flips = lab.attacked(cell)
+    testbed, flips = lab.attacked(cell)
     if cell.case.rate:
         check_exposed(cell.method, cell.case.mode == "evasion")
-    method, chosen = lab.tuned(cell, bench, flips)
-    found = bench.score(method, bench.runs(method, flips, cell.case.mode))
-    return scored(found) | {"flips": len(flips[0]), "notes": list(bench.dataset.notes)} | chosen
+    method, chosen = lab.tuned(cell, testbed, flips)
+    found = _scores(lab, testbed, method, flips, cell.case.mode)
+    return scored(found) | {"flips": len(flips[0]), "notes": list(testbed.dataset.notes)} | chosen
 
 
 def retrained(lab: Lab, cell: Cell) -> Row:
     """For a method that holds its graph, and so meets an attack only by training on it."""
     if cell.case.flips_a_target:
         raise InputError("It would have to be retrained for each target.")
-    bench, flips = lab.attacked(cell)
-    return scored(bench.score(cell.method, bench.runs(cell.method, flips, "poisoning"))) | {
-        "flips": len(flips[0])
-    }
+    testbed, flips = lab.attacked(cell)
+    return scored(_scores(lab, testbed, cell.method, flips, "poisoning")) | {"flips": len(flips[0])}
 
 
 def without_edges(lab: Lab, cell: Cell) -> Row:
     check_exposed(cell.method, evasive=True)
-    bench, flips = lab.attacked(cell)
-    method, chosen = lab.tuned(cell, bench, flips)
-    runs = (run._replace(graph=run.graph.without_edges()) for run in bench.runs(method, flips, "evasion"))
+    testbed, flips = lab.attacked(cell)
+    method, chosen = lab.tuned(cell, testbed, flips)
+    runs = (
+        run._replace(graph=run.graph.without_edges()) for run in testbed.evaluations(method, flips, "evasion")
+    )
     plain = method.base if isinstance(method, res_jax.Smoothed) else method
-    return scored(bench.score(plain, runs)) | {"flips": 0} | chosen
+    return scored(Scores.of(testbed, testbed.score(plain, runs))) | {"flips": 0} | chosen
 
 
 def certified(lab: Lab, cell: Cell) -> Row:
     """The accuracy here is that at radius 0, so an abstention counts as wrong."""
-    bench, flips = lab.attacked(cell)
+    testbed, flips = lab.attacked(cell)
     method = cell.method if isinstance(cell.method, res_jax.Smoothed) else res_jax.Smoothed(cell.method)
     found = [
-        res_jax.certify(models.certificate_key(seed), method, params, bench.graph, **cell.variant.certify)
-        for seed, params in zip(bench.seeds, bench.clean_params(cell.method), strict=True)
+        res_jax.certify(models.certificate_key(seed), method, params, testbed.graph, **cell.variant.certify)
+        for seed, params in zip(testbed.seeds, testbed.clean_params(cell.method), strict=True)
     ]
-    summary = certification.summary(found, bench.truth)
-    row = scored({"accuracies": [run.accuracy(bench.truth) for run in found], "ranking": {}})
+    summary = certification.summary(found, testbed.truth)
+    row = _columns([run.accuracy(testbed.truth) for run in found])
     curves = {kind: summary[kind] for kind in ("insertions", "deletions")}
-    unsmoothed = scored(bench.score(method.base, bench.runs(cell.method, flips, "evasion")))
-    row |= {"flips": 0, "all_edges_accuracy": unsmoothed["accuracy_mean"]}
+    unsmoothed = testbed.score(method.base, testbed.evaluations(cell.method, flips, "evasion"))
+    row |= {"flips": 0, "all_edges_accuracy": Scores.of(testbed, unsmoothed).accuracy}
     return row | certification.columns(summary) | curves
 
 
 def speed(lab: Lab, cell: Cell) -> Row:
     """Times whole fits after one that compiles, and divides by the epochs that all their stages ran."""
-    bench, _ = lab.attacked(cell)
-    graph, labels, seconds, epochs = bench.graph, bench.labels, [], []
+    testbed, _ = lab.attacked(cell)
+    graph, labels, seconds, epochs = testbed.graph, testbed.labels, [], []
     for seed in [lab.seeds[0], *lab.seeds]:
         started = time.perf_counter()
         _, info = jax.block_until_ready(cell.method.fit(jax.random.key(seed), graph, labels))

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 from jaxtyping import Array
 
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
@@ -11,7 +12,7 @@ from robustgraph.graph import Edges, Graph
 from robustgraph.layers import Params, unit_rows
 from robustgraph.method import Method, Traits
 from robustgraph.settings import option
-from robustgraph.similarity import cosines, feature_sets, jaccard, passes
+from robustgraph.similarity import cosines, feature_sets, filter_remarks, jaccard, passes
 from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix, dense
 
@@ -42,6 +43,11 @@ class GCLJaccard(Grace):
     def filtered(self, signatures: Array, adjacency: Edges) -> Edges:
         similarities = (jaccard if self.similarity == "jaccard" else cosines)(signatures, adjacency.pairs)
         return adjacency.times(passes(similarities, self.threshold, self.softness, strictly=True))
+
+    def remarks(self, features: Any, pairs: np.ndarray) -> list[str]:
+        graph = Graph.create(features, pairs)
+        kept = self.filtered(self.signatures(graph.features), graph.adjacency)
+        return filter_remarks(graph.adjacency.weights, kept.weights)
 
     def project(self, encoder: Params, features: Matrix) -> Any:
         return self.signatures(features), super().project(encoder, features)

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import hashlib
 from collections.abc import Hashable
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from robustgraph.errors import InputError, unknown_name
+from robustgraph.fingerprints import fingerprint
 from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.losses import cross_entropy
@@ -50,6 +50,9 @@ class Model(_Static, abc.ABC):
             identity = tuple(map(id, parts))
         super().__init__(identity, getattr(parts[0], "__qualname__", type(parts[0]).__qualname__))
 
+    def fingerprinted(self) -> Any:
+        return self._parts
+
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray, features: Matrix, edges: Edges, num_classes: int) -> Params:
         """Draws the variables."""
@@ -82,10 +85,11 @@ class Pretrained(_Static):
                 "params must be a pytree of numeric arrays, but holds something else."
             ) from error
         self.variables = jax.device_put(jax.tree.unflatten(structure, arrays))
-        hasher = hashlib.sha256()
-        for array in arrays:
-            hasher.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
-        super().__init__((structure, hasher.digest()), f"trained parameters {hasher.hexdigest()[:12]}")
+        digest = fingerprint(str(structure), arrays)
+        super().__init__((structure, digest), f"trained parameters {digest}")
+
+    def fingerprinted(self) -> str:
+        return repr(self)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from robustgraph.gcn import GCN
@@ -10,7 +11,7 @@ from robustgraph.graph import Edges, Graph, Labels
 from robustgraph.layers import Params
 from robustgraph.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
-from robustgraph.similarity import feature_sets, jaccard, passes
+from robustgraph.similarity import feature_sets, filter_remarks, jaccard, passes
 from robustgraph.sizes import Sizes
 from robustgraph.sparse import Matrix
 
@@ -40,6 +41,11 @@ class GCNJaccard(Method):
 
     def filtered(self, sets: Array, adjacency: Edges) -> Edges:
         return adjacency.times(passes(jaccard(sets, adjacency.pairs), self.threshold, self.softness))
+
+    def remarks(self, features: Any, pairs: np.ndarray) -> list[str]:
+        graph = Graph.create(features, pairs)
+        kept = self.filtered(feature_sets(graph.features), graph.adjacency)
+        return filter_remarks(graph.adjacency.weights, kept.weights)
 
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:

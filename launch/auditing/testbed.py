@@ -1,4 +1,4 @@
-"""The test bench: one clean graph on which attacks are run and methods are scored.
+"""One clean graph on which attacks are run and methods are scored.
 
 It is the only place where attacks and methods meet, and it has no code for any particular pair of them.
 """
@@ -6,7 +6,7 @@ It is the only place where attacks and methods meet, and it has no code for any 
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,15 +15,16 @@ import numpy as np
 from attacks import Attack, Knowledge, ShortBudgetWarning, Threat, guess_classes
 from launch.jobs import models
 from robustgraph import Dataset, Graph, Labelled, Labels, Method, Perturbation, evasion, poisoning, progress
+from robustgraph.fingerprints import fingerprint
 from robustgraph.graph import padded_size
 from robustgraph.layers import Params
 
-Flips = list[Perturbation]
+Flips = Sequence[Perturbation]
 """One perturbation for all seeds, or one for each where the attack was aimed at each seed's own model."""
 
 
-class Run(NamedTuple):
-    """A trained model facing a graph, and the scored nodes that it answers for."""
+class Evaluation(NamedTuple):
+    """A trained model facing a graph, and the places of the scored nodes that it answers for."""
 
     seed_index: int
     params: Params
@@ -31,21 +32,32 @@ class Run(NamedTuple):
     scored: np.ndarray
 
 
-@dataclasses.dataclass(eq=False)
-class Bench:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Testbed:
     """Keeps the device graph and the clean models, which all cells share.
 
     Attributes:
       nodes: the nodes that attacks aim at and methods are scored on.
       most_flips: the largest budget, so that all attacked graphs share one shape and one compiled program.
+      inductive: whether methods train without the test nodes.
     """
+
+    __test__ = False
 
     dataset: Dataset
     nodes: np.ndarray
     seeds: list[int]
-    most_flips: int
+    most_flips: int = 0
     inductive: bool = False
     _fitted: dict[Method, list[Params]] = dataclasses.field(default_factory=dict)
+
+    def fingerprinted(self) -> str:
+        return self._digest
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        unnamed = self.dataset.replace(name="", notes=())
+        return fingerprint(unnamed, self.nodes, self.seeds, self.most_flips, self.inductive)
 
     @functools.cached_property
     def graph(self) -> Graph:
@@ -59,6 +71,10 @@ class Bench:
     @functools.cached_property
     def truth(self) -> Labelled:
         return Labelled.select(self.dataset.classes, self.nodes)
+
+    @functools.cached_property
+    def untouched(self) -> Perturbation:
+        return self.dataset.perturbation(())
 
     def clean_params(self, method: Method) -> list[Params]:
         """Returns each seed's parameters from training before any attack."""
@@ -76,13 +92,10 @@ class Bench:
         seed_index: int = 0,
         loss: str | None = None,
         hint: np.ndarray | None = None,
-    ) -> Perturbation:
-        """Runs an attack. Only one that aims at a victim is shown `victim`, as trained from one seed."""
-        if not threat.budget:
-            return self.dataset.perturbation((), () if threat.targeted else None)
+    ) -> tuple[Perturbation, dict[str, Any]]:
+        """Runs an attack, against `victim` as trained from one seed if it aims at one."""
         seed = self.seeds[seed_index]
         guess_key, key = jax.random.split(models.attack_key(seed))
-        victim = victim if attack.victim_loss else None
         if threat.knows_test_labels:
             targets = self.truth
         elif victim is None and self.dataset.task == "graphs":
@@ -103,10 +116,10 @@ class Bench:
             else:
                 objective = poisoning(victim, self.labels, targets, loss)
         with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):  # the job's notes say it
-            return attack(key, self.graph, Knowledge(self.labels, targets, objective, hint), threat)[0]
+            return attack(key, self.graph, Knowledge(self.labels, targets, objective, hint), threat)
 
-    def runs(self, method: Method, flips: Flips, mode: str) -> Iterator[Run]:
-        """Yields every model and graph behind one cell. In a targeted attack each target has its own."""
+    def evaluations(self, method: Method, flips: Flips, mode: str) -> Iterator[Evaluation]:
+        """Yields every model and graph behind one score. In a targeted attack each target has its own."""
         everyone = list(range(len(self.seeds)))
         for number, perturbation in enumerate(flips):
             indices = everyone if len(flips) == 1 else [number]
@@ -117,9 +130,8 @@ class Bench:
                     fitted = models.fit(method, seeds, graph, self.labels, checked=method in self._fitted)
                 else:
                     fitted = [self.clean_params(method)[index] for index in indices]
-                yield from (
-                    Run(index, params, graph, scored) for index, params in zip(indices, fitted, strict=True)
-                )
+                for index, params in zip(indices, fitted, strict=True):
+                    yield Evaluation(index, params, graph, scored)
 
     def _parts(self, perturbation: Perturbation) -> Iterator[tuple[Perturbation, np.ndarray]]:
         places = np.arange(len(self.nodes))
@@ -129,17 +141,11 @@ class Bench:
         for place in progress.track(places.tolist(), "scoring targets"):
             yield perturbation.for_target(self.nodes[place]), places[place : place + 1]
 
-    def score(self, method: Method, runs: Iterator[Run] | list[Run]) -> dict[str, Any]:
-        """Returns each seed's accuracy, and for each scored node how many seeds are right."""
-        correct = np.zeros((len(self.seeds), len(self.nodes)), bool)
-        areas = []
-        for index, params, graph, scored in runs:
-            nodes = self.nodes[scored]
-            areas.append(
-                models.roc_auc(method, params, graph, self.seeds[index], self.dataset.classes[nodes], nodes)
-            )
-            correct[index, scored] = (
-                models.classes(method, params, graph, self.seeds[index])[nodes] == self.dataset.classes[nodes]
-            )
-        found = {"accuracies": correct.mean(axis=1).tolist(), "right": correct.sum(axis=0).tolist()}
-        return found | {"ranking": models.ranking_columns(areas)}
+    def score(self, method: Method, evaluations: Iterator[Evaluation] | list[Evaluation]) -> dict[str, Any]:
+        """Returns each seed's class for each scored node, and the columns that judge a ranking."""
+        predicted, areas = np.zeros((len(self.seeds), len(self.nodes)), int), []
+        for index, params, graph, scored in evaluations:
+            nodes, seed = self.nodes[scored], self.seeds[index]
+            areas.append(models.roc_auc(method, params, graph, seed, self.dataset.classes[nodes], nodes))
+            predicted[index, scored] = models.classes(method, params, graph, seed)[nodes]
+        return {"predicted": predicted, "ranking": models.ranking_columns(areas)}
