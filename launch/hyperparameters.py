@@ -8,10 +8,10 @@ import numpy as np
 
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.settings import Settings
+from robustgraph.settings import is_built_in as is_built_in
 
 S = TypeVar("S", bound=Settings)
 _PLAIN = (bool, int, float, str)
-_OUR_PACKAGES = ("robustgraph", "sfr_jax", "res_jax", "attacks")
 
 
 def _values(settings: Settings) -> dict[str, Any]:
@@ -27,14 +27,6 @@ def as_dict(settings: Settings) -> dict[str, Any]:
         for name, value in _values(settings).items()
         if isinstance(value, (Settings, *_PLAIN))
     }
-
-
-def is_built_in(settings: Any) -> bool:
-    """Says whether the settings hold no code of the user's, so that `as_dict` describes them in full."""
-    if not isinstance(settings, Settings):
-        return isinstance(settings, _PLAIN)
-    values = _values(settings).values()
-    return type(settings).__module__.split(".")[0] in _OUR_PACKAGES and all(map(is_built_in, values))
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -12,11 +12,12 @@ from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
 from robustgraph import devices
 from robustgraph import pairs as pair_sets
+from robustgraph.adapters.soundness import check_edge_weights
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.graph import Graph, Labelled
 from robustgraph.layers import Params
 from robustgraph.method import Method, check_sampling
-from robustgraph.settings import check_number
+from robustgraph.settings import check_number, is_built_in
 
 RULES = ("tight", "paper", "exact")
 _FIRST_CHECKPOINT = 100
@@ -95,6 +96,17 @@ def check_certifiable(
         )
 
 
+def check_sound(method: Smoothed, params: Params, graph: Graph) -> None:
+    """Raises unless the noise reaches all that this trained model sees of this graph."""
+    if not isinstance(method, Smoothed):
+        raise InputError("Only a smoothed method can be certified. Wrap it: Smoothed(method, beta=0.9).")
+    if not np.isin(devices.on_host(graph.adjacency.weights), (0, 1)).all():
+        raise InputError("Certificates count whole edges, so every edge weight must be 0 or 1.")
+    # The contract suite holds our own methods to this. The base is tested, as a vote would hide small faults.
+    if not is_built_in(method.base):
+        check_edge_weights(method.base, params, graph)
+
+
 def _checkpoints(samples: int) -> list[int]:
     """Halves the samples down to a hundred or so. The list is fixed before any vote is seen."""
     return sorted(
@@ -156,13 +168,10 @@ def certify(
       early_stop: stops sampling once at most this share of the items could still gain: in whether they
         survive `edits`, or else in their insertion radius. `alpha` is divided among the checkpoints.
     """
-    if not isinstance(method, Smoothed):
-        raise InputError("Only a smoothed method can be certified. Wrap it: Smoothed(method, beta=0.9).")
     check_certifiable(method, samples, alpha, rule, early_stop, edits)
     check_number("selection_samples", selection_samples, whole=True, at_least=1)
     check_number("most_edges", most_edges, whole=True, at_least=1, at_most=10)
-    if not np.isin(devices.on_host(graph.adjacency.weights), (0, 1)).all():
-        raise InputError("Certificates count whole edges, so every edge weight must be 0 or 1.")
+    check_sound(method, params, graph)
 
     base, beta = method.base, method.beta
     level = alpha / graph.num_items if simultaneous else alpha

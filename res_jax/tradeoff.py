@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from res_jax import bounds
-from res_jax.certificates import Edits
+from res_jax.certificates import Edits, check_certifiable, check_sound
 from res_jax.sampling import edgeless_classes
 from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
@@ -63,6 +63,8 @@ def choose_beta(
 
     Each β gets at most 100 samples, whose shares stand in for those of `samples`.
     """
+    check_certifiable(method, samples, alpha, edits=edits)
+    check_sound(method, params, graph)
     if not len(validation):
         raise InputError("Choosing β needs validation nodes. Mark some labelled nodes as val, or give β.")
     nodes, classes, drawn = (

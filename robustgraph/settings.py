@@ -7,10 +7,13 @@ import operator
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from robustgraph.errors import InputError, unknown_name
 
 T = TypeVar("T")
 
+_OUR_PACKAGES = ("robustgraph", "sfr_jax", "res_jax", "attacks")
 _BOUNDS = {"at_least": operator.ge, "at_most": operator.le, "above": operator.gt, "below": operator.lt}
 
 
@@ -50,3 +53,14 @@ class Settings:
                 check_number(field.name, value, whole=isinstance(field.default, int), **bounds)
             if (choices := field.metadata.get("choices")) and value not in choices:
                 raise unknown_name(field.name, str(value), choices)
+
+
+def is_built_in(settings: Any) -> bool:
+    """Says whether the settings hold no code of the user's, so that their plain values describe them in full.
+
+    No trait could say this, since a user's subclass would inherit it.
+    """
+    if not isinstance(settings, Settings):
+        return isinstance(settings, numbers.Real | np.bool_ | str)
+    values = (getattr(settings, field.name) for field in dataclasses.fields(settings))
+    return type(settings).__module__.split(".")[0] in _OUR_PACKAGES and all(map(is_built_in, values))

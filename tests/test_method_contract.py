@@ -91,6 +91,11 @@ def test_weight_zero_is_an_absent_edge_wherever_it_stands(name):
     np.testing.assert_allclose(first, second, atol=tolerance * max(np.abs(first).max() / 2, 1))
 
 
+def test_it_passes_the_check_of_users_models(name, recompiles_the_fit):
+    method, params, _, graph, _ = fitted(name)
+    rg.check_edge_weights(method.unwrapped(), params, graph)
+
+
 def test_fit_works_under_vmap(name, recompiles_the_fit):
     method, params, _, graph, labels = fitted(name)
     keys = jnp.stack([KEY, jax.random.key(1)])

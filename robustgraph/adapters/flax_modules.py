@@ -32,7 +32,12 @@ _CALL = "__call__(self, features, edges)"
 
 
 def from_flax(
-    module_or_factory: Any, *, params: Params = None, sparse_features: bool = False, **training_settings: Any
+    module_or_factory: Any,
+    *,
+    params: Params = None,
+    sparse_features: bool = False,
+    uses_edges: bool = True,
+    **training_settings: Any,
 ) -> Method:
     """Returns a Method that trains and runs a flax module.
 
@@ -45,6 +50,7 @@ def from_flax(
         since a built one has forgotten how to draw its weights.
       params: a trained module's linen variables or `nnx.state(module)`. `fit` then does not train.
       sparse_features: hand over a `Sparse` if the graph holds one. Flax's own layers cannot take it.
+      uses_edges: False declares a model that ignores the graph, which is otherwise refused.
       **training_settings: `epochs`, `learning_rate`, `weight_decay` and `keep`, as in `Supervised`.
     """
     source, identity = module_or_factory, (module_or_factory,)
@@ -62,7 +68,7 @@ def from_flax(
         raise InputError(f"from_flax takes a flax module or a factory of one; got a {type(source).__name__}.")
     elif params is not None:
         raise InputError("With params, pass the module itself instead of its class or factory.")
-    return wrap(_Flax(source, identity), params, sparse_features, training_settings)
+    return wrap(_Flax(source, identity), params, sparse_features, uses_edges, training_settings)
 
 
 class _Flax(Model):

@@ -22,6 +22,7 @@ def from_functions(
     *,
     params: Params = None,
     sparse_features: bool = False,
+    uses_edges: bool = True,
     **training_settings: Any,
 ) -> Method:
     """Returns a Method that trains and runs a pair of pure functions.
@@ -34,11 +35,12 @@ def from_functions(
         returns `(logits, state)`, and `init` returns `(params, state)`.
       params: what `init` would return, but already trained. `fit` then returns it unchanged.
       sparse_features: hand over a `Sparse` if the graph holds one, instead of a dense array.
+      uses_edges: False declares a model that ignores the graph, which is otherwise refused.
       **training_settings: `epochs`, `learning_rate`, `weight_decay` and `keep`, as in `Supervised`.
     """
     if not callable(apply) or not (callable(init) or params is not None):
         raise InputError("from_functions takes two functions, init and apply. With params, init may be None.")
-    return wrap(_Functions(init, apply), params, sparse_features, training_settings)
+    return wrap(_Functions(init, apply), params, sparse_features, uses_edges, training_settings)
 
 
 class _Functions(Model):

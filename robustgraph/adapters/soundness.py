@@ -1,54 +1,156 @@
-"""Tests the one thing that attacks and certificates assume of a model: weight 0 is an absent edge."""
+"""Tests what attacks and certificates assume of a model: it sees the graph through edge weights alone."""
+
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 
 from robustgraph import pairs as pair_sets
 from robustgraph.errors import InputError
-from robustgraph.graph import Edges, Graph
+from robustgraph.graph import Edges, Graph, padded_size
 from robustgraph.layers import Params
 from robustgraph.method import Method
+from robustgraph.sparse import Matrix, Sparse, on_host
 
 _PADDING = 8
+_SWAPS = 64
+_NEIGHBOURS_FEEL = 1.5
+"""How many times more than other nodes a node's neighbours must depend on it, to betray a stored graph."""
 
 
 def check_edge_weights(method: Method, params: Params, graph: Graph) -> None:
-    """Raises unless the model treats an edge of weight 0 as no edge. Not for use in `jit`.
+    """Raises unless the model sees the graph through the weights of its edges alone. Not for use in `jit`.
 
-    Attacks and smoothing edit weights, never pairs. A model that ignores weights or counts array slots would
-    look immune to both, and earn a false certificate. This compares two forms of one graph: with a random
-    half of its edges deleted, and with those edges, other pairs and padding all there at weight 0. Passing is
-    evidence, not proof.
+    Attacks and smoothing edit weights, never pairs. A model that ignores weights, counts array slots or holds
+    an adjacency of its own would look immune to both, and earn a false certificate. So an edge of weight 0
+    must equal an absent one, the edges must be read unless `uses_edges` says otherwise, and with every weight
+    0 a node must no longer hear its neighbours. Passing is evidence, not proof.
     """
-    rng, num_nodes = np.random.default_rng(0), graph.num_nodes
+    rng, traits = np.random.default_rng(0), method.traits
     present = graph.adjacency.present_pairs()
-    kept = rng.permutation(present)[: len(present) // 2]
-    candidates = rng.integers(num_nodes, size=(max(len(present) // 2, _PADDING), 2))
+    zeroed, deleted = _two_forms(rng, present, graph.num_nodes)
+
+    def logits(edges: Edges, features: Matrix = graph.features) -> jax.Array:
+        return method.apply(params, graph.replace(adjacency=edges, features=features), jax.random.key(0))
+
+    def with_all_weights(value: float) -> Edges:
+        return zeroed.replace(weights=jnp.full_like(zeroed.weights, value))
+
+    half, edgeless = logits(deleted), logits(with_all_weights(0))
+    _check_zero_is_absent(logits(zeroed), half, edgeless)
+    if traits.stores_graph:
+        return  # Whatever this would mislead refuses it already.
+
+    reacts = any(_changes(other, edgeless).any() for other in (half, logits(_all_of(zeroed))))
+    if reacts and not traits.uses_edges:
+        raise InputError(
+            "The model is declared to use no edges, but they change its logits. Drop uses_edges=False."
+        )
+    # A model may read the edges and, as trained, make nothing of them. A NaN still reaches its logits.
+    if traits.uses_edges and not reacts and np.isfinite(logits(with_all_weights(np.nan))).all():
+        raise InputError(
+            "The model's logits ignore the edges that it is given, so it would look immune to every attack. "
+            "If it holds an adjacency of its own, read the graph from its argument edges instead. If it "
+            "uses none, declare that with uses_edges=False."
+        )
+    if graph.task == "nodes" and len(present):
+        nothing = with_all_weights(0)
+        _check_no_stored_graph(rng, lambda features: logits(nothing, features), graph.features, present)
+
+
+def _two_forms(rng: np.random.Generator, present: np.ndarray, num_nodes: int) -> tuple[Edges, Edges]:
+    """Returns about half of the edges: among the rest, other pairs and padding at weight 0, and on their own.
+
+    The sizes are rounded, so that graphs a few flips apart share the compiled programs.
+    """
+    room = padded_size(len(present))
+    kept = rng.permutation(present)[: min(room, 2 * len(present) - 1) // 2 if len(present) else 0]
+    candidates = rng.integers(num_nodes, size=(max(room // 2, _PADDING), 2))
     slots = pair_sets.canonical(np.concatenate([present, candidates]), num_nodes)
-    weights = np.pad(pair_sets.contains(kept, slots), (0, _PADDING)).astype(np.float32)
-    zeroed = Edges.from_pairs(slots, num_nodes, len(weights)).replace(weights=jax.device_put(weights))
-    deleted = Edges.from_pairs(kept, num_nodes, capacity=len(kept))
+    capacity = room + len(candidates) + _PADDING
+    weights = np.pad(pair_sets.contains(kept, slots), (0, capacity - len(slots))).astype(np.float32)
+    zeroed = Edges.from_pairs(slots, num_nodes, capacity).replace(weights=jax.device_put(weights))
+    return zeroed, Edges.from_pairs(kept, num_nodes, capacity=len(kept))
 
-    # An accelerator's default products round enough to hide a small dependence, or to fake one.
-    with jax.default_matmul_precision("highest"):
-        outputs = [method.apply(params, graph.replace(adjacency=edges)) for edges in (zeroed, deleted)]
-    found, wanted = (np.asarray(output, np.float64) for output in outputs)
 
-    if not (np.isfinite(found).all() and np.isfinite(wanted).all()):
+def _all_of(edges: Edges) -> Edges:
+    """Makes an edge of every pair but the padding."""
+    return edges.replace(weights=(edges.pairs[:, 0] != edges.pairs[:, 1]).astype(edges.weights.dtype))
+
+
+def _changes(found: jax.Array, wanted: jax.Array) -> np.ndarray:
+    """Returns how far each node's logits moved, or 0 where rounding could explain it."""
+    rounding = 4 * float(jnp.finfo(jnp.result_type(found, float)).eps)
+    after, before = np.asarray(found, np.float64), np.asarray(wanted, np.float64)
+    # Each node is held to its own scale, so that a hub's large logits excuse nobody else.
+    scale, gaps = np.abs(before).max(axis=1), np.abs(after - before).max(axis=1)
+    return np.where(gaps > max(1e-4, rounding) * (scale + np.median(scale)), gaps, 0)
+
+
+def _check_zero_is_absent(zeroed: jax.Array, deleted: jax.Array, edgeless: jax.Array) -> None:
+    if not all(np.isfinite(logits).all() for logits in (zeroed, deleted, edgeless)):
         raise InputError(
             "The model's logits are not finite once some edges are dropped. Unless its training diverged, it "
             "probably divides by a degree of 0 or takes a maximum or softmax over no neighbours. Add "
             "self-loops, or guard that step."
         )
-    # Each node is held to its own scale, so that a hub's large logits excuse nobody else.
-    scale = np.abs(wanted).max(axis=1)
-    rounding = 4 * float(jnp.finfo(jnp.result_type(outputs[0], float)).eps)
-    gaps = np.abs(found - wanted).max(axis=1)
-    if wrong := np.count_nonzero(gaps > max(1e-4, rounding) * (scale + np.median(scale))):
+    if (gaps := _changes(zeroed, deleted)).any():
         raise InputError(
-            f"The model tells an edge of weight 0 from an absent one: the logits of {wrong:,} of "
-            f"{num_nodes:,} nodes differ, by up to {gaps.max():.2g}. Attacks on it and certificates for it "
+            f"The model tells an edge of weight 0 from an absent one: the logits of {(gaps > 0).sum():,} "
+            f"of {len(gaps):,} nodes differ, by up to {gaps.max():.2g}. Attacks on it and its certificates "
             "would be wrong. Multiply each message by its weight from edges.arcs(), and count neighbours "
             "with edges.degrees(), or use robustgraph.propagate(edges, x)."
+        )
+
+
+def _check_no_stored_graph(
+    rng: np.random.Generator, edgeless: Callable[[Matrix], jax.Array], features: Matrix, present: np.ndarray
+) -> None:
+    """Raises if, without any edge, nodes still depend on the features of their neighbours in particular.
+
+    Features are exchanged among other nodes, not altered. Batch statistics, global attention and nearest
+    neighbours in feature space cannot notice that, and neither can a table with a row for each node. Some
+    mixtures of those can, but then neighbours notice no more than the rest.
+    """
+    rows, count = on_host(features), features.shape[0]
+    # Equal rows could not be told apart, and ties between them would be settled by the nodes' numbers.
+    if scipy.sparse.issparse(rows):
+        rows.data = rows.data * rng.uniform(1, 1.5, rows.nnz)
+    else:
+        rows = (rows * rng.uniform(1, 1.5, rows.shape)).astype(rows.dtype)
+
+    def after_rotating(nodes: np.ndarray) -> jax.Array:
+        order = np.arange(count)
+        order[nodes] = np.roll(nodes, 1)
+        return edgeless(
+            Sparse.from_scipy(rows[order]) if isinstance(features, Sparse) else jnp.asarray(rows[order])
+        )
+
+    before = after_rotating(np.zeros(0, int))
+
+    def felt_by_others(nodes: np.ndarray) -> np.ndarray:
+        changes = _changes(after_rotating(nodes), before)
+        changes[nodes] = 0
+        return changes
+
+    if not any(felt_by_others(half).any() for half in np.array_split(rng.permutation(count), 2)):
+        return
+    near, far, arcs = [], [], np.concatenate([present, present[:, ::-1]])
+    for _ in range(_SWAPS):
+        # One end of an edge, so that there is a neighbour to ask, and any other node.
+        first = rng.choice(present.ravel())
+        swapped = np.array([first, (first + rng.integers(1, count)) % count])
+        changes, others = felt_by_others(swapped), ~np.isin(np.arange(count), swapped)
+        beside = others & np.isin(np.arange(count), arcs[np.isin(arcs[:, 0], swapped), 1])
+        if changes.any() and beside.any() and (others & ~beside).any():
+            near.append(changes[beside].mean() / changes.sum())
+            far.append(changes[others & ~beside].mean() / changes.sum())
+    # Ties among nearest neighbours move a node here and there, where a stored graph answers most swaps.
+    if np.count_nonzero(near) > _SWAPS / 2 and sum(near) > _NEIGHBOURS_FEEL * sum(far):
+        raise InputError(
+            "With every edge weight at 0, the model's logits still depend on each node's neighbours, so it "
+            "holds an adjacency of its own. No attack or noise reaches that, and its figures would be too "
+            "good. Read the graph from the argument edges alone."
         )

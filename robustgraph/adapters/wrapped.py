@@ -104,10 +104,12 @@ class Wrapped(Supervised):
     """If given, `fit` returns these variables whatever the graph, so poisoning cannot reach the model."""
     sparse_features: bool = False
     """Hands over the features as the graph holds them, instead of always dense."""
+    uses_edges: bool = True
+    """The user's declaration, which `check_edge_weights` tests."""
 
     @property
     def traits(self) -> Traits:
-        return Traits(retrains=self.pretrained is None)
+        return Traits(retrains=self.pretrained is None, uses_edges=self.uses_edges)
 
     def prepare(self, params: Params, features: Matrix) -> Matrix:
         return features if self.sparse_features else dense(features)
@@ -158,7 +160,9 @@ class Wrapped(Supervised):
         return self.model.join(weights, state), history
 
 
-def wrap(model: Model, variables: Params, sparse_features: bool, settings: dict[str, Any]) -> Wrapped:
+def wrap(
+    model: Model, variables: Params, sparse_features: bool, uses_edges: bool, settings: dict[str, Any]
+) -> Wrapped:
     """Returns the Method for `model`, which is already trained unless `variables` is None."""
     valid = [field.name for field in dataclasses.fields(Supervised)]
     if unknown := [name for name in settings if name not in valid]:
@@ -166,7 +170,9 @@ def wrap(model: Model, variables: Params, sparse_features: bool, settings: dict[
     if variables is not None and settings:
         raise InputError(f"A model given with params is not trained again. Drop {', '.join(settings)}.")
     pretrained = None if variables is None else Pretrained(variables)
-    return Wrapped(model=model, pretrained=pretrained, sparse_features=sparse_features, **settings)
+    return Wrapped(
+        model=model, pretrained=pretrained, sparse_features=sparse_features, uses_edges=uses_edges, **settings
+    )
 
 
 def _checked(output: Any, num_nodes: int, num_classes: int | None = None) -> Logits:
