@@ -7,16 +7,16 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from attacks.base import Attack
 from attacks.meta_gradient import Weights
 from attacks.mettack import Goal, Mettack
 from attacks.pair_gradient import PairGradient
-from robustgraph.graph import Graph, Labels
-from robustgraph.losses import cross_entropy
-from robustgraph.method import compiled
-from robustgraph.propagation import normalize
+from robustgraph.graphs.graph import Graph, Labels
+from robustgraph.graphs.propagation import normalize
+from robustgraph.models.losses import cross_entropy
+from robustgraph.models.method import compiled
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
+from robustgraph.threats.attack import Attack
 
 
 @dataclasses.dataclass(frozen=True)

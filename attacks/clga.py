@@ -7,17 +7,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from attacks.base import Attack, Info, Knowledge
 from attacks.greedy import flip_greedily
-from attacks.ledger import Ledger
 from attacks.pair_gradient import PairGradient
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params
-from robustgraph.method import compiled
-from robustgraph.propagation import Operator, normalize
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.propagation import Operator, normalize
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.layers import Params
+from robustgraph.models.method import compiled
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix
+from robustgraph.threats.attack import Attack, Info, Knowledge
+from robustgraph.threats.ledger import Ledger
 
 
 class Contrastive(Protocol):

@@ -5,9 +5,9 @@ import dataclasses
 from jaxtyping import PRNGKeyArray
 
 from attacks.clga import CLGA
-from robustgraph.graph import Graph
-from robustgraph.layers import Params
-from robustgraph.method import compiled
+from robustgraph.graphs.graph import Graph
+from robustgraph.models.layers import Params
+from robustgraph.models.method import compiled
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 

@@ -5,12 +5,12 @@ import dataclasses
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from attacks.base import Attack, Info, Knowledge
-from attacks.candidates import host_generator, insert_at_random, pairs_at, spend_the_rest
-from attacks.ledger import Ledger
-from attacks.surrogate import pseudo_labels
-from robustgraph.graph import Graph, Labels
+from robustgraph.graphs.graph import Graph, Labels
 from robustgraph.settings import option
+from robustgraph.threats.attack import Attack, Info, Knowledge
+from robustgraph.threats.candidates import host_generator, insert_at_random, pairs_at, spend_the_rest
+from robustgraph.threats.ledger import Ledger
+from robustgraph.threats.surrogate import pseudo_labels
 
 
 @dataclasses.dataclass(frozen=True)

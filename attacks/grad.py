@@ -3,8 +3,8 @@
 import dataclasses
 
 from attacks.mettack import Mettack
-from robustgraph.objectives import LOSSES
 from robustgraph.settings import option
+from robustgraph.threats.objectives import LOSSES
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,16 +6,22 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from attacks.base import Attack, Info, Knowledge
-from attacks.candidates import count_pairs, host_generator, near_targets, sample_insertions, spend_the_rest
-from attacks.ledger import Ledger
 from attacks.relaxation import Block, step_seconds
 from attacks.slopes import Slopes
-from robustgraph import pairs as pair_sets
 from robustgraph import progress
-from robustgraph.graph import Graph
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Graph
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
+from robustgraph.threats.attack import Attack, Info, Knowledge
+from robustgraph.threats.candidates import (
+    count_pairs,
+    host_generator,
+    near_targets,
+    sample_insertions,
+    spend_the_rest,
+)
+from robustgraph.threats.ledger import Ledger
 
 
 @dataclasses.dataclass(frozen=True)

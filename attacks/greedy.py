@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from attacks.candidates import spend_the_rest
-from attacks.ledger import Ledger
 from attacks.pair_gradient import PairGradient
 from attacks.pair_search import best_flips, default_tile_size, openings
 from robustgraph import devices, progress
 from robustgraph.errors import CannotAttackError
-from robustgraph.graph import Graph
+from robustgraph.graphs.graph import Graph
+from robustgraph.threats.candidates import spend_the_rest
+from robustgraph.threats.ledger import Ledger
 
 _PATIENCE = 5
 """Rounds on end whose gradient is not finite before giving up. Each has a seed of its own."""

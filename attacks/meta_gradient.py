@@ -20,10 +20,10 @@ from jax.custom_derivatives import linear_call
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from attacks.pair_gradient import PRECISION, PairGradient
-from robustgraph.graph import Graph, Labelled
-from robustgraph.method import Logits
-from robustgraph.propagation import normalize
-from robustgraph.sparse import dense, transposed_product
+from robustgraph.graphs.graph import Graph, Labelled
+from robustgraph.graphs.propagation import normalize
+from robustgraph.graphs.sparse import dense, transposed_product
+from robustgraph.models.method import Logits
 
 
 class Weights(NamedTuple):

@@ -4,13 +4,13 @@ import dataclasses
 
 import numpy as np
 
-from attacks.base import Knowledge
-from attacks.candidates import count_pairs, near_targets
-from attacks.ledger import Ledger
 from attacks.prbcd import PRBCD
-from robustgraph.gcn import GCN
+from robustgraph.models.gcn import GCN
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
+from robustgraph.threats.attack import Knowledge
+from robustgraph.threats.candidates import count_pairs, near_targets
+from robustgraph.threats.ledger import Ledger
 
 
 @dataclasses.dataclass(frozen=True)

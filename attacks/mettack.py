@@ -8,17 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from attacks.base import Attack, Info, Knowledge
 from attacks.greedy import flip_greedily
-from attacks.ledger import Ledger
 from attacks.meta_gradient import Descent, Weights, meta_gradient
 from attacks.pair_gradient import PairGradient
-from attacks.surrogate import pseudo_labels
-from robustgraph.graph import Graph, Labels
-from robustgraph.method import Logits, compiled
-from robustgraph.objectives import LOSSES
+from robustgraph.graphs.graph import Graph, Labels
+from robustgraph.models.method import Logits, compiled
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
+from robustgraph.threats.attack import Attack, Info, Knowledge
+from robustgraph.threats.ledger import Ledger
+from robustgraph.threats.objectives import LOSSES
+from robustgraph.threats.surrogate import pseudo_labels
 
 
 class Goal(NamedTuple):

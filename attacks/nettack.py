@@ -8,18 +8,18 @@ import scipy.sparse
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from attacks import degree_test
-from attacks.base import Attack, Info, Knowledge
-from attacks.ledger import Ledger
 from attacks.meta_gradient import Weights
-from robustgraph import pairs as pair_sets
 from robustgraph.errors import CannotAttackError
-from robustgraph.graph import Graph, Labels
-from robustgraph.losses import cross_entropy
-from robustgraph.method import compiled
-from robustgraph.propagation import normalize
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Graph, Labels
+from robustgraph.graphs.propagation import normalize
+from robustgraph.models.losses import cross_entropy
+from robustgraph.models.method import compiled
+from robustgraph.models.training import State, Validation, adam, train
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.training import State, Validation, adam, train
+from robustgraph.threats.attack import Attack, Info, Knowledge
+from robustgraph.threats.ledger import Ledger
 
 
 def logits_after_flips(

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from robustgraph.graph import Edges
-from robustgraph.kernels import dots
+from robustgraph.graphs.graph import Edges
+from robustgraph.graphs.kernels import dots
 
 PRECISION = "highest"
 """A TPU multiplies in bfloat16 by default, and a GPU in TF32. Either would reorder the best pairs."""

@@ -11,11 +11,11 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int
 
 from attacks import degree_test
-from attacks.ledger import Ledger
 from attacks.pair_gradient import PairGradient
 from robustgraph import devices
-from robustgraph import pairs as pair_sets
-from robustgraph.sparse import as_indices
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.sparse import as_indices
+from robustgraph.threats.ledger import Ledger
 
 _CPU_TILE, _SMALLEST_TILE, _ACCELERATOR_TILE = 128, 48, 4096
 

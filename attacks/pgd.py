@@ -4,13 +4,13 @@ import dataclasses
 
 import numpy as np
 
-from attacks.base import Knowledge
-from attacks.candidates import count_pairs
-from attacks.ledger import Ledger
 from attacks.projected import ProjectedAttack
 from attacks.relaxation import Block, Solution
-from robustgraph.graph import Graph
+from robustgraph.graphs.graph import Graph
 from robustgraph.sizes import Sizes
+from robustgraph.threats.attack import Knowledge
+from robustgraph.threats.candidates import count_pairs
+from robustgraph.threats.ledger import Ledger
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,15 +4,15 @@ import dataclasses
 
 import numpy as np
 
-from attacks.base import Knowledge
-from attacks.candidates import count_open, count_pairs, near_targets, sample_insertions
-from attacks.ledger import Ledger
 from attacks.projected import ProjectedAttack
 from attacks.relaxation import Block, Solution, largest, step_seconds
-from robustgraph import pairs as pair_sets
-from robustgraph.graph import Graph
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Graph
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
+from robustgraph.threats.attack import Knowledge
+from robustgraph.threats.candidates import count_open, count_pairs, near_targets, sample_insertions
+from robustgraph.threats.ledger import Ledger
 
 
 @dataclasses.dataclass(frozen=True)

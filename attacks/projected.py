@@ -7,15 +7,15 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from attacks.base import Attack, Info, Knowledge
-from attacks.candidates import host_generator
-from attacks.ledger import Ledger
 from attacks.relaxation import Block, Solution, best_rounding, largest, within_budgets
 from attacks.slopes import Slopes
-from robustgraph import pairs as pair_sets
 from robustgraph import progress
-from robustgraph.graph import Graph
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Graph
 from robustgraph.settings import option
+from robustgraph.threats.attack import Attack, Info, Knowledge
+from robustgraph.threats.candidates import host_generator
+from robustgraph.threats.ledger import Ledger
 
 _ENTERING_SHARE = 0.03
 """Of all pairs, the steepest are near copies that share an end. Moved at once they overshoot together, so a

@@ -4,10 +4,10 @@ import dataclasses
 
 from jaxtyping import PRNGKeyArray
 
-from attacks.base import Attack, Info, Knowledge
-from attacks.candidates import count_open, host_generator, pairs_at, spend_the_rest
-from attacks.ledger import Ledger
-from robustgraph.graph import Graph
+from robustgraph.graphs.graph import Graph
+from robustgraph.threats.attack import Attack, Info, Knowledge
+from robustgraph.threats.candidates import count_open, host_generator, pairs_at, spend_the_rest
+from robustgraph.threats.ledger import Ledger
 
 
 @dataclasses.dataclass(frozen=True)

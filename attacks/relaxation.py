@@ -11,15 +11,21 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from attacks.candidates import all_pairs, count_open, count_pairs, sample_insertions, spend_the_rest
-from attacks.ledger import Ledger
-from attacks.trimming import harm
-from robustgraph import pairs as pair_sets
 from robustgraph import progress
-from robustgraph.graph import Edges, Graph
-from robustgraph.objectives import Objective
-from robustgraph.projection import project
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.sizes import Sizes
+from robustgraph.threats.candidates import (
+    all_pairs,
+    count_open,
+    count_pairs,
+    sample_insertions,
+    spend_the_rest,
+)
+from robustgraph.threats.ledger import Ledger
+from robustgraph.threats.objectives import Objective
+from robustgraph.threats.projection import project
+from robustgraph.threats.trimming import harm
 
 
 class Block(struct.PyTreeNode):

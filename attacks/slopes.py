@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from attacks.ledger import Ledger
 from attacks.relaxation import Block, slope
-from attacks.trimming import harm
 from robustgraph.errors import CannotAttackError
-from robustgraph.objectives import Objective
+from robustgraph.threats.ledger import Ledger
+from robustgraph.threats.objectives import Objective
+from robustgraph.threats.trimming import harm
 
 _PATIENCE = 5
 """Steps without any gradient before giving up, as another block or seed may yet have one."""

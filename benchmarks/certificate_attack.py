@@ -10,8 +10,8 @@ import numpy as np
 import attacks
 import res_jax
 import robustgraph as rg
-from launch import registry
 from res_jax.voting import count_votes
+from robustgraph import registry
 
 CLOSEST, RANDOM, CONTROLS, BEYOND = 50, 60, 15, 15
 

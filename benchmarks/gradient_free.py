@@ -11,8 +11,8 @@ import scipy.sparse
 import scipy.special
 
 import robustgraph as rg
-from robustgraph import pairs as pair_sets
-from robustgraph.objectives import margin
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.threats.objectives import margin
 
 _AT_ONCE, _TRIES, _FLIPS_A_ROUND = 120, 40, 40
 Model = Callable[[rg.Edges], np.ndarray]

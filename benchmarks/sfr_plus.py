@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 
 import attacks
 import robustgraph as rg
-from launch.auditing.worst_case import USUAL_RATES
-from robustgraph import losses
+from robustgraph.auditing.worst_case import USUAL_RATES
 from robustgraph.data.published import load_published
 from robustgraph.data.splits import stratified_split
-from robustgraph.objectives import Evasion
+from robustgraph.models import losses
+from robustgraph.threats.objectives import Evasion
 from sfr_jax import MLP, SFR, SFRPlus
 from sfr_jax.consensus import homophily
 

@@ -8,17 +8,17 @@ from collections.abc import Callable
 from typing import Any
 
 from launch import terminal
-from launch.auditing.runner import Out
-from launch.jobs.attack import Attacking
-from launch.jobs.audit import Audit
-from launch.jobs.certify import Certification
-from launch.jobs.job import Job
-from launch.jobs.predict import Prediction
-from launch.jobs.reproduce import reproduce
-from launch.jobs.scenario import Scenario
-from launch.jobs.train import Training
-from launch.jobs.tune import Tuning
-from launch.results import Results, load_results
+from launch.reproduction.job import reproduce
+from robustgraph.auditing.jobs.attack import Attacking
+from robustgraph.auditing.jobs.audit import Audit
+from robustgraph.auditing.jobs.certify import Certification
+from robustgraph.auditing.jobs.job import Job
+from robustgraph.auditing.jobs.predict import Prediction
+from robustgraph.auditing.jobs.train import Training
+from robustgraph.auditing.jobs.tune import Tuning
+from robustgraph.auditing.results import Results, load_results
+from robustgraph.auditing.runner import Out
+from robustgraph.scenario import Scenario
 
 __all__ = [
     "Results",

@@ -7,8 +7,9 @@ from typing import Any
 
 from absl import flags
 
-from launch import cli, registry, shared_flags
+from launch import cli, shared_flags
 from launch.shared_flags import Values
+from robustgraph import registry
 
 
 def define_flags(values: Values) -> None:

@@ -4,9 +4,10 @@ import json
 
 from absl import flags
 
-from launch import cli, registry
+from launch import cli
 from launch.reproduction.catalog import TABLES
 from launch.shared_flags import Values
+from robustgraph import registry
 from robustgraph.data.catalog import DATASETS
 
 
@@ -16,9 +17,9 @@ def define_flags(values: Values) -> None:
 
 def run(values: Values, command_line: str) -> None:
     kinds = {
-        "methods": {name: entry.summary for name, entry in registry.METHODS.items()},
-        "graph_methods": {name: entry.summary for name, entry in registry.GRAPH_METHODS.items()},
-        "attacks": {name: entry.summary for name, entry in registry.ATTACKS.items()},
+        "methods": {name: entry.summary for name, entry in registry.entries("nodes").items()},
+        "graph_methods": {name: entry.summary for name, entry in registry.entries("graphs").items()},
+        "attacks": {name: entry.summary for name, entry in registry.entries("attack").items()},
         "datasets": DATASETS,
         "tables": TABLES,
     }

@@ -29,7 +29,7 @@ def define_flags(values: Values) -> None:
 
 
 def run(values: Values, command_line: str) -> Any:
-    from launch.jobs.reproduce import reproduce
+    from launch.reproduction.job import reproduce
 
     return reproduce(
         values.table,

@@ -201,7 +201,7 @@ def graph_and_output(
 
 
 def output(values: Values, command_line: str) -> dict[str, Any]:
-    from launch.auditing.runner import Destination
+    from robustgraph.auditing.runner import Destination
 
     read = (path(values[name].value) for name in ("edges", "nodes", "flips", "model") if name in values)
     inputs = tuple(filter(None, read))
@@ -217,6 +217,6 @@ def training(values: Values) -> dict[str, Any]:
 
 
 def scenario(values: Values) -> Any:
-    from launch.jobs.scenario import Scenario
+    from robustgraph.scenario import Scenario
 
     return Scenario(**{name: getattr(values, name) for name in Scenario.__dataclass_fields__})

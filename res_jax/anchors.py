@@ -10,8 +10,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from res_jax.encoder import Embeddings, Encoder
 from res_jax.smoothing import Smoothed
 from robustgraph.errors import InputError
-from robustgraph.graph import Graph
-from robustgraph.layers import Params, unit_rows
+from robustgraph.graphs.graph import Graph
+from robustgraph.models.layers import Params, unit_rows
 from robustgraph.precision import precise
 from robustgraph.settings import check_number
 

@@ -7,12 +7,12 @@ import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from res_jax.encoder import Encoder
-from robustgraph.coins import drop_edges
-from robustgraph.graph import Edges
-from robustgraph.method import Method
+from robustgraph.graphs.coins import drop_edges
+from robustgraph.graphs.graph import Edges
+from robustgraph.graphs.sparse import Matrix, row_norms
+from robustgraph.models.method import Method
+from robustgraph.models.word_counts import is_bag_of_words
 from robustgraph.settings import option
-from robustgraph.sparse import Matrix, row_norms
-from robustgraph.word_counts import is_bag_of_words
 
 
 def feature_mask(key: PRNGKeyArray, num_features: int, rate: float) -> Float[Array, "features 1"]:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-from robustgraph.abstention import ABSTAIN
+from robustgraph.models.abstention import ABSTAIN
 
 UNBOUNDED = 2**31 - 1
 """The radius at β = 1, where the model never sees an edge."""

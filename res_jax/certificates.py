@@ -11,12 +11,12 @@ from res_jax.sampling import edgeless_classes
 from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
 from robustgraph import devices
-from robustgraph import pairs as pair_sets
 from robustgraph.adapters.soundness import check_edge_weights
 from robustgraph.errors import InputError, unknown_name
-from robustgraph.graph import Graph, Labelled
-from robustgraph.layers import Params
-from robustgraph.method import Method, check_sampling
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Graph, Labelled
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method, check_sampling
 from robustgraph.settings import check_number, is_built_in
 
 RULES = ("tight", "paper", "exact")

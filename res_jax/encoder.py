@@ -11,13 +11,13 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from res_jax.probe import fit_probe, probe_logits
-from robustgraph.graph import Edges, Graph, Labels
-from robustgraph.layers import Params, with_running, without_running
-from robustgraph.method import Logits, Method, compiled
+from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.models.layers import Params, with_running, without_running
+from robustgraph.models.method import Logits, Method, compiled
+from robustgraph.models.training import History, State, adam, train
 from robustgraph.precision import precise
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.training import History, State, adam, train
 
 Embeddings = Float[Array, "items width"]
 Corruption = Callable[[PRNGKeyArray, Edges], Any]

@@ -15,11 +15,11 @@ import scipy.sparse
 from jaxtyping import Array
 
 from res_jax.sampling import base_logits
-from robustgraph import pairs as pair_sets
 from robustgraph import progress
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params
-from robustgraph.method import Method, compiled
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method, compiled
 from robustgraph.precision import precise
 
 _LEAST_PROBABILITY = 1e-5

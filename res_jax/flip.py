@@ -10,14 +10,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from res_jax.encoder import Noise, probe_memory
 from res_jax.encoders.grace import Grace
-from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.graphs.sparse import dense
 from robustgraph.keys import fresh_key
-from robustgraph.layers import Params
-from robustgraph.method import Logits, Method, Traits, Votes, Wrapper, compiled
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Logits, Method, Traits, Votes, Wrapper, compiled
 from robustgraph.precision import precise
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import dense
 
 
 class _FullAdjacency(NamedTuple):

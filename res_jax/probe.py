@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from robustgraph.layers import Params, linear, unit_rows
-from robustgraph.losses import accuracy, cross_entropy
-from robustgraph.method import Logits
+from robustgraph.models.layers import Params, linear, unit_rows
+from robustgraph.models.losses import accuracy, cross_entropy
+from robustgraph.models.method import Logits
+from robustgraph.models.training import State, train
 from robustgraph.precision import precise
-from robustgraph.training import State, train
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 _STEPS = 100

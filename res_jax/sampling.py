@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
-from robustgraph.coins import survivors
-from robustgraph.graph import Edges, Graph, padded_size
-from robustgraph.layers import Params
-from robustgraph.method import Logits, Method
+from robustgraph.graphs.coins import survivors
+from robustgraph.graphs.graph import Edges, Graph, padded_size
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Logits, Method
 from robustgraph.precision import precise
 
 

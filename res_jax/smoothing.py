@@ -12,12 +12,12 @@ from jaxtyping import Array, PRNGKeyArray
 from res_jax.encoder import Encoder, Noise, probe_memory, untouched
 from res_jax.sampling import Buffers, base_logits, share, surviving_edges
 from res_jax.voting import count_votes, default_batch_size, tally
-from robustgraph.coins import drop_edges, survivors
 from robustgraph.errors import InputError
-from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.graphs.coins import drop_edges, survivors
+from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.keys import fresh_key
-from robustgraph.layers import Params
-from robustgraph.method import Logits, Method, Traits, Votes, Wrapper, compiled
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Logits, Method, Traits, Votes, Wrapper, compiled
 from robustgraph.precision import precise
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes

@@ -12,8 +12,8 @@ from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
 from robustgraph import progress
 from robustgraph.errors import InputError
-from robustgraph.graph import Graph, Labelled
-from robustgraph.layers import Params
+from robustgraph.graphs.graph import Graph, Labelled
+from robustgraph.models.layers import Params
 
 _BETAS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999, 0.99999)
 _TRIED = 6

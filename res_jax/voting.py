@@ -16,9 +16,9 @@ from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from res_jax.sampling import Buffers, Shared, expected_counts, noisy_classes, share
 from robustgraph import devices, progress
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params
-from robustgraph.method import Method
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method
 from robustgraph.precision import precise
 
 _SAMPLES_A_CALL = 50

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.coins import drop_edges
-from robustgraph.graph import Edges, Graph, Labels
+from robustgraph.graphs.coins import drop_edges
+from robustgraph.graphs.graph import Edges, Graph, Labels
 from sfr_jax.internaa import internaa
 
 Rows = Float[Array, "nodes width"]

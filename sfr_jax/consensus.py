@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from robustgraph.graph import Edges
-from robustgraph.layers import unit_rows
-from robustgraph.similarity import weighted_by_cosine
-from robustgraph.sparse import row_sums
+from robustgraph.graphs.graph import Edges
+from robustgraph.graphs.similarity import weighted_by_cosine
+from robustgraph.graphs.sparse import row_sums
+from robustgraph.models.layers import unit_rows
 
 Beliefs = Float[Array, "nodes classes"]
 """Each row is a probability distribution."""

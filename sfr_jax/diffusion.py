@@ -10,17 +10,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from robustgraph.graph import Edges, Graph, Labelled
-from robustgraph.layers import Params, batch_norm, batch_norm_layer, dropout, glorot_layer
-from robustgraph.losses import cross_entropy
-from robustgraph.method import Logits, Traits
-from robustgraph.propagation import normalize
+from robustgraph.graphs.graph import Edges, Graph, Labelled
+from robustgraph.graphs.propagation import normalize
+from robustgraph.graphs.similarity import by_node_blocks
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.layers import Params, batch_norm, batch_norm_layer, dropout, glorot_layer
+from robustgraph.models.losses import cross_entropy
+from robustgraph.models.method import Logits, Traits
+from robustgraph.models.supervised import Supervised
+from robustgraph.models.training import State
 from robustgraph.settings import option
-from robustgraph.similarity import by_node_blocks
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix
-from robustgraph.supervised import Supervised
-from robustgraph.training import State
 
 _TOLERANCE = 1e-6
 

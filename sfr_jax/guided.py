@@ -6,12 +6,12 @@ from typing import Any
 
 from jaxtyping import PRNGKeyArray
 
-from robustgraph.graph import Edges, Graph, Labels
-from robustgraph.layers import Params
-from robustgraph.method import Logits, compiled
-from robustgraph.sparse import Matrix
-from robustgraph.supervised import Supervised
-from robustgraph.training import History
+from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Logits, compiled
+from robustgraph.models.supervised import Supervised
+from robustgraph.models.training import History
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from robustgraph.coins import arc_bits
-from robustgraph.graph import Edges, Labels
-from robustgraph.sparse import Sparse
+from robustgraph.graphs.coins import arc_bits
+from robustgraph.graphs.graph import Edges, Labels
+from robustgraph.graphs.sparse import Sparse
 
 
 class InterClassMean(struct.PyTreeNode):

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.graph import Edges, Graph, Labelled, Labels
-from robustgraph.layers import Params, two_glorot_layers
-from robustgraph.losses import cross_entropy
-from robustgraph.method import Logits, Method, Traits, compiled
+from robustgraph.graphs.graph import Edges, Graph, Labelled, Labels
+from robustgraph.graphs.sparse import Matrix, entrywise, row_sums
+from robustgraph.models.layers import Params, two_glorot_layers
+from robustgraph.models.losses import cross_entropy
+from robustgraph.models.method import Logits, Method, Traits, compiled
+from robustgraph.models.training import History, State, adam, train
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix, entrywise, row_sums
-from robustgraph.training import History, State, adam, train
 from sfr_jax.baselines.mlp import MLP
 from sfr_jax.consensus import Beliefs, consensus, homophily
 

@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from robustgraph.gcn import GCN
-from robustgraph.graph import Edges, Graph, Labels
-from robustgraph.layers import Params
-from robustgraph.losses import MIN_TEMPERATURE, cross_entropy, info_nce, node_batch
-from robustgraph.method import Logits, Method, Traits, compiled
-from robustgraph.propagation import normalize
+from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.graphs.propagation import normalize
+from robustgraph.graphs.sparse import Matrix, entrywise
+from robustgraph.models.gcn import GCN
+from robustgraph.models.layers import Params
+from robustgraph.models.losses import MIN_TEMPERATURE, cross_entropy, info_nce, node_batch
+from robustgraph.models.method import Logits, Method, Traits, compiled
+from robustgraph.models.training import History, State, Validation, adam, train
 from robustgraph.settings import option
-from robustgraph.sparse import Matrix, entrywise
-from robustgraph.training import History, State, Validation, adam, train
 from sfr_jax.augmentations import AUGMENTATIONS, ON_TRAINING_ROWS
 from sfr_jax.baselines.mlp import MLP
 

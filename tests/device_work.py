@@ -13,11 +13,12 @@ import jax
 import numpy as np
 
 import res_jax
-from launch import cli, limits, registry
+from launch import cli
 from res_jax.sampling import Buffers
 from res_jax.voting import count_votes
-from robustgraph import GCN, devices, load_dataset
-from robustgraph.evaluation.seeds import fit_seeds
+from robustgraph import GCN, devices, load_dataset, registry
+from robustgraph.auditing import limits
+from robustgraph.models.seeds import fit_seeds
 
 SMALL = "--set=gcn.epochs=12,gcn.hidden=8"
 AUDIT = ["audit", "--methods=gcn", "--attack=mettack", "--budgets=0,3", "--seeds=3", SMALL]

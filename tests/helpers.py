@@ -5,9 +5,8 @@ import itertools
 import jax
 import numpy as np
 
-from launch import hyperparameters
 from res_jax import Flip
-from robustgraph import Dataset
+from robustgraph import Dataset, hyperparameters
 from robustgraph.data.splits import stratified_split
 from robustgraph.data.synthetic import synthetic_dataset
 

@@ -9,9 +9,9 @@ from flax import linen, nnx
 
 from robustgraph import GCN, InputError, Sparse, propagate
 from robustgraph.adapters import check_edge_weights, from_flax, from_functions
+from robustgraph.data.storage import SavedModel, load_model, save_model
 from robustgraph.data.synthetic import synthetic_dataset
-from robustgraph.layers import dropout
-from robustgraph.storage import SavedModel, load_model, save_model
+from robustgraph.models.layers import dropout
 
 DATASET = synthetic_dataset(num_nodes=48, num_classes=3, num_features=60, words=6, on_topic=0.9)
 GRAPH, LABELS, KEY = DATASET.graph(), DATASET.labels(), jax.random.key(0)

@@ -10,13 +10,13 @@ from helpers import KEY, pair_set, quick, softmax, tiny_dataset
 
 import robustgraph as rg
 from attacks import Knowledge, ShortBudgetWarning, budget_for
-from launch import registry
-from robustgraph.pairs import degrees
+from robustgraph import registry
+from robustgraph.graphs.pairs import degrees
 
 DATASET = tiny_dataset(24)
 GRAPH, LABELS = DATASET.graph(96), DATASET.labels()
 VICTIM, EDGES = quick(rg.GCN()), pair_set(DATASET.pairs)
-every_attack = pytest.mark.parametrize("name", registry.ATTACKS)
+every_attack = pytest.mark.parametrize("name", registry.entries("attack"))
 
 
 @functools.cache
@@ -131,7 +131,9 @@ def test_a_threat_that_allows_no_flip_gives_no_figure(name, limits):
         run(name, 7, **limits)
 
 
-@pytest.mark.parametrize("name", [name for name in registry.ATTACKS if registry.attack(name).direct])
+@pytest.mark.parametrize(
+    "name", [name for name in registry.entries("attack") if registry.attack(name).direct]
+)
 def test_a_direct_attack_refuses_a_protected_target(name):
     targets = DATASET.split.test[:2]
     with pytest.raises(rg.CannotAttackError, match=r"protected target.*prbcd"):
@@ -153,12 +155,16 @@ def test_each_target_is_attacked_from_the_clean_graph(name):
         both.apply(GRAPH)
 
 
-@pytest.mark.parametrize("name", [name for name in registry.ATTACKS if registry.attack(name).greedy])
+@pytest.mark.parametrize(
+    "name", [name for name in registry.entries("attack") if registry.attack(name).greedy]
+)
 def test_a_greedy_attacks_first_flips_are_its_answer_for_a_smaller_budget(name):
     np.testing.assert_array_equal(run(name, 7)[0].first(3).pairs, run(name, 3)[0].pairs)
 
 
-@pytest.mark.parametrize("name", [name for name in registry.ATTACKS if registry.attack(name).keeps_connected])
+@pytest.mark.parametrize(
+    "name", [name for name in registry.entries("attack") if registry.attack(name).keeps_connected]
+)
 def test_the_singleton_rule_leaves_every_node_an_edge(name):
     with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):
         perturbation, info = run(name, 46, changes="remove")

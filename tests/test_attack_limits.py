@@ -11,11 +11,12 @@ from helpers import KEY, adjacency_matrix, normalized, quick, tiny_dataset
 
 import robustgraph as rg
 from attacks import GRBCD, PGD, PRBCD, Dice, Knowledge, MetaPGD, Mettack, Nettack, Random, Threat
-from attacks.candidates import count_allowed
-from attacks.ledger import Ledger
 from attacks.nettack import logits_after_flips
 from attacks.relaxation import Block
 from robustgraph import progress
+from robustgraph.graphs import pairs
+from robustgraph.threats.candidates import count_allowed
+from robustgraph.threats.ledger import Ledger
 
 pytestmark = pytest.mark.filterwarnings("ignore::attacks.ShortBudgetWarning")
 
@@ -47,7 +48,7 @@ def test_untouched_edges_keep_their_weights():
         Block.sampled(WEIGHTED, ledger, ledger.clean, perturbation.pairs[perturbation.added], 96),
     ]
     ledger.take(perturbation.pairs)
-    relaxed = [b.flipped(rg.pairs.contains(perturbation.pairs, b.pairs) * 1.0) for b in blocks]
+    relaxed = [b.flipped(pairs.contains(perturbation.pairs, b.pairs) * 1.0) for b in blocks]
     for graph in (perturbation.apply(WEIGHTED), ledger.graph(), *relaxed):
         np.testing.assert_allclose(matrix_of(graph), expected)
 

@@ -8,14 +8,14 @@ from helpers import KEY, adjacency_matrix, normalized, quick, softmax, tiny_data
 
 import robustgraph as rg
 from attacks import PRBCD, Dice, Knowledge, Nettack, Random, Threat
-from attacks.candidates import sample_insertions
-from attacks.ledger import Ledger
 from attacks.nettack import logits_after_flips
 from launch import api
 from res_jax import Smoothed
-from robustgraph.evaluation.envelope import envelope, rauc
-from robustgraph.objectives import LOSSES
-from robustgraph.projection import project
+from robustgraph.metrics.envelope import envelope, rauc
+from robustgraph.threats.candidates import sample_insertions
+from robustgraph.threats.ledger import Ledger
+from robustgraph.threats.objectives import LOSSES
+from robustgraph.threats.projection import project
 
 DATASET = tiny_dataset()
 GRAPH, LABELS, TEST = DATASET.graph(), DATASET.labels(), DATASET.test_labels()

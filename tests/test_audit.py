@@ -22,11 +22,11 @@ from command_helpers import (
 from helpers import tiny_dataset
 
 from attacks import PGD
-from launch import api, cli, report
-from launch.auditing.store import Store, file_name
-from launch.auditing.testbed import Testbed
+from launch import api, cli
 from res_jax import Smoothed
-from robustgraph import GCN, InputError
+from robustgraph import GCN, InputError, report
+from robustgraph.auditing.store import Store, file_name
+from robustgraph.auditing.testbed import Testbed
 from sfr_jax import MLP
 
 SMALL = GCN(epochs=12, hidden=8)
@@ -125,7 +125,7 @@ def test_damaged_and_missing_files_are_made_again(finished, command, tmp_path, n
 
 def test_scores_from_other_code_are_never_reused(finished, command, tmp_path, capsys, monkeypatch, no_report):
     out = shutil.copytree(finished, tmp_path / "out")
-    monkeypatch.setattr("launch.auditing.runner.package_source", lambda name: "edited")
+    monkeypatch.setattr("robustgraph.auditing.runner.package_source", lambda name: "edited")
     assert "differs in version" in refusal(capsys, *command, f"--out={out}")
     assert not any("finished cells" in note for note in succeed(out, *command, "--overwrite")["notes"])
     assert len(list(out.glob("cells/*"))) == len(list(finished.glob("cells/*")))
@@ -209,7 +209,7 @@ def test_a_model_stays_until_its_successor_is_complete(command, tmp_path, monkey
     def killed(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("launch.jobs.models.fit", killed)
+    monkeypatch.setattr("robustgraph.auditing.fitting.fit", killed)
     assert cli.run([*train, "--seed=1", f"--out={tmp_path}", "--overwrite"]) == 130
     assert (tmp_path / "model.safetensors").read_bytes() == before
 

@@ -8,9 +8,10 @@ import pytest
 from command_helpers import DATASET, contents
 from helpers import quick
 
-from launch import api, hyperparameters, limits, report
-from launch.auditing.worst_case import AdaptivePlan
-from robustgraph import GCN
+from launch import api
+from robustgraph import GCN, hyperparameters, report
+from robustgraph.auditing import limits
+from robustgraph.auditing.worst_case import AdaptivePlan
 
 SMALL = GCN(epochs=12, hidden=8)
 BUDGETS = [0, 5, 8]

@@ -11,7 +11,7 @@ from helpers import KEY, adjacency_matrix, normalized, softmax, tiny_dataset
 
 import robustgraph as rg
 import sfr_jax
-from robustgraph.similarity import cosines, nearest
+from robustgraph.graphs.similarity import cosines, nearest
 from sfr_jax.baselines.pro_gnn import singular_value_cut
 from sfr_jax.baselines.soft_median_gdc import weighted_median
 from sfr_jax.diffusion import diffusion

@@ -12,7 +12,7 @@ import res_jax
 from res_jax import Edits, Smoothed, bounds, certify, enumeration, paper_rule
 from res_jax.anchors import spherical_k_means
 from robustgraph import GCN, Graph, GraphClassifier, InputError
-from robustgraph.message_passing import PooledNetwork
+from robustgraph.models.message_passing import PooledNetwork
 
 BETA, RNG = 0.75, np.random.default_rng(1)
 PAIRS, GRAPHS = np.array(list(itertools.combinations(range(5), 2))), subsets(10)

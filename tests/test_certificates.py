@@ -13,7 +13,7 @@ from res_jax import Smoothed, bounds, certify
 from res_jax.sampling import Buffers
 from res_jax.voting import count_votes
 from robustgraph import GCN, Edges, Graph, InputError, Traits
-from robustgraph.coins import survivors
+from robustgraph.graphs.coins import survivors
 
 DATASET = tiny_dataset()
 GRAPH, METHOD = DATASET.graph(), GCN(epochs=12)

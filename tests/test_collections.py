@@ -11,10 +11,10 @@ from helpers import KEY, pair_set, quick, tiny_collection
 
 import robustgraph as rg
 from attacks import Knowledge
-from launch import registry
-from robustgraph.batches import batches
+from robustgraph import registry
 from robustgraph.data.readers import read_collection
-from robustgraph.evaluation.ranking import area_under_roc
+from robustgraph.graphs.batches import batches
+from robustgraph.metrics.ranking import area_under_roc
 
 DATASET = tiny_collection()
 GRAPH, INDEX, METHOD = DATASET.graph(), DATASET.graph_index, quick(rg.GraphClassifier())

@@ -22,8 +22,8 @@ from command_helpers import (
     write_tables,
 )
 
-from launch import api, cli, hyperparameters, registry
-from robustgraph import InputError
+from launch import api, cli
+from robustgraph import InputError, hyperparameters, registry
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -165,9 +165,9 @@ def test_without_out_each_setting_gets_a_folder_of_its_own(graph, tmp_path, monk
     assert len(list(tmp_path.glob("results/train-edges-*/model.safetensors"))) == 2
 
 
-@pytest.mark.parametrize("name", [*registry.METHODS, "smoothed-sfr", *registry.ATTACKS])
+@pytest.mark.parametrize("name", [*registry.entries("nodes"), "smoothed-sfr", *registry.entries("attack")])
 def test_recorded_settings_rebuild_every_method_and_attack(name):
-    built = registry.attack(name) if name in registry.ATTACKS else registry.method(name)
+    built = registry.attack(name) if name in registry.entries("attack") else registry.method(name)
     assert hyperparameters.is_built_in(built), "its audits would never resume"
     assert hyperparameters.updated(built, json.loads(json.dumps(hyperparameters.as_dict(built)))) == built
 

@@ -8,15 +8,16 @@ import pytest
 from command_helpers import DATASET, node_rows, refusal, write_tables
 
 import robustgraph
-from launch import api, cli, registry
-from launch.jobs import models
+from launch import api, cli
+from robustgraph import registry
+from robustgraph.auditing import fitting
 
 MODEL = Path(__file__).parent / "samples" / "model-v1.safetensors"
 
 
 @pytest.fixture
 def refused(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(models, "fit", lambda *_, **__: pytest.fail("training started"))
+    monkeypatch.setattr(fitting, "fit", lambda *_, **__: pytest.fail("training started"))
 
     def run(command, *flags):
         message = refusal(capsys, command, f"--out={tmp_path}/out", *flags)
@@ -42,7 +43,10 @@ def refused(tmp_path, capsys, monkeypatch):
         ("audit --beta=1.1", "beta must be"),
         ("audit --alpha=0", "alpha must be"),
         ("audit --methods=", "at least one method"),
-        ("audit --methods=gcn,sfrr", "Did you mean 'sfr'? Choose from: " + ", ".join(registry.METHODS)),
+        (
+            "audit --methods=gcn,sfrr",
+            "Did you mean 'sfr'? Choose from: " + ", ".join(registry.entries("nodes")),
+        ),
         ("audit --methods=gcn mlp", "Unexpected argument"),
         ("audit --attack=adaptiv", "Did you mean 'adaptive'"),
         ("audit --floor=0.5", "adaptive"),
@@ -56,7 +60,7 @@ def refused(tmp_path, capsys, monkeypatch):
         ("audit --nodes=x.csv", "needs --edges"),
         ("audit --split_seed=1", "fixed split"),
         ("attack --rate=2", "at most 1"),
-        ("attack --attack=nope", ", ".join(registry.ATTACKS)),
+        ("attack --attack=nope", ", ".join(registry.entries("attack"))),
         ("certify --beta=-0.1", "beta must be"),
         ("certify --samples=0", "samples must be"),
         ("certify --batch_size=0", "batch_size must be"),
@@ -159,12 +163,12 @@ def test_running_out_of_memory_is_one_line(tmp_path, capsys, monkeypatch, error)
     def fit(*_, **__):
         raise error
 
-    monkeypatch.setattr(models, "fit", fit)
+    monkeypatch.setattr(fitting, "fit", fit)
     assert "out of memory" in refusal(capsys, "train", f"--out={tmp_path}")
 
 
 def test_a_fault_of_ours_keeps_its_traceback(tmp_path, monkeypatch):
-    monkeypatch.setattr(models, "fit", lambda *_, **__: [][0])
+    monkeypatch.setattr(fitting, "fit", lambda *_, **__: [][0])
     with pytest.raises(IndexError):
         cli.run(["train", f"--out={tmp_path}"])
 

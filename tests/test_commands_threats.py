@@ -8,8 +8,8 @@ from flax import linen
 from helpers import KEY, pair_set
 
 from launch import api
-from launch.jobs import choices, models
 from robustgraph import GCN, InputError, from_flax, propagate
+from robustgraph.auditing import choices, fitting
 
 PGD = {"pgd.steps": 5, "pgd.roundings": 2}
 TEST = DATASET.split.test
@@ -49,8 +49,8 @@ def test_each_target_is_scored_alone_on_its_own_graph():
 
 
 def test_inductive_training_sees_nothing_of_the_test_nodes(monkeypatch):
-    fit, fitted = models.fit, []
-    monkeypatch.setattr(models, "fit", lambda *arguments: fitted.append(fit(*arguments)) or fitted[-1])
+    fit, fitted = fitting.fit, []
+    monkeypatch.setattr(fitting, "fit", lambda *arguments: fitted.append(fit(*arguments)) or fitted[-1])
     order = np.arange(DATASET.num_nodes)
     order[TEST] = np.roll(TEST, 1)
     changed = DATASET.replace(features=DATASET.features[order], pairs=order[DATASET.pairs])

@@ -13,8 +13,8 @@ from helpers import KEY, softmax, tiny_dataset
 from res_jax import Flip, Grace, Smoothed, certify, fit_anchors
 from res_jax.probe import fit_probe
 from robustgraph import GCN, Graph, InputError, Wrapper, fresh_seed, key_from
-from robustgraph.abstention import majority
-from robustgraph.coins import drop_edges, survivors
+from robustgraph.graphs.coins import drop_edges, survivors
+from robustgraph.models.abstention import majority
 
 GRAPH = tiny_dataset().graph()
 PARAMS = GCN().init(KEY, GRAPH, 3)

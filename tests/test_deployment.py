@@ -10,8 +10,9 @@ from command_helpers import CLASSES, DATASET, IDS, QUICK, node_rows, records, re
 
 import robustgraph as rg
 from launch import api
-from launch.jobs import models
 from res_jax import Smoothed
+from robustgraph.auditing import fitting
+from robustgraph.graphs.sparse import dense
 from sfr_jax import GCNJaccard
 
 SMALL = rg.GCN(epochs=12, hidden=8)
@@ -68,7 +69,7 @@ def test_knowing_the_model_and_the_default_seeds_turns_no_certified_node(graph, 
         chosen = model.class_names.index(row["prediction"])
         for victim in (SMALL, Smoothed(SMALL, 0.95, samples=9)):
             flips, turned = worst_flips(
-                victim, model.params, dataset, node, chosen, 5, models.prediction_key(0)
+                victim, model.params, dataset, node, chosen, 5, fitting.prediction_key(0)
             )
             undefended += turned
             assert api.predict(dataset, model=model, flips=flips).predictions[node] in (
@@ -188,11 +189,11 @@ def test_a_filter_that_drops_no_edge_is_named():
 
 
 def test_an_inductive_model_learns_nothing_from_the_test_nodes_features(tmp_path, monkeypatch):
-    seen, fit = [], models.fit
-    monkeypatch.setattr(models, "fit", lambda *parts: seen.append(parts[2].features) or fit(*parts))
+    seen, fit = [], fitting.fit
+    monkeypatch.setattr(fitting, "fit", lambda *parts: seen.append(parts[2].features) or fit(*parts))
     for outlier in (1000, 9000):
         rows = [row | {"amount": 10 * place} for place, row in enumerate(node_rows())]
         rows[DATASET.split.test[0]]["amount"] = outlier
         flags = [*write_tables(tmp_path, rows), "--attack=random", "--budget=0", "--inductive", QUICK]
         succeed(tmp_path / str(outlier), "attack", *flags)
-    np.testing.assert_array_equal(*map(rg.sparse.dense, seen))
+    np.testing.assert_array_equal(*map(dense, seen))

@@ -13,10 +13,10 @@ from urllib.parse import unquote
 import pytest
 from absl import flags
 
-from launch import cli, registry, shared_flags
-from launch.jobs import choices
+from launch import cli, shared_flags
 from launch.reproduction import catalog
-from robustgraph import InputError
+from robustgraph import InputError, registry
+from robustgraph.auditing import choices
 from robustgraph.data.catalog import COLLECTIONS, DATASETS
 
 ROOT = Path(__file__).parents[1]
@@ -77,7 +77,7 @@ def check_command(argv):
     if name == "certify" and not methods:
         named["res-grace"] = registry.method("res-grace")
     if name == "audit" and given.get("attack") == "adaptive":
-        named |= {attack: registry.attack(attack) for attack in registry.ATTACKS}
+        named |= {attack: registry.attack(attack) for attack in registry.entries("attack")}
     elif "attack" in given:
         named[given["attack"]] = registry.attack(given["attack"])
     if given.get("set"):

@@ -15,8 +15,8 @@ import res_jax
 from res_jax.encoder import Noise
 from res_jax.encoders.node2vec import on_touched_rows
 from robustgraph import Edges, Graph
-from robustgraph.message_passing import PooledNetwork
-from robustgraph.neighbours import NeighbourLists
+from robustgraph.graphs.neighbours import NeighbourLists
+from robustgraph.models.message_passing import PooledNetwork
 
 RNG = np.random.default_rng(0)
 DATASET, COLLECTION = tiny_dataset(), tiny_collection()

@@ -13,17 +13,19 @@ from helpers import KEY, assert_trees_close, tiny_dataset
 
 import robustgraph as rg
 from attacks import PRBCD, ApproximateMettack, Knowledge, MetaPGD, Mettack, Nettack, Threat
-from attacks.ledger import Ledger
 from attacks.mettack import Goal
 from attacks.nettack import logits_after_flips
 from attacks.pair_search import best_flips, openings
 from attacks.relaxation import Solution, slope
-from launch import api, limits, registry
+from launch import api
 from res_jax import Smoothed
-from robustgraph import pairs as pair_sets
-from robustgraph.evaluation import seeds
+from robustgraph import registry
+from robustgraph.auditing import limits
+from robustgraph.graphs import pairs as pair_sets
 from robustgraph.memory import GIB, peak_memory
+from robustgraph.models import seeds
 from robustgraph.sizes import Sizes
+from robustgraph.threats.ledger import Ledger
 
 SHAPES = {
     "classes": Sizes(nodes=3000, edges=6000, features=64, classes=600, train=600),
@@ -71,7 +73,7 @@ def dataset(shape):
     return generated(SHAPES[shape])
 
 
-@cases(registry.METHODS, {("gcn", "degree"), ("gcn-jaccard", "features"), ("res-dgi", "classes")})
+@cases(registry.entries("nodes"), {("gcn", "degree"), ("gcn-jaccard", "features"), ("res-dgi", "classes")})
 def test_a_methods_estimates_cover_its_peaks(name, dataset):
     method, graph, labels = registry.method(name), dataset.graph(), dataset.labels()
     fit = jax.jit(lambda key, graph, labels: method.fit(key, graph, labels)[0]).lower(KEY, graph, labels)

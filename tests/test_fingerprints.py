@@ -8,8 +8,8 @@ from command_helpers import DATASET
 
 import robustgraph as rg
 from launch import api
-from launch.auditing.named import Named
 from launch.flag_names import as_flags
+from robustgraph.auditing.named import Named
 from robustgraph.fingerprints import OpaqueError, fingerprint
 
 SOURCE = """
@@ -69,7 +69,7 @@ def test_what_cannot_be_read_is_never_taken_for_the_same():
 
 
 def test_a_users_method_resumes_until_its_code_changes_and_the_baselines_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("launch.report.files", lambda _: {})
+    monkeypatch.setattr("robustgraph.report.files", lambda _: {})
 
     def resumed(source):
         methods = {"gcn": rg.GCN(epochs=12, hidden=8), "mine": own_method(source)}

@@ -81,7 +81,7 @@ def test_an_installed_copy_audits(distribute, source, tmp_path):
     command = sys.executable, "-c", LAUNCHER, site / "bin" / "robustgraph", *AUDIT, "--out=audit"
     run(*command, cwd=elsewhere, PYTHONPATH=str(site))
     imported = [Path(line) for line in (elsewhere / "imported.txt").read_text("utf-8").splitlines()]
-    assert site / "launch" / "report" / "page.py" in imported
+    assert site / "robustgraph" / "report" / "page.py" in imported
     assert all(path.is_relative_to(site) for path in imported)
     assert "gcn" in (elsewhere / "audit" / "report.html").read_text("utf-8")
 

@@ -9,12 +9,12 @@ import scipy.sparse
 from helpers import KEY, adjacency_matrix, normalized, quick, tiny_dataset
 
 from attacks import CLGA, ApproximateMettack, GraD, Knowledge, Mettack, Threat, degree_test
-from attacks.ledger import Ledger
 from attacks.meta_gradient import Descent, Weights, meta_gradient
 from attacks.mettack import Goal
 from attacks.pair_search import best_flips, openings
 from res_jax import Grace
 from robustgraph import GCN, poisoning
+from robustgraph.threats.ledger import Ledger
 
 N = 24
 UPPER = np.triu_indices(N, 1)

@@ -11,15 +11,15 @@ import pytest
 from helpers import KEY, assert_trees_close, quick, tiny_collection, tiny_dataset
 
 import robustgraph as rg
-from launch import api, registry
+from launch import api
 from res_jax import Smoothed, certify
 from res_jax.voting import count_votes
-from robustgraph import progress
-from robustgraph.coins import drop_edges
-from robustgraph.layers import Params
+from robustgraph import progress, registry
+from robustgraph.graphs.coins import drop_edges
+from robustgraph.models.layers import Params
 
 DATASETS = {"nodes": tiny_dataset(), "graphs": tiny_collection()}
-NAMES = [f"{task}:{name}" for task, methods in registry.BY_TASK.items() for name in methods]
+NAMES = [f"{task}:{name}" for task in registry.TASKS for name in registry.entries(task)]
 
 pytestmark = pytest.mark.parametrize("name", [*NAMES, "nodes:smoothed-gcn"])
 

@@ -12,8 +12,8 @@ from jax.test_util import check_grads
 from res_jax import RES, Grace
 from res_jax.probe import logistic_regression
 from robustgraph import GCN, Edges, InputError, Labels
-from robustgraph.losses import info_nce
-from robustgraph.similarity import feature_sets, jaccard
+from robustgraph.graphs.similarity import feature_sets, jaccard
+from robustgraph.models.losses import info_nce
 from sfr_jax import MLP, SFR, GCNJaccard
 from sfr_jax.augmentations import AUGMENTATIONS
 from sfr_jax.internaa import internaa

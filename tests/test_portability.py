@@ -9,12 +9,11 @@ import pytest
 from helpers import KEY, quick, tiny_collection, tiny_dataset
 
 from attacks import Mettack, Threat
-from attacks.ledger import Ledger
 from attacks.mettack import Goal
 from attacks.pair_search import best_flips, openings
-from launch import registry
 from res_jax import Smoothed
-from robustgraph import GCN, poisoning
+from robustgraph import GCN, poisoning, registry
+from robustgraph.threats.ledger import Ledger
 
 DATASET, COLLECTION = tiny_dataset(300), tiny_collection()
 GRAPH, LABELS = DATASET.graph(), DATASET.labels()
@@ -45,12 +44,12 @@ def meta_gradient_of_sfr(key, graph):
 
 
 ALLOWED, TEST = openings(Ledger(GRAPH, Threat(3)), test_degrees=True), DATASET.test_labels()
-PROGRAMS = {name: fitting(name) for name in registry.METHODS} | {
+PROGRAMS = {name: fitting(name) for name in registry.entries("nodes")} | {
     "voting": voting,
     "mettack": mettack_flip,
     "meta-gradient of sfr": meta_gradient_of_sfr,
 }
-PROGRAMS |= {f"{name} for graphs": fitting_graphs(name) for name in registry.GRAPH_METHODS}
+PROGRAMS |= {f"{name} for graphs": fitting_graphs(name) for name in registry.entries("graphs")}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 from robustgraph import Edges, Graph, InputError, Labels, Sparse, propagate
-from robustgraph import pairs as pair_sets
-from robustgraph.graph import padded_size
-from robustgraph.kernels import chunked_product
-from robustgraph.layers import dropout, graph_convolution
-from robustgraph.sparse import transposed_product
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import padded_size
+from robustgraph.graphs.kernels import chunked_product
+from robustgraph.graphs.sparse import transposed_product
+from robustgraph.models.layers import dropout, graph_convolution
 
 PAIRS, N = tiny_dataset(12).pairs, 13  # the last node is isolated
 RNG = np.random.default_rng(0)

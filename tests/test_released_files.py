@@ -11,8 +11,8 @@ import safetensors
 import safetensors.numpy
 
 import robustgraph as rg
-from launch import hyperparameters, registry
-from launch.saved_settings import rebuilt
+from robustgraph import hyperparameters, registry
+from robustgraph.auditing.saved_settings import rebuilt
 
 SAMPLES = Path(__file__).parent / "samples" / "f320390"
 LOGITS = safetensors.numpy.load_file(SAMPLES / "logits.safetensors")

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from launch import report
-from launch.report import plots, repeat
-from launch.report.verdict import beyond_seed_noise, verdict
+from robustgraph import report
+from robustgraph.report import plots, repeat
+from robustgraph.report.verdict import beyond_seed_noise, verdict
 
 SYNTHETIC = "This graph is synthetic. It shows how the tool works, and says nothing about real data."
 USUAL = {"gcn": [0.85, 0.7, 0.5], "mlp": [0.4, 0.4, 0.4], "sfr": [0.84, 0.8, 0.75]}
@@ -334,7 +334,7 @@ def test_every_command_shows_in_a_notebook_with_styles_of_its_own(command):
 
 def test_the_python_call_repeats_the_settings(monkeypatch):
     import launch.api
-    from launch import hyperparameters, registry
+    from robustgraph import hyperparameters, registry
 
     gcn = hyperparameters.as_dict(registry.method("gcn"))
     content = audit() | {"command_line": None}
@@ -366,5 +366,5 @@ def test_the_python_call_repeats_the_settings(monkeypatch):
 
 
 def test_importing_the_report_loads_neither_jax_nor_pyplot():
-    check = "import sys, launch.report; assert not {'jax', 'matplotlib.pyplot'} & set(sys.modules)"
+    check = "import sys, robustgraph.report; assert not {'jax', 'matplotlib.pyplot'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from test_report import USUAL, audit, certified
 
-from launch import report
+from robustgraph import report
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 pytestmark = pytest.mark.skipif(BROWSER is None, reason="needs chromium or google-chrome on PATH")

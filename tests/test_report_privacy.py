@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from test_report import audit, visible
 
-from launch import report
-from launch.report import privacy, repeat
-from launch.results import load_results
+from robustgraph import report
+from robustgraph.auditing.results import load_results
+from robustgraph.report import privacy, repeat
 
 RELEASED = Path(__file__).parent / "samples/f320390/results.json"
 

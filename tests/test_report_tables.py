@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from test_report import USUAL, adaptive, audit, said, visible
 
-from launch import report, tables
-from launch.jobs import certification
-from launch.report import plots, wording
-from launch.results import Results
-from robustgraph.evaluation.ranking import area_under_roc
+from robustgraph import report
+from robustgraph.auditing import certification
+from robustgraph.auditing.results import Results
+from robustgraph.metrics.ranking import area_under_roc
+from robustgraph.report import plots, tables, wording
 
 
 def printed(content):

@@ -6,10 +6,10 @@ import json
 import pytest
 from command_helpers import DATASET, QUICK, ROW_KEYS, SETTINGS, records, refusal, succeed
 
-from launch import api, cli, hyperparameters, registry
+from launch import api, cli
 from launch.reproduction import catalog, lab, layouts
-from launch.tables import Table
-from robustgraph import GCN, InputError
+from robustgraph import GCN, InputError, hyperparameters, registry
+from robustgraph.report.tables import Table
 
 PART = ["reproduce", "--table=sfr-heterophily", "--datasets=synthetic", "--methods=gcn", "--seeds=2", QUICK]
 
@@ -137,7 +137,7 @@ def test_the_notes_name_the_milder_graphs_the_unknown_split_and_every_changed_se
 
 def test_a_fit_of_hours_runs_only_when_it_is_named(monkeypatch):
     monkeypatch.setattr(lab, "load_dataset", lambda *_: DATASET)
-    monkeypatch.setattr("launch.jobs.reproduce._LONGEST_FIT", 0)
+    monkeypatch.setattr("launch.reproduction.job._LONGEST_FIT", 0)
     unasked = api.reproduce("sfr-speed", datasets="cora", seeds=1)
     assert all("name it in `methods`" in row["reason"] for row in unasked.rows)
     (row,) = api.reproduce("sfr-speed", datasets="cora", methods="gcn", seeds=1, settings=SETTINGS).rows

@@ -3,8 +3,9 @@
 import pytest
 from helpers import quick, tiny_collection, tiny_dataset
 
-from launch import api, registry
+from launch import api
 from launch.reproduction import catalog, lab
+from robustgraph import registry
 
 
 @pytest.fixture(autouse=True)

@@ -6,10 +6,9 @@ import pytest
 import scipy.sparse
 from helpers import KEY, quick, tiny_dataset
 
-from launch import hyperparameters, registry
 from res_jax import certify
-from robustgraph import Graph, Sparse
-from robustgraph.word_counts import is_bag_of_words
+from robustgraph import Graph, Sparse, hyperparameters, registry
+from robustgraph.models.word_counts import is_bag_of_words
 
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.random((40, 500)) * (RNG.random((40, 500)) < 0.1)

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 import res_jax
-from launch import hyperparameters, registry, settings_history
-from launch.saved_settings import rebuilt, recorded
-from robustgraph import GCN, InputError
+from robustgraph import GCN, InputError, hyperparameters, registry
+from robustgraph.auditing import settings_history
+from robustgraph.auditing.saved_settings import rebuilt, recorded
 
 NAMES = [
     (prefix + name, task)
-    for task, names in registry.BY_TASK.items()
-    for name in names
+    for task in registry.TASKS
+    for name in registry.entries(task)
     for prefix in ("", *settings_history.WRAPPERS)
 ]
 
@@ -29,7 +29,7 @@ def test_every_setting_of_every_method_is_recorded():
         unrecorded |= {f"{task}: {name}": paths} if (paths := flat(method).keys() - known.keys()) else {}
         lost |= {f"{task}: {name}": paths} if (paths := known.keys() - flat(method).keys()) else {}
     assert not unrecorded, (
-        "In launch/settings_history.py, put a new setting in ADDED, with the value that gives the behaviour "
+        "In settings_history.py, put a new setting in ADDED, with the value that gives the behaviour "
         f"from before it existed, and a new method in FIRST_DEFAULTS: {unrecorded}"
     )
     assert not lost, f"Saved models hold these settings, so they cannot be renamed or removed: {lost}"

@@ -12,8 +12,8 @@ from flax.core import freeze
 
 from robustgraph import GCN, IdDigests, InputError
 from robustgraph.data.dataset import Column
+from robustgraph.data.storage import SavedModel, load_model, save_model
 from robustgraph.data.synthetic import synthetic_dataset
-from robustgraph.storage import SavedModel, load_model, save_model
 
 SAMPLE = Path(__file__).parent / "samples" / "model-v1.safetensors"
 MODEL = SavedModel(

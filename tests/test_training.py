@@ -6,8 +6,8 @@ import pytest
 from helpers import KEY, adjacency_matrix, assert_trees_close, normalized, softmax, tiny_dataset
 
 from robustgraph import GCN, Labelled, Labels, progress
-from robustgraph.evaluation.seeds import fit_seeds
-from robustgraph.training import Validation, adam, relaxed_adam, train
+from robustgraph.models.seeds import fit_seeds
+from robustgraph.models.training import Validation, adam, relaxed_adam, train
 
 DATASET = tiny_dataset()
 GRAPH, LABELS = DATASET.graph(), DATASET.labels()

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from command_helpers import DATASET, QUICK, SETTINGS, refusal, succeed, write_tables
 
-from launch import api, registry, search_spaces
-from robustgraph import GCN
+from launch import api
+from robustgraph import GCN, registry
+from robustgraph.auditing import search_spaces
 
 
 def test_a_small_grid_is_tried_whole_after_the_methods_own_settings():
@@ -20,7 +21,7 @@ def test_ranges_are_drawn_in_their_type_and_scale():
     assert 1e-4 <= rates.min() < rates.max() <= 1 and np.mean(rates < 0.01) == pytest.approx(0.5, abs=0.08)
 
 
-@pytest.mark.parametrize("name", registry.METHODS)
+@pytest.mark.parametrize("name", registry.entries("nodes"))
 def test_every_method_has_a_preset_that_it_accepts(name):
     method = registry.method(name)
     assert len(search_spaces.candidates(method, search_spaces.preset(name, method), 5)) > 2

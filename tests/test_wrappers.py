@@ -14,7 +14,9 @@ from robustgraph.sizes import Sizes
 HOOKS = [
     name
     for name, member in vars(Method).items()
-    if not name.startswith("_") and name != "traits" and not getattr(member, "__final__", False)
+    if not name.startswith("_")
+    and not isinstance(member, property)
+    and not getattr(member, "__final__", False)
 ]
 ESTIMATES = ("memory", "seconds")
 VOTING = {"forward", "votes", "averaged"}

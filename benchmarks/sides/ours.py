@@ -8,9 +8,9 @@ from problem import BETA, NETTACK_FLIPS, NETTACK_TARGETS, PRBCD_BLOCK, PRBCD_STE
 import attacks
 import res_jax
 import robustgraph as rg
-from launch import registry
 from res_jax.voting import count_votes
-from robustgraph.propagation import normalize
+from robustgraph import registry
+from robustgraph.graphs.propagation import normalize
 
 FLIPS = 100
 

@@ -1,9 +1,9 @@
 """Rough running times of a table's cells on two CPU cores. They only feed the estimate of a run's length."""
 
 from attacks import Attack
-from launch import limits, registry, search_spaces
 from launch.reproduction.design import Case, Cell
-from robustgraph import Dataset
+from robustgraph import Dataset, registry
+from robustgraph.auditing import limits, search_spaces
 
 _COMPILING = 1.0
 
@@ -30,4 +30,8 @@ def attack_seconds(case: Case, dataset: Dataset, flips: int) -> float:
 
 def _attack(case: Case) -> Attack | None:
     """Returns the attack that has to be run for a case, if any."""
-    return registry.attack(case.attack) if case.attack in registry.ATTACKS and not case.published else None
+    return (
+        registry.attack(case.attack)
+        if case.attack in registry.entries("attack") and not case.published
+        else None
+    )

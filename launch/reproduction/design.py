@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from launch import hyperparameters, registry, tables
-from launch.search_spaces import Space
-from robustgraph import Dataset, InputError, Method
+from robustgraph import Dataset, InputError, Method, hyperparameters, registry
+from robustgraph.auditing.search_spaces import Space
+from robustgraph.report import tables
 
 if TYPE_CHECKING:
-    from launch.report.plots import Plot
     from launch.reproduction.lab import Lab
+    from robustgraph.report.plots import Plot
 
 Row = dict[str, Any]
 NO_EDGES = "no edges"

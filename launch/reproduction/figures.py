@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from launch.report import drawing
-from launch.report.curves import control
-from launch.report.plots import Plot
 from launch.reproduction.design import Row
+from robustgraph.report import drawing
+from robustgraph.report.curves import control
+from robustgraph.report.plots import Plot
 
 _LONGEST_RADIUS = 15
 

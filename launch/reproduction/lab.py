@@ -10,19 +10,27 @@ import numpy as np
 
 import res_jax
 from attacks import Attack, Threat, budget_for
-from launch import hyperparameters, limits, registry, search_spaces
-from launch.auditing import attacking, runner
-from launch.auditing.cells import AttackCell, ScoreCell, Scores
-from launch.auditing.named import Named
-from launch.auditing.testbed import Flips, Testbed
-from launch.jobs import certification, models, tune
-from launch.jobs.scenario import Scenario
 from launch.reproduction.design import Case, Cell, Row
-from robustgraph import Dataset, InputError, Method, load_dataset, load_published, progress
+from robustgraph import (
+    Dataset,
+    InputError,
+    Method,
+    hyperparameters,
+    load_dataset,
+    load_published,
+    progress,
+    registry,
+)
+from robustgraph.auditing import attacking, certification, fitting, limits, runner, search_spaces
+from robustgraph.auditing.cells import AttackCell, ScoreCell, Scores
+from robustgraph.auditing.jobs import tune
+from robustgraph.auditing.named import Named
+from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.files import PathLike
 from robustgraph.fingerprints import fingerprint
-from robustgraph.objectives import check_exposed
-from robustgraph.training import History
+from robustgraph.models.training import History
+from robustgraph.scenario import Scenario
+from robustgraph.threats.objectives import check_exposed
 
 _SEARCH_SEEDS = 3
 
@@ -197,7 +205,7 @@ def certified(lab: Lab, cell: Cell) -> Row:
     testbed, flips = lab.attacked(cell)
     method = cell.method if isinstance(cell.method, res_jax.Smoothed) else res_jax.Smoothed(cell.method)
     found = [
-        res_jax.certify(models.certificate_key(seed), method, params, testbed.graph, **cell.variant.certify)
+        res_jax.certify(fitting.certificate_key(seed), method, params, testbed.graph, **cell.variant.certify)
         for seed, params in zip(testbed.seeds, testbed.clean_params(cell.method), strict=True)
     ]
     summary = certification.summary(found, testbed.truth)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
-from launch import tables
 from launch.reproduction.design import Row
-from launch.tables import Table
+from robustgraph.report import tables
+from robustgraph.report.tables import Table
 
 _LATEX = {
     "\\": r"\textbackslash{}",

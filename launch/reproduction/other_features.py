@@ -5,7 +5,7 @@ import numpy as np
 import scipy.sparse
 
 from robustgraph import Dataset
-from robustgraph.layers import linear
+from robustgraph.models.layers import linear
 from sfr_jax import SFR
 
 

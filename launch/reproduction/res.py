@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from launch import tables
 from launch.reproduction import figures, lab, layouts, res_presets
 from launch.reproduction.design import NO_EDGES, Case, Experiment, Row, Variant
 from res_jax import Smoothed
 from robustgraph import Method
+from robustgraph.report import tables
 
 _NODES = ("cora-planetoid", "pubmed-planetoid", "coauthor-physics", "ogbn-arxiv")
 _NETTACK_SHARE = 0.15

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
-from launch import search_spaces, tables
 from launch.reproduction import figures, lab, layouts, other_features
 from launch.reproduction.design import Case, Experiment, Row, Variant
+from robustgraph.auditing import search_spaces
+from robustgraph.report import tables
 
 _CITATIONS = ("cora", "citeseer", "pubmed")
 _RATES = (0.05, 0.1, 0.2)

@@ -9,14 +9,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from res_jax.augmentations import feature_mask
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
 from res_jax.encoders.grace import Grace
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, unit_rows
-from robustgraph.losses import info_nce, node_batch
-from robustgraph.projection import project
-from robustgraph.propagation import symmetrically_scaled
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.propagation import symmetrically_scaled
+from robustgraph.graphs.sparse import dense_rows, row_norms
+from robustgraph.models.layers import Params, unit_rows
+from robustgraph.models.losses import info_nce, node_batch
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import dense_rows, row_norms
+from robustgraph.threats.projection import project
 
 Square = Float[Array, "chosen chosen"]
 Rows = Float[Array, "chosen features"]

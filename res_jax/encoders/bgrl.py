@@ -10,8 +10,8 @@ from jaxtyping import Array, Bool, PRNGKeyArray
 
 from res_jax.augmentations import TwoViews, feature_mask
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import (
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.models.layers import (
     Params,
     batch_norm,
     batch_norm_layer,
@@ -21,11 +21,11 @@ from robustgraph.layers import (
     torch_layer,
     unit_rows,
 )
-from robustgraph.message_passing import LAYERS, message_layer, operator_of, pass_messages
-from robustgraph.method import Traits
+from robustgraph.models.message_passing import LAYERS, message_layer, operator_of, pass_messages
+from robustgraph.models.method import Traits
+from robustgraph.models.training import State, adam
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.training import State, adam
 
 Real = Bool[Array, "nodes"] | None
 

@@ -9,12 +9,12 @@ from jaxtyping import Array, PRNGKeyArray
 
 from res_jax.augmentations import FeatureEncoder
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, glorot_layer, graph_convolution, linear, prelu, torch_layer
-from robustgraph.method import Traits
-from robustgraph.propagation import normalize
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.propagation import normalize
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.layers import Params, glorot_layer, graph_convolution, linear, prelu, torch_layer
+from robustgraph.models.method import Traits
 from robustgraph.settings import option
-from robustgraph.sparse import Matrix
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,14 +9,14 @@ from jaxtyping import Array, PRNGKeyArray
 
 from res_jax.augmentations import FeatureEncoder
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, dropout, graph_convolution, two_glorot_layers
-from robustgraph.method import Traits
-from robustgraph.neighbours import NeighbourLists
-from robustgraph.propagation import normalize
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.neighbours import NeighbourLists
+from robustgraph.graphs.propagation import normalize
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.layers import Params, dropout, graph_convolution, two_glorot_layers
+from robustgraph.models.method import Traits
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,13 +8,13 @@ from jaxtyping import Array
 
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
 from res_jax.encoders.grace import Grace
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, unit_rows
-from robustgraph.method import Method, Traits
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.similarity import cosines, feature_sets, filter_remarks, jaccard, passes
+from robustgraph.graphs.sparse import Matrix, dense
+from robustgraph.models.layers import Params, unit_rows
+from robustgraph.models.method import Method, Traits
 from robustgraph.settings import option
-from robustgraph.similarity import cosines, feature_sets, filter_remarks, jaccard, passes
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix, dense
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,14 +8,14 @@ from jaxtyping import Array, PRNGKeyArray
 
 from res_jax.augmentations import TwoViews, feature_mask
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, dropout, glorot_layer, graph_convolution, linear, torch_layer
-from robustgraph.losses import MIN_TEMPERATURE, info_nce, node_batch
-from robustgraph.method import Traits
-from robustgraph.propagation import Operator, normalize, propagate
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.propagation import Operator, normalize, propagate
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.layers import Params, dropout, glorot_layer, graph_convolution, linear, torch_layer
+from robustgraph.models.losses import MIN_TEMPERATURE, info_nce, node_batch
+from robustgraph.models.method import Traits
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,13 +9,13 @@ from jaxtyping import Array, PRNGKeyArray
 
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
 from res_jax.encoders.bgrl import BGRL
-from robustgraph.batches import batches
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, unit_rows
-from robustgraph.message_passing import LAYERS
-from robustgraph.method import Traits
+from robustgraph.graphs.batches import batches
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.models.layers import Params, unit_rows
+from robustgraph.models.message_passing import LAYERS
+from robustgraph.models.method import Traits
+from robustgraph.models.training import State
 from robustgraph.settings import option
-from robustgraph.training import State
 
 
 @dataclasses.dataclass(frozen=True)

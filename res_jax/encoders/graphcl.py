@@ -10,15 +10,15 @@ from jaxtyping import Array, PRNGKeyArray
 
 from res_jax.augmentations import feature_mask
 from res_jax.encoder import NO_NOISE, Embeddings, Encoder, Noise, StepLoss
-from robustgraph.batches import batches
-from robustgraph.coins import survivors
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, dropout, linear, torch_layer
-from robustgraph.losses import MIN_TEMPERATURE, info_nce
-from robustgraph.message_passing import PooledNetwork
-from robustgraph.method import Traits
+from robustgraph.graphs.batches import batches
+from robustgraph.graphs.coins import survivors
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.models.layers import Params, dropout, linear, torch_layer
+from robustgraph.models.losses import MIN_TEMPERATURE, info_nce
+from robustgraph.models.message_passing import PooledNetwork
+from robustgraph.models.method import Traits
+from robustgraph.models.training import State, adam
 from robustgraph.settings import option
-from robustgraph.training import State, adam
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,11 +10,11 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from res_jax.encoder import NO_NOISE, Embeddings, Encoder, Noise, StepLoss
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params
-from robustgraph.losses import node_batch
-from robustgraph.method import Traits
-from robustgraph.neighbours import NeighbourLists
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.neighbours import NeighbourLists
+from robustgraph.models.layers import Params
+from robustgraph.models.losses import node_batch
+from robustgraph.models.method import Traits
 from robustgraph.settings import option
 
 Walks = Int[Array, "walks length"]

@@ -19,11 +19,11 @@ from jaxtyping import Array, PRNGKeyArray
 from robustgraph.adapters.calling import arguments, mode
 from robustgraph.adapters.wrapped import Model, wrap
 from robustgraph.errors import InputError
-from robustgraph.graph import Edges
-from robustgraph.layers import Params
-from robustgraph.method import Method
-from robustgraph.sparse import Matrix
-from robustgraph.training import State
+from robustgraph.graphs.graph import Edges
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method
+from robustgraph.models.training import State
 
 # A factory is called again to predict, when no labels are at hand. Under `jit` only a shape can carry the
 # number of classes there, so its variables include an array of that length.

@@ -9,11 +9,11 @@ from jaxtyping import PRNGKeyArray
 from robustgraph.adapters.calling import arguments, mode
 from robustgraph.adapters.wrapped import Model, wrap
 from robustgraph.errors import InputError
-from robustgraph.graph import Edges
-from robustgraph.layers import Params
-from robustgraph.method import Method
-from robustgraph.sparse import Matrix
-from robustgraph.training import State
+from robustgraph.graphs.graph import Edges
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method
+from robustgraph.models.training import State
 
 
 def from_functions(

@@ -7,7 +7,7 @@ from flax import nnx
 from jaxtyping import Array, PRNGKeyArray
 
 from robustgraph.errors import InputError
-from robustgraph.layers import Params
+from robustgraph.models.layers import Params
 
 
 def streams(key: PRNGKeyArray) -> nnx.Rngs:

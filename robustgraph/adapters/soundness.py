@@ -7,12 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
-from robustgraph import pairs as pair_sets
 from robustgraph.errors import InputError
-from robustgraph.graph import Edges, Graph, padded_size
-from robustgraph.layers import Params
-from robustgraph.method import Method
-from robustgraph.sparse import Matrix, Sparse, on_host
+from robustgraph.graphs.graph import Edges, Graph, padded_size
+from robustgraph.graphs.sparse import Matrix, Sparse, on_host
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method
 
 _PADDING = 8
 _SWAPS = 64

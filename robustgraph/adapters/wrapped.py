@@ -12,13 +12,13 @@ from jaxtyping import Array, PRNGKeyArray
 
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.fingerprints import fingerprint
-from robustgraph.graph import Edges, Graph, Labels
-from robustgraph.layers import Params
-from robustgraph.losses import cross_entropy
-from robustgraph.method import Logits, Traits, compiled
-from robustgraph.sparse import Matrix, dense
-from robustgraph.supervised import Supervised
-from robustgraph.training import History, State, Validation, train
+from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.graphs.sparse import Matrix, dense
+from robustgraph.models.layers import Params
+from robustgraph.models.losses import cross_entropy
+from robustgraph.models.method import Logits, Traits, compiled
+from robustgraph.models.supervised import Supervised
+from robustgraph.models.training import History, State, Validation, train
 
 
 class _Static:

@@ -12,13 +12,13 @@ import jraph
 import numpy as np
 import scipy.sparse
 
-from robustgraph import pairs as pair_sets
 from robustgraph.data.dataset import UNLABELLED, Column, Dataset, Split
 from robustgraph.data.readers import read_networkx
 from robustgraph.data.readers.choices import Choices, Names
 from robustgraph.data.readers.class_names import check_classes, real_classes
 from robustgraph.data.splits import stratified_split
 from robustgraph.errors import InputError
+from robustgraph.graphs import pairs as pair_sets
 
 _MASKS = tuple(f"{part}_mask" for part in Split._fields)
 

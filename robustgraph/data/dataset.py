@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from robustgraph import pairs as pair_sets
 from robustgraph.data import encoding
 from robustgraph.data.encoding import Column, RawFeatures
 from robustgraph.errors import InputError, counted
-from robustgraph.graph import Graph, Labelled, Labels
-from robustgraph.graph_index import checked_index
-from robustgraph.perturbation import Perturbation
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Graph, Labelled, Labels
+from robustgraph.graphs.graph_index import checked_index
 from robustgraph.sizes import Sizes
+from robustgraph.threats.perturbation import Perturbation
 
 UNLABELLED = -1
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from robustgraph.digests import IdDigests, composed
+from robustgraph.data.digests import IdDigests, composed
 from robustgraph.errors import InputError, counted
 
 RawFeatures = Mapping[str, Any]

@@ -7,7 +7,6 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from robustgraph import pairs as pair_sets
 from robustgraph.data.csv_files import unescape, write_csv
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.readers.cells import (
@@ -27,7 +26,8 @@ from robustgraph.data.readers.table_files import read_table
 from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
-from robustgraph.perturbation import Perturbation
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.threats.perturbation import Perturbation
 
 FORMAT_VERSION = 1
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from robustgraph import pairs as pair_sets
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.download import checksums, fetch
 from robustgraph.data.pro_gnn import load_pro_gnn, read_split
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.files import PathLike
-from robustgraph.perturbation import Perturbation
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.threats.perturbation import Perturbation
 
 # For each source, our name for each of its attacks and the name in its files.
 _ATTACKS = {

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, dropout, input_dropout, linear, torch_layer
-from robustgraph.method import Logits, Traits
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.sparse import Matrix, scaled
+from robustgraph.models.layers import Params, dropout, input_dropout, linear, torch_layer
+from robustgraph.models.method import Logits, Traits
+from robustgraph.models.supervised import Supervised
+from robustgraph.models.training import adam
 from robustgraph.settings import option
-from robustgraph.sparse import Matrix, scaled
-from robustgraph.supervised import Supervised
-from robustgraph.training import adam
 
 
 @dataclasses.dataclass(frozen=True)

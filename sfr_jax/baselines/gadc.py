@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.graph import Edges, Graph, Labelled, Labels
-from robustgraph.layers import Params, input_dropout, unit_rows
-from robustgraph.method import Logits, Method, Traits, compiled
-from robustgraph.propagation import normalize
+from robustgraph.graphs.graph import Edges, Graph, Labelled, Labels
+from robustgraph.graphs.propagation import normalize
+from robustgraph.graphs.similarity import cosines
+from robustgraph.graphs.sparse import Matrix, dense, entrywise, row_norms
+from robustgraph.models.layers import Params, input_dropout, unit_rows
+from robustgraph.models.method import Logits, Method, Traits, compiled
+from robustgraph.models.training import History
+from robustgraph.models.word_counts import is_bag_of_words
 from robustgraph.settings import option
-from robustgraph.similarity import cosines
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix, dense, entrywise, row_norms
-from robustgraph.training import History
-from robustgraph.word_counts import is_bag_of_words
 from sfr_jax.baselines.mlp import MLP
 
 

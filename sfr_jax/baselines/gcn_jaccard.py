@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from robustgraph.gcn import GCN
-from robustgraph.graph import Edges, Graph, Labels
-from robustgraph.layers import Params
-from robustgraph.method import Logits, Method, Traits, compiled
+from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.graphs.similarity import feature_sets, filter_remarks, jaccard, passes
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.gcn import GCN
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Logits, Method, Traits, compiled
 from robustgraph.settings import option
-from robustgraph.similarity import feature_sets, filter_remarks, jaccard, passes
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float
 
-from robustgraph.gcn import GCN
-from robustgraph.graph import Edges
-from robustgraph.method import Method, Traits
+from robustgraph.graphs.graph import Edges
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.gcn import GCN
+from robustgraph.models.method import Method, Traits
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix
 
 _PRODUCTS_A_SWEEP = 3
 """More would lose the small eigenvalues to rounding before the next orthogonalisation."""

@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.graph import Edges, Graph
-from robustgraph.layers import Params, dropout, graph_convolution, two_glorot_layers, unit_rows
-from robustgraph.method import Logits, Method, Traits
-from robustgraph.propagation import symmetrically_scaled
+from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.propagation import symmetrically_scaled
+from robustgraph.graphs.similarity import cosines, passes
+from robustgraph.graphs.sparse import Matrix, dense, entrywise, scaled
+from robustgraph.models.layers import Params, dropout, graph_convolution, two_glorot_layers, unit_rows
+from robustgraph.models.method import Logits, Method, Traits
 from robustgraph.settings import option
-from robustgraph.similarity import cosines, passes
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix, dense, entrywise, scaled
 from sfr_jax.guided import Guided
 
 

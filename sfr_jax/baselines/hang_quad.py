@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.coins import arc_bits
-from robustgraph.graph import Edges, Graph, Labelled
-from robustgraph.layers import (
+from robustgraph.graphs.coins import arc_bits
+from robustgraph.graphs.graph import Edges, Graph, Labelled
+from robustgraph.graphs.sparse import Matrix
+from robustgraph.models.layers import (
     Params,
     batch_norm,
     batch_norm_layer,
@@ -20,13 +21,12 @@ from robustgraph.layers import (
     linear,
     torch_layer,
 )
-from robustgraph.losses import cross_entropy
-from robustgraph.method import Logits, Traits
+from robustgraph.models.losses import cross_entropy
+from robustgraph.models.method import Logits, Traits
+from robustgraph.models.supervised import Supervised
+from robustgraph.models.training import State
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix
-from robustgraph.supervised import Supervised
-from robustgraph.training import State
 
 States = Float[Array, "nodes hidden"]
 

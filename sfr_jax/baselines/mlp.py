@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from robustgraph.gcn import GCN
-from robustgraph.graph import Edges
-from robustgraph.layers import Params
-from robustgraph.method import Logits, Traits
-from robustgraph.sparse import Matrix, Sparse
+from robustgraph.graphs.graph import Edges
+from robustgraph.graphs.sparse import Matrix, Sparse
+from robustgraph.models.gcn import GCN
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Logits, Traits
 
 
 class _Identity:

@@ -6,10 +6,10 @@ from typing import Any
 import jax
 from jaxtyping import PRNGKeyArray
 
-from robustgraph.gcn import GCN
-from robustgraph.graph import Graph
-from robustgraph.layers import Params, two_glorot_layers
-from robustgraph.method import Logits
+from robustgraph.graphs.graph import Graph
+from robustgraph.models.gcn import GCN
+from robustgraph.models.layers import Params, two_glorot_layers
+from robustgraph.models.method import Logits
 from robustgraph.settings import option
 
 

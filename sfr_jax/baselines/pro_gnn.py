@@ -8,16 +8,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from robustgraph.gcn import GCN
-from robustgraph.graph import Edges, Graph, Labelled, Labels
-from robustgraph.layers import Params
-from robustgraph.losses import cross_entropy
-from robustgraph.method import Logits, Method, Traits, compiled
-from robustgraph.propagation import symmetrically_scaled
+from robustgraph.graphs.graph import Edges, Graph, Labelled, Labels
+from robustgraph.graphs.propagation import symmetrically_scaled
+from robustgraph.graphs.sparse import Matrix, dense
+from robustgraph.models.gcn import GCN
+from robustgraph.models.layers import Params
+from robustgraph.models.losses import cross_entropy
+from robustgraph.models.method import Logits, Method, Traits, compiled
+from robustgraph.models.training import History, Validation, train
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix, dense
-from robustgraph.training import History, Validation, train
 
 Square = Float[Array, "nodes nodes"]
 

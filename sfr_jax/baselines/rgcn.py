@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.graph import Edges, Graph, Labelled
-from robustgraph.layers import Params, dropout, glorot_layer, input_dropout
-from robustgraph.losses import cross_entropy
-from robustgraph.method import Logits, Traits
-from robustgraph.propagation import normalize
+from robustgraph.graphs.graph import Edges, Graph, Labelled
+from robustgraph.graphs.propagation import normalize
+from robustgraph.graphs.sparse import Matrix, row_sums, scaled
+from robustgraph.models.layers import Params, dropout, glorot_layer, input_dropout
+from robustgraph.models.losses import cross_entropy
+from robustgraph.models.method import Logits, Traits
+from robustgraph.models.supervised import Supervised
+from robustgraph.models.training import State
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix, row_sums, scaled
-from robustgraph.supervised import Supervised
-from robustgraph.training import State
 
 
 class Gaussian(NamedTuple):

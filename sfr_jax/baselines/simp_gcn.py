@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from robustgraph.graph import Edges, Graph, Labelled
-from robustgraph.layers import Params, dropout, glorot_layer, linear, torch_layer, uniform_layer
-from robustgraph.losses import cross_entropy
-from robustgraph.method import Logits, Traits
-from robustgraph.propagation import normalize
+from robustgraph.graphs.graph import Edges, Graph, Labelled
+from robustgraph.graphs.propagation import normalize
+from robustgraph.graphs.similarity import nearest, search_memory
+from robustgraph.graphs.sparse import Matrix, Sparse, entrywise
+from robustgraph.models.layers import Params, dropout, glorot_layer, linear, torch_layer, uniform_layer
+from robustgraph.models.losses import cross_entropy
+from robustgraph.models.method import Logits, Traits
+from robustgraph.models.training import State
 from robustgraph.settings import option
-from robustgraph.similarity import nearest, search_memory
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix, Sparse, entrywise
-from robustgraph.training import State
 from sfr_jax.guided import Guided
 
 

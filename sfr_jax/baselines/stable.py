@@ -7,17 +7,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.coins import survivors
-from robustgraph.gcn import GCN
-from robustgraph.graph import Edges, Graph, Labels
-from robustgraph.layers import Params, glorot_layer, prelu, unit_rows
-from robustgraph.method import Logits, Method, Traits, compiled
-from robustgraph.propagation import normalize
+from robustgraph.graphs.coins import survivors
+from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.graphs.propagation import normalize
+from robustgraph.graphs.similarity import cosines, feature_sets, jaccard, nearest, passes, search_memory
+from robustgraph.graphs.sparse import Matrix, Sparse, row_sums, scaled
+from robustgraph.models.gcn import GCN
+from robustgraph.models.layers import Params, glorot_layer, prelu, unit_rows
+from robustgraph.models.method import Logits, Method, Traits, compiled
+from robustgraph.models.training import History, State, adam, train
 from robustgraph.settings import option
-from robustgraph.similarity import cosines, feature_sets, jaccard, nearest, passes, search_memory
 from robustgraph.sizes import Sizes
-from robustgraph.sparse import Matrix, Sparse, row_sums, scaled
-from robustgraph.training import History, State, adam, train
 
 Embeddings = Float[Array, "nodes width"]
 

@@ -1,0 +1,31 @@
+"""The names of the attacks. Nothing is built or imported until a name is used."""
+
+from typing import Any
+
+import attacks
+from robustgraph import registry
+from robustgraph.registry import Entry
+
+
+def _grace() -> Any:
+    return registry.method("grace")
+
+
+ATTACKS = {
+    "mettack": Entry("poisoning by the exact meta-gradient of a linear GCN", lambda: attacks.Mettack()),
+    "meta-train": Entry("Mettack on the training nodes' loss", lambda: attacks.Mettack(train_share=1.0)),
+    "mettack-approx": Entry(
+        "A-Meta, the weaker approximation of Mettack", lambda: attacks.ApproximateMettack()
+    ),
+    "grad": Entry("Mettack with GraD's loss", lambda: attacks.GraD()),
+    "meta-pgd": Entry("poisoning through the victim's own training", lambda: attacks.MetaPGD()),
+    "pgd": Entry("evasion by projected gradient ascent on all pairs", lambda: attacks.PGD()),
+    "prbcd": Entry("PGD on a sampled block of pairs, for large graphs", lambda: attacks.PRBCD()),
+    "grbcd": Entry("greedy evasion on sampled blocks of pairs", lambda: attacks.GRBCD()),
+    "nettack": Entry("the best flips at one target node at a time", lambda: attacks.Nettack()),
+    "clga": Entry("poisoning without labels; retrains for each flip", lambda: attacks.CLGA(_grace())),
+    "clga-fast": Entry("CLGA with warm starts and several flips a round", lambda: attacks.FastCLGA(_grace())),
+    "dice": Entry("random deletions within classes and insertions between them", lambda: attacks.Dice()),
+    "random": Entry("uniformly random flips", lambda: attacks.Random()),
+}
+ENTRIES = {"attack": ATTACKS}

@@ -1,5 +1,0 @@
-"""An audit's report as self-contained pages, and any command's results for a notebook."""
-
-from launch.report.page import files, for_notebook
-
-__all__ = ["files", "for_notebook"]

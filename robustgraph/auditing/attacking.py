@@ -1,0 +1,82 @@
+"""Decides which runs of an attack a victim needs, and writes their flips."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+from robustgraph.auditing.cells import AttackCell, Attacked
+from robustgraph.auditing.named import Named
+from robustgraph.auditing.runner import Runner
+from robustgraph.auditing.store import file_name
+from robustgraph.auditing.testbed import Testbed
+from robustgraph.data.flips import write_flips
+from robustgraph.errors import InputError
+from robustgraph.models.method import Method
+from robustgraph.threats.attack import Attack
+from robustgraph.threats.objectives import check_attackable, check_exposed
+from robustgraph.threats.perturbation import Perturbation
+from robustgraph.threats.threat import Threat
+
+
+class Attempt(NamedTuple):
+    """One attack at one budget, for all seeds: one run that serves them all, or one for each."""
+
+    runs: dict[str, Attacked]
+    """By the name of the file that each gets in an audit."""
+
+    @property
+    def flips(self) -> list[Perturbation]:
+        return [run.perturbation for run in self.runs.values()]
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for run in self.runs.values() for note in run.notes]
+
+    def write(self, runner: Runner, testbed: Testbed) -> None:
+        for name, run in self.runs.items():
+            if name:
+                writer = functools.partial(
+                    write_flips, dataset=testbed.dataset, perturbation=run.perturbation
+                )
+                runner.write(f"flips/{file_name(name)}.csv", writer)
+
+
+def check_pairing(attack: Named[Attack], threat: Threat, method: Method, loss: str | None) -> None:
+    """Raises with the reason if the attack says nothing about the method."""
+    check_exposed(method, threat.mode == "evasion")
+    if attack.value.victim_loss:
+        check_attackable(method, loss or attack.value.victim_loss, threat.mode == "evasion")
+    elif loss is not None:
+        raise InputError(f"`loss` is for attacks aimed at a victim, and {attack.name} is not one.")
+
+
+def nothing(testbed: Testbed, threat: Threat) -> Attempt:
+    """Stands for an attack that has no budget, or whose victim ignores what it edits."""
+    return Attempt({"": Attacked(testbed.dataset.perturbation((), () if threat.targeted else None), [])})
+
+
+def attempt(runner: Runner, cell: AttackCell, as_poison: bool = False) -> Attempt:
+    """Runs the cell's attack: once for all victims if it does not look at them, and else for its victim.
+
+    `as_poison` says that an evasion's flips will be trained on.
+    """
+    testbed, attack, threat, victim = cell.testbed, cell.attack, cell.threat, cell.victim
+    if not threat.budget:
+        return nothing(testbed, threat)
+    label = f"{attack.name}-{threat.mode}-{threat.budget}"
+    if victim is None or not attack.value.victim_loss:
+        if attack.value.greedy and threat.budget < testbed.most_flips:
+            longest = dataclasses.replace(threat, budget=testbed.most_flips)
+            whole = runner.run(AttackCell(testbed, attack, longest))
+            return Attempt({label: Attacked(whole.perturbation.first(threat.budget), [])})
+        return Attempt({label: runner.run(AttackCell(testbed, attack, threat))})
+    if not victim.value.traits.uses_edges:
+        return nothing(testbed, threat)
+    # Evasion is white-box, so each seed's model gets its own attack. Poison has to work on any seed.
+    seeds = testbed.seeds if threat.mode == "evasion" and not as_poison else testbed.seeds[:1]
+    return Attempt(
+        {
+            f"{label}-on-{victim.name}-seed{seed}": runner.run(dataclasses.replace(cell, seed_index=index))
+            for index, seed in enumerate(seeds)
+        }
+    )

@@ -1,0 +1,125 @@
+"""The cells that jobs are made of: one attack, and one method's score on the flips of one."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import res_jax
+from robustgraph.auditing import certification, fitting
+from robustgraph.auditing.named import Named
+from robustgraph.auditing.runner import Cell
+from robustgraph.auditing.testbed import Flips, Testbed
+from robustgraph.models.method import Method
+from robustgraph.threats.attack import Attack
+from robustgraph.threats.perturbation import Perturbation
+from robustgraph.threats.threat import Threat
+
+
+class Attacked(NamedTuple):
+    """The flips of one run of an attack, and what it has to tell the user."""
+
+    perturbation: Perturbation
+    notes: list[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class AttackCell(Cell[Attacked]):
+    """Attributes:
+    victim: what an aimed attack sees, as trained from the testbed's seed at `seed_index`.
+    loss: replaces the attack's own loss.
+    hint: flips from which the attack may start.
+    """
+
+    testbed: Testbed
+    attack: Named[Attack]
+    threat: Threat
+    victim: Named[Method] | None = None
+    seed_index: int = 0
+    loss: str | None = None
+    hint: Perturbation | None = None
+
+    def compute(self) -> dict[str, Any]:
+        victim, hint = self.victim and self.victim.value, None if self.hint is None else self.hint.pairs
+        found, info = self.testbed.attack(
+            self.attack.value, self.threat, victim, self.seed_index, self.loss, hint
+        )
+        return {"pairs": found.pairs, "attacked_nodes": found.attacked_nodes, "notes": info.get("notes", [])}
+
+    def read(self, stored: dict[str, Any]) -> Attacked:
+        return Attacked(
+            self.testbed.dataset.perturbation(stored["pairs"], stored["attacked_nodes"]), stored["notes"]
+        )
+
+
+class Scores(NamedTuple):
+    """One method on one attacked graph, or on each seed's own."""
+
+    predicted: np.ndarray
+    """Each seed's class for each scored node."""
+    correct: np.ndarray
+    ranking: dict[str, float]
+    certificates: dict[str, Any] | None = None
+    """The summary of `certification`, if the method was certified."""
+    listing: dict[str, Any] | None = None
+    """The columns of the first seed's `certificates.csv`, if they were asked for."""
+
+    @classmethod
+    def of(cls, testbed: Testbed, found: dict[str, Any]) -> "Scores":
+        predicted = np.asarray(found["predicted"])
+        correct = predicted == np.asarray(testbed.truth.classes)
+        return cls(predicted, correct, found["ranking"], found.get("certificates"), found.get("listing"))
+
+    @property
+    def accuracies(self) -> np.ndarray:
+        return self.correct.mean(axis=1)
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.accuracies.mean())
+
+    def seen_by(self, threat: Threat, clean: "Scores") -> float:
+        """Returns the accuracy as the attacker judges it. Without the test labels, that is the share of the
+        predictions that are still the clean ones."""
+        return (
+            self.accuracy if threat.knows_test_labels else float(np.mean(self.predicted == clean.predicted))
+        )
+
+
+class Sampling(NamedTuple):
+    """How a smoothed method is certified, and whether each node's certificate is kept."""
+
+    samples: int
+    alpha: float
+    listed: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class ScoreCell(Cell[Scores]):
+    testbed: Testbed
+    method: Named[Method]
+    flips: Flips
+    mode: str = "evasion"
+    sampling: Sampling | None = None
+
+    def compute(self) -> dict[str, Any]:
+        testbed, method = self.testbed, self.method.value
+        evaluations = testbed.evaluations(method, self.flips, self.mode)
+        if self.sampling is None:
+            return testbed.score(method, evaluations)
+        assert isinstance(method, res_jax.Smoothed)
+        samples, alpha, listed = self.sampling
+        evaluations = list(evaluations)
+        found = [
+            res_jax.certify(
+                fitting.certificate_key(testbed.seeds[index]), method, params, graph, samples, alpha
+            )
+            for index, params, graph, _ in evaluations
+        ]
+        return testbed.score(method, evaluations) | {
+            "certificates": certification.summary(found, testbed.truth),
+            "listing": certification.listing(testbed.dataset.class_names, found[0]) if listed else None,
+        }
+
+    def read(self, stored: dict[str, Any]) -> Scores:
+        return Scores.of(self.testbed, stored)

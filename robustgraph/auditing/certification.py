@@ -1,0 +1,109 @@
+"""Turns certificates into the curves, columns and file that `certify` and `audit` share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from res_jax import Certificates, Edits
+from res_jax.tradeoff import Tradeoff
+from robustgraph.data.csv_files import write_csv
+from robustgraph.data.dataset import Dataset
+from robustgraph.errors import counted
+from robustgraph.files import PathLike
+from robustgraph.graphs.graph import Labelled
+from robustgraph.report import tables
+
+_MOST_RADII = 1000
+
+
+def _described(edits: Edits) -> str:
+    parts = [counted(count, noun) for count, noun in zip(edits, ("edit", "deletion"), strict=True) if count]
+    return " and ".join(parts) or "no edits"
+
+
+def summary(runs: Sequence[Certificates], test: Labelled, edits: Edits | None = None) -> dict[str, Any]:
+    """Returns the certified accuracy at radius 0, 1, ... and the no-edge control, as means over runs."""
+
+    def curve(deletions: bool) -> list[float]:
+        top = max((run.deletion_radius if deletions else run.insertion_radius).max() for run in runs)
+        radii = range(min(top + 2, _MOST_RADII))
+        return [mean(Edits(0, radius) if deletions else Edits(radius)) for radius in radii]
+
+    def mean(edits: Edits) -> float:
+        return float(np.mean([run.accuracy(test, *edits) for run in runs]))
+
+    nodes, classes, first = np.asarray(test.nodes), np.asarray(test.classes), runs[0]
+    return {
+        "beta": first.beta,
+        "samples": first.samples,
+        "alpha": first.alpha,
+        "rule": first.rule,
+        "simultaneous": first.simultaneous,
+        "asked": edits and {"edits": _described(edits), "certified": mean(edits)},
+        "insertions": curve(deletions=False),
+        "deletions": curve(deletions=True),
+        "abstained": float(np.mean([run.insertion_radius[nodes] < 0 for run in runs])),
+        "no_edge_accuracy": float(np.mean([run.no_edge_prediction[nodes] == classes for run in runs])),
+    }
+
+
+def columns(summary: dict[str, Any]) -> dict[str, float]:
+    """Returns what a certified method adds to its row."""
+    certified = {f"certified_at_{radius}": tables.certified_at(summary, radius) for radius in tables.RADII}
+    asked = {"certified": summary["asked"]["certified"]} if summary["asked"] else {}
+    return certified | asked | {"no_edge_accuracy": summary["no_edge_accuracy"]}
+
+
+def notes(name: str, summary: dict[str, Any]) -> list[str]:
+    if asked := summary["asked"]:
+        beaten = summary["no_edge_accuracy"] >= asked["certified"]
+        return [f"Against {asked['edits']}, the smoothing does not beat ignoring the edges."] * beaten
+    if summary["beta"] <= 0.5:
+        return [f"At β = {summary['beta']:g} no insertion can be certified. That takes β above 0.5."]
+    if summary["no_edge_accuracy"] >= tables.certified_at(summary, 1):
+        return [
+            f"{name} with no edges at all cannot be moved by edits after training, and is at least as "
+            "accurate as its certificates at radius 1. On this graph the smoothing does not beat ignoring "
+            "the edges."
+        ]
+    return []
+
+
+def tradeoff_table(tradeoff: Tradeoff, edits: Edits) -> tables.Table:
+    return tables.Table(
+        f"Estimated certified accuracy (%) against {_described(edits)}, on the validation labels",
+        [*(f"β = {beta:g}" for beta in tradeoff.certified), "no edges"],
+        [[tables.percent(share) for share in (*tradeoff.certified.values(), tradeoff.no_edges)]],
+    )
+
+
+def tradeoff_note(tradeoff: Tradeoff, edits: Edits) -> str:
+    if tradeoff.pays:
+        return (
+            f"β = {tradeoff.beta:g} was chosen on the validation labels, where it beats ignoring the edges."
+        )
+    return (
+        f"Warning: against {_described(edits)}, no β beats ignoring the edges on the validation labels. "
+        f"β = {tradeoff.beta:g} came closest. With `beta=1` the model sees no edge, and withstands any "
+        "edit after training."
+    )
+
+
+def listing(
+    class_names: Sequence[str], certificates: Certificates, edits: Edits | None = None
+) -> dict[str, Any]:
+    """Returns the columns of `certificates.csv`, but for the ids."""
+    return {
+        "prediction": np.array(class_names, object)[certificates.prediction],
+        "samples": np.full(len(certificates.prediction), certificates.samples),
+        "votes_top": certificates.votes_top,
+        "votes_runner_up": certificates.votes_runner_up,
+        "insertion_radius": certificates.insertion_radius,
+        "deletion_radius": certificates.deletion_radius,
+        "margin": certificates.margin,
+    } | ({"certified": certificates.holds(edits).astype(int)} if edits else {})
+
+
+def write(path: PathLike, dataset: Dataset, listing: dict[str, Any]) -> None:
+    write_csv(path, {"node": dataset.item_ids} | listing)

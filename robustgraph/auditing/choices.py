@@ -1,0 +1,137 @@
+"""Turns the methods and attacks that a job was given, as names or objects, into named and configured ones."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from res_jax import Smoothed
+from robustgraph import hyperparameters, registry
+from robustgraph.auditing.named import Named
+from robustgraph.data.dataset import Dataset
+from robustgraph.errors import InputError
+from robustgraph.models.method import Method, check_task
+from robustgraph.settings import Settings, check_number
+from robustgraph.threats.attack import Attack
+
+Methods = str | Method | Sequence[str | Method] | Mapping[str, str | Method]
+
+
+def _named(
+    part: Any, kind: type[Settings], entries: Mapping[str, registry.Entry], build: Any
+) -> tuple[str, Any]:
+    if isinstance(part, str):
+        return (name := part.strip().lower()), build(name)
+    if not isinstance(part, kind):
+        hint = " Wrap your own model with from_flax or from_functions." if kind is Method else ""
+        raise InputError(f"Expected a name or an instance of {kind.__name__}; got {part!r:.60}.{hint}")
+    same = (name for name, entry in entries.items() if _classes(entry.build()) == _classes(part))
+    own = type(part).__name__.lower()
+    # A saved model is rebuilt from its name, so a user's class called GCN must not pass for ours.
+    return next(same, f"own-{own}" if own in entries else own), part
+
+
+def _classes(settings: Settings) -> list[Any]:
+    values = (getattr(settings, field.name) for field in dataclasses.fields(settings))
+    return [type(settings), *(_classes(value) for value in values if isinstance(value, Settings))]
+
+
+def method(chosen: str | Method, task: str, dataset: Dataset | None = None) -> tuple[str, Method]:
+    """A method that is given by name is adapted to the features of `dataset`. An object is left as it is."""
+    if type(chosen) is Smoothed:
+        return registry.SMOOTHED + method(chosen.base, task)[0], chosen
+    name, found = _named(
+        chosen, Method, registry.entries(task), functools.partial(registry.method, task=task)
+    )
+    check_task(found, task)
+    return name, found.adapted_to(dataset.features) if dataset and isinstance(chosen, str) else found
+
+
+def attack(chosen: str | Attack) -> tuple[str, Attack]:
+    return _named(chosen, Attack, registry.entries("attack"), registry.attack)
+
+
+def methods(chosen: Methods, task: str, dataset: Dataset | None = None) -> dict[str, Method]:
+    if isinstance(chosen, Mapping):
+        pairs = [(name, method(part, task, dataset)[1]) for name, part in chosen.items()]
+    else:
+        listed = chosen.split(",") if isinstance(chosen, str) else chosen
+        pairs = [method(part, task, dataset) for part in ([listed] if isinstance(listed, Method) else listed)]
+    if not pairs:
+        raise InputError(f"Name at least one method: {', '.join(registry.entries(task))}.")
+    if len(dict(pairs)) < len(set(pairs)):
+        raise InputError("Two of the methods have one name. Pass a dictionary that names each.")
+    return dict(pairs)
+
+
+def configured(
+    methods: Mapping[str, Method], attacks: Mapping[str, Attack], settings: Mapping[str, Any] | None
+) -> tuple[list[Named[Method]], list[Named[Attack]]]:
+    """Applies `settings`. Where a method and an attack share a name, the hyperparameter tells them apart."""
+    groups: list[dict[str, Any]] = [dict(methods), dict(attacks)]
+    for setting, value in (settings or {}).items():
+        owner, _, path = setting.partition(".")
+        owners = [group for group in groups if owner in group]
+        if not owners or not path:
+            raise InputError(
+                f"Cannot set {setting!r}. Write NAME.HYPERPARAMETER, with a name that this run uses: "
+                f"{', '.join(dict.fromkeys([*methods, *attacks]))}."
+            )
+        owners = [group for group in owners if hyperparameters.has(group[owner], path)] or owners[:1]
+        if len(owners) > 1:
+            raise InputError(f"Both the method and the attack {owner} have {path}. Rename the method.")
+        try:
+            owners[0][owner] = hyperparameters.updated(owners[0][owner], {path: value})
+        except InputError as error:
+            raise InputError(f"{owner}: {error}") from None
+    return [Named(*pair) for pair in groups[0].items()], [Named(*pair) for pair in groups[1].items()]
+
+
+def one_method(
+    chosen: str | Method | None,
+    defaults: Sequence[str],
+    task: str,
+    settings: Mapping[str, Any] | None,
+    dataset: Dataset | None,
+) -> Named[Method]:
+    """Returns the method of a job that trains one: `chosen`, or else the first of `defaults` that will do.
+
+    Before the graph is loaded, that is the first one that `settings` name, so that they can be checked.
+    """
+    if chosen is None:
+        able = usable(defaults, task, dataset)
+        owners = {setting.partition(".")[0] for setting in settings or ()} if dataset is None else ()
+        chosen = next((name for name in able if name in owners), able[0])
+    ((found,), _) = configured(dict([method(chosen, task, dataset)]), {}, settings)
+    if dataset and not _can_use(found.value, dataset):
+        raise InputError(
+            f"{found.name} needs node features, and {dataset.name} has none. "
+            f"Use `method='{usable(defaults, task, dataset)[0]}'`, or add features."
+        )
+    return found
+
+
+def _can_use(method: Method, dataset: Dataset) -> bool:
+    return dataset.has_features or not method.traits.needs_features
+
+
+def usable(names: Sequence[str], task: str, dataset: Dataset | None) -> list[str]:
+    """Keeps the methods that can use the graph."""
+    return [name for name in names if dataset is None or _can_use(registry.method(name, task), dataset)]
+
+
+def check_unseen(method: Named[Method], dataset: Dataset) -> None:
+    """Raises if the test nodes may be ones that a model was trained on before it came here."""
+    if dataset.split_drawn and not method.value.traits.retrains:
+        raise InputError(
+            f"{method.name} is already trained, and {dataset.name} has no split, so its test {dataset.task} "
+            "may be ones that it learnt from. Give the data set the split of that training."
+        )
+
+
+def with_beta(chosen: Method, beta: float | None) -> Method:
+    """Sets the noise of a smoothed method. Any other is returned as it is."""
+    if beta is None:
+        return chosen
+    check_number("beta", beta, at_least=0, at_most=1)
+    return chosen.with_beta(beta)

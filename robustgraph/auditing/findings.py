@@ -1,0 +1,98 @@
+"""Collects the records of an audit or an attack into rows, summaries and notes."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from robustgraph.auditing import anatomy, certification
+from robustgraph.auditing.cells import Scores
+from robustgraph.auditing.inputs import Level
+from robustgraph.auditing.named import Named
+from robustgraph.auditing.testbed import Flips, Testbed
+from robustgraph.models.method import Method
+from robustgraph.scenario import Scenario
+from robustgraph.threats.threat import Threat
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """One method under one attack at one budget: what a row is made from."""
+
+    testbed: Testbed
+    method: Named[Method]
+    attack: str
+    threat: Threat
+    level: Level
+    flips: Flips
+    scores: Scores
+
+
+@dataclasses.dataclass(eq=False)
+class Findings:
+    scenario: Scenario
+    notes: list[str] = dataclasses.field(default_factory=list)
+    rows: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    attacks: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    certificates: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    listings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    """For each certified method, the columns of its file of certificates."""
+    _stages: dict[tuple[str, str], list[anatomy.Stage]] = dataclasses.field(default_factory=dict)
+
+    def add_row(self, outcome: Outcome, **extra: Any) -> None:
+        """The flips that the row describes are the first seed's."""
+        testbed, name, threat, scores = outcome.testbed, outcome.method.name, outcome.threat, outcome.scores
+        described, level = self.scenario.describe(threat), outcome.level
+        where = {"rate": level.rate, "budget": level.budget, "targeted": threat.targeted}
+        row = {
+            "dataset": testbed.dataset.name,
+            "method": name,
+            "attack": outcome.attack,
+            "rate": level.rate,
+            "flips": len(outcome.flips[0]),
+            "seeds": len(testbed.seeds),
+            "accuracy_mean": scores.accuracy,
+            "accuracy_std": float(np.std(scores.accuracies)),
+            "threat": described,
+            "mode": threat.mode,
+            **where,
+            "scored_nodes": len(testbed.nodes),
+            "uses_edges": outcome.method.value.traits.uses_edges,
+            **scores.ranking,
+            **extra,
+        }
+        if summary := scores.certificates:
+            row |= certification.columns(summary)
+            if not any(entry["method"] == name for entry in self.certificates):
+                self.notes += certification.notes(name, summary)
+            self.certificates.append({"method": name} | where | summary)
+        if scores.listing:
+            self.listings.setdefault(name, scores.listing)
+        self.rows.append(row)
+        stage = anatomy.Stage(level.rate, scores.correct.mean(axis=0), outcome.flips[0].pairs)
+        self._stages.setdefault((name, described), []).append(stage)
+
+    def add_attack(self, outcome: Outcome, aimed: bool) -> None:
+        """Adds what an attack did, once."""
+        entry = {
+            "attack": outcome.attack,
+            "victim": outcome.method.name if aimed else None,
+            "threat": self.scenario.describe(outcome.threat),
+            "targeted": outcome.threat.targeted,
+            **outcome.level._asdict(),
+            "flips": len(outcome.flips[0]),
+        }
+        if not any(entry.items() <= other.items() for other in self.attacks):
+            self.attacks.append(entry | anatomy.describe_flips(outcome.testbed.dataset, outcome.flips[0]))
+
+    def exposed(self, testbed: Testbed) -> list[dict[str, Any]]:
+        """Returns, for each method and threat with a clean row, the nodes that it loses first."""
+        return [
+            {
+                "method": name,
+                "threat": threat,
+                "nodes": anatomy.most_exposed(testbed.dataset, testbed.nodes, clean.correct, attacked),
+            }
+            for (name, threat), (clean, *attacked) in self._stages.items()
+            if not len(clean.flips)
+        ]

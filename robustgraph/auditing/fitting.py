@@ -1,0 +1,117 @@
+"""Fits and runs a method. Training, prediction, attacks and certificates have separate streams of a seed."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from robustgraph import hyperparameters, progress
+from robustgraph.adapters import check_edge_weights
+from robustgraph.auditing.named import Named
+from robustgraph.data.dataset import Dataset
+from robustgraph.errors import InputError
+from robustgraph.graphs.graph import Graph, Labels
+from robustgraph.keys import key_from
+from robustgraph.metrics.ranking import area_under_roc
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method
+from robustgraph.models.seeds import fit_seeds
+
+_LARGE = 100_000
+"""From this many edges on, any fit is long enough to report its epochs."""
+_RANKING_SAMPLES = 50
+_PREDICTION, _ATTACK, _CERTIFICATE, _CHOICE = 1, 2, 3, 4
+
+
+class DivergedError(InputError):
+    def __init__(self) -> None:
+        super().__init__("Training diverged. Lower the learning rate, or scale the features down.")
+
+
+def attack_key(seed: int) -> jax.Array:
+    """An attacker knows neither the noise on which a victim is scored, nor the seed of its retraining."""
+    return _stream(seed, _ATTACK)
+
+
+def prediction_key(seed: int) -> jax.Array:
+    return _stream(seed, _PREDICTION)
+
+
+def certificate_key(seed: int) -> jax.Array:
+    return _stream(seed, _CERTIFICATE)
+
+
+def choice_key(seed: int) -> jax.Array:
+    """Whatever is chosen before a certificate, such as β, must not have seen its noise."""
+    return _stream(seed, _CHOICE)
+
+
+def _stream(seed: int, stream: int) -> jax.Array:
+    # Far from the small numbers that `jax.random.split` folds into a training key.
+    return jax.random.fold_in(key_from(seed), 2**30 + stream)
+
+
+def fit(
+    method: Method, seeds: list[int], graph: Graph, labels: Labels, alone: bool = False, checked: bool = False
+) -> list[Params]:
+    """Trains from each seed. A long fit reports its epochs, as does any slow one that has no outer loop.
+
+    A user's model is tested for its use of edge weights unless it is `checked` already. That test compiles
+    anew for every number of edges.
+    """
+    edges = len(graph.adjacency.pairs)
+    long = edges > _LARGE or (method.traits.slow and (alone or edges > _LARGE / 50))
+    with progress.reporting_epochs() if long else contextlib.nullcontext():
+        fitted = fit_seeds(method, seeds, graph, labels)
+    check_finite(fitted)
+    if not checked:
+        check_own_model(method, fitted[0], graph)
+    return fitted
+
+
+def check_finite(params: Params) -> None:
+    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
+        raise DivergedError
+
+
+def check_own_model(method: Method, params: Params, graph: Graph) -> None:
+    """Tests a user's model itself: a vote over it would hide any fault that changes no class."""
+    method = method.unwrapped()
+    if not hyperparameters.is_built_in(method):
+        check_edge_weights(method, params, graph)
+
+
+def classes(method: Method, params: Params, graph: Graph, seed: int) -> np.ndarray:
+    return np.asarray(method.apply(params, graph, prediction_key(seed))).argmax(axis=1)
+
+
+def roc_auc(
+    method: Method, params: Params, graph: Graph, seed: int, truth: np.ndarray, items: np.ndarray
+) -> float | None:
+    """Scores whole graphs of two classes. A smoothed model ranks them by its mean probability,
+    since a rare class may win no vote at all."""
+    if graph.task != "graphs" or set(truth.tolist()) != {0, 1}:
+        return None
+    logits = method.scores(prediction_key(seed), params, graph, _RANKING_SAMPLES)[items]
+    return area_under_roc(logits[:, 1] - logits[:, 0], truth == 1) if logits.shape[1] == 2 else None
+
+
+def ranking_columns(areas: list[Any]) -> dict[str, float]:
+    if not areas or None in areas:
+        return {}
+    return {"roc_auc_mean": float(np.mean(areas)), "roc_auc_std": float(np.std(areas))}
+
+
+def training_notes(dataset: Dataset, methods: Sequence[Named[Method]]) -> list[str]:
+    """Says what the methods miss on this graph."""
+    names, notes = ", ".join(method.name for method in methods if method.value.traits.needs_features), []
+    if names and not dataset.has_features:
+        notes.append(f"Warning: the nodes have no features, so these methods lose their point: {names}.")
+    for method in methods:
+        remarks = method.value.remarks(dataset.features, dataset.pairs)
+        notes += [f"Warning: {method.name} may not work as meant. {remark}" for remark in remarks]
+    if not len(dataset.split.val):
+        notes.append(f"Warning: there are no validation {dataset.task}, so training keeps its last epoch.")
+    return notes

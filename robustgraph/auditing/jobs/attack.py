@@ -1,0 +1,93 @@
+"""The `attack` job."""
+
+import dataclasses
+import functools
+
+from robustgraph import registry
+from robustgraph.auditing import attacking, choices, fitting, inputs, limits, named, timing
+from robustgraph.auditing.cells import AttackCell, ScoreCell
+from robustgraph.auditing.findings import Findings, Outcome
+from robustgraph.auditing.jobs.job import TrainingJob
+from robustgraph.auditing.named import Named
+from robustgraph.auditing.results import Results
+from robustgraph.auditing.runner import Destination, Runner
+from robustgraph.auditing.testbed import Testbed
+from robustgraph.data.dataset import Dataset
+from robustgraph.data.flips import write_flips
+from robustgraph.errors import InputError
+from robustgraph.models.method import Method
+from robustgraph.scenario import Scenario
+from robustgraph.threats.attack import Attack
+
+_USUAL_RATE, _USUAL_FLIPS_A_TARGET = 0.05, 3
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Attacking(TrainingJob):
+    """Runs one attack, and scores the victim before and after. The results hold the `perturbation`.
+
+    Attributes:
+      rate: the budget as a share of the edges, by default 5%. `budget` gives it as a number of flips instead.
+        A targeted attack makes 3 flips a target by default.
+      seeds: how many times the victim is retrained after poisoning.
+    """
+
+    attack: str | Attack | None = None
+    victim: str | Method = "gcn"
+    _: dataclasses.KW_ONLY
+    rate: float | None = None
+    budget: int | None = None
+    scenario: Scenario = Scenario()
+    seeds: int = 1
+
+    def _run(self, destination: Destination) -> Results:
+        scenario, seeds = self.scenario, inputs.seeds(self.seed, self.seeds)
+        self._parts(None)
+        rates = None if self.rate is None else [self.rate]
+        budgets = None if self.budget is None else [self.budget]
+        inputs.check_budgets(rates, budgets)
+        dataset = scenario.encoded(self._load()[0])
+        dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
+        victim, attack = self._parts(dataset)
+        choices.check_unseen(victim, dataset)
+        threat, aimed = scenario.threat(attack.value, dataset), bool(attack.value.victim_loss)
+        attacking.check_pairing(attack, threat, victim.value, scenario.loss)
+        if len(seeds) > 1 and aimed and threat.mode == "evasion":
+            raise InputError(f"{attack.name} aims at one trained model. For several seeds, run an audit.")
+        nodes = scenario.scored_nodes(threat, dataset, self.seed)
+        if rates is None and budgets is None:
+            rates, budgets = (None, [_USUAL_FLIPS_A_TARGET]) if threat.targeted else ([_USUAL_RATE], None)
+        (level,) = inputs.levels(
+            rates, budgets, dataset.edges_at_stake, len(nodes) if threat.targeted else None
+        )
+        limits.check_memory(dataset, [victim, attack], level.budget)
+        settings = {"methods": named.described([victim]), "attacks": named.described([attack])}
+        settings |= {"levels": [level], "scenario": dataclasses.asdict(scenario), "seeds": seeds}
+        runner = Runner("attack", destination, dataset, settings, ["flips.csv"], [victim, attack])
+
+        testbed = Testbed(dataset, nodes, seeds, level.budget, scenario.inductive)
+        threat = dataclasses.replace(threat, budget=level.budget)
+        costs = [timing.of_fits(victim, dataset, len(seeds)), timing.of_scoring(victim, threat, testbed)]
+        timing.announce([[*costs, timing.of_attack(attack, victim, threat, testbed)]])
+        clean = runner.run(ScoreCell(testbed, victim, [testbed.untouched]))
+        tried = attacking.attempt(runner, AttackCell(testbed, attack, threat, victim, loss=scenario.loss))
+        (perturbation,) = tried.flips
+        runner.write("flips.csv", functools.partial(write_flips, dataset=dataset, perturbation=perturbation))
+        scores = runner.run(ScoreCell(testbed, victim, tried.flips, threat.mode))
+
+        findings = Findings(scenario)
+        outcome = Outcome(testbed, victim, attack.name, threat, level, tried.flips, scores)
+        before = {
+            "accuracy_mean": clean.accuracy,
+            "accuracy_std": float(clean.accuracies.std()),
+        } | clean.ranking
+        findings.add_row(outcome, **{f"clean_{name.removesuffix('_mean')}": before[name] for name in before})
+        findings.add_attack(outcome, aimed)
+        notes = fitting.training_notes(dataset, [victim]) + inputs.rate_notes(rates, [level]) + tried.notes
+        return runner.finish(findings.rows, notes, {"attacks": findings.attacks}, perturbation=perturbation)
+
+    def _parts(self, dataset: Dataset | None) -> tuple[Named[Method], Named[Attack]]:
+        attack = choices.attack(registry.DEFAULTS[self._task].attack if self.attack is None else self.attack)
+        victim = choices.method(self.victim, self._task, dataset)
+        methods, attacks = choices.configured(dict([victim]), dict([attack]), self.settings)
+        return methods[0], attacks[0]

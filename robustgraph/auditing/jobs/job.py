@@ -1,0 +1,59 @@
+"""What every job shares: a frozen record of its arguments, which `run` turns into results."""
+
+import abc
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from robustgraph.auditing import inputs
+from robustgraph.auditing.results import Results
+from robustgraph.auditing.runner import Destination, Out
+from robustgraph.data.dataset import Dataset
+from robustgraph.files import PathLike
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job(abc.ABC):
+    """Attributes:
+    dataset: a `Dataset` or the name of one. By default the generated graph.
+    flips: a `Perturbation` or a flips file, applied before anything else.
+    data_dir: a folder in which to look for a named data set before downloading it.
+    """
+
+    dataset: inputs.Source = None
+    _: dataclasses.KW_ONLY
+    flips: inputs.Flips = None
+    data_dir: PathLike | None = None
+
+    def run(self, out: Out = None, overwrite: bool = False) -> Results:
+        """Does the job. Nothing is written unless `out` is given.
+
+        Args:
+          out: a folder for the results and the job's files. The same job resumes there after a kill.
+          overwrite: allows `out` to hold another run, whose files are replaced.
+        """
+        arguments = (getattr(self, name, None) for name in ("flips", "model"))
+        return self._run(Destination.of(out, overwrite, *arguments))
+
+    @abc.abstractmethod
+    def _run(self, destination: Destination) -> Results:
+        """Checks all that it can before it loads the graph, and the rest before it claims the folder."""
+
+    @property
+    def _task(self) -> str:
+        return inputs.task(self.dataset)
+
+    def _load(self) -> tuple[Dataset, int]:
+        """Returns the graph after any `flips`, and how many there were."""
+        return inputs.dataset(self.dataset, self.flips, self.data_dir)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class TrainingJob(Job):
+    """Attributes:
+    seed: the first seed.
+    settings: hyperparameters, such as {"sfr.finetune_epochs": 10}.
+    """
+
+    seed: int = 0
+    settings: Mapping[str, Any] | None = None

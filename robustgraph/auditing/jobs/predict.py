@@ -1,0 +1,65 @@
+"""The `predict` job."""
+
+import dataclasses
+
+import numpy as np
+
+from res_jax.certificates import check_certifiable
+from robustgraph.auditing import fitting, inputs, saved
+from robustgraph.auditing.jobs import predictions
+from robustgraph.auditing.jobs.job import Job
+from robustgraph.auditing.named import Named
+from robustgraph.auditing.results import Results
+from robustgraph.auditing.runner import Destination, Runner
+from robustgraph.data.storage import SavedModel
+from robustgraph.files import PathLike
+from robustgraph.models.method import Method
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Prediction(Job):
+    """Classifies every node, or graph, with a saved model.
+
+    A smoothed model votes on fresh noise, and abstains where the vote is too close to call.
+
+    Attributes:
+      model: a `SavedModel`, or its file. A user's own model also needs its `method`.
+      embeddings: whether the results also hold an encoder's `embeddings`.
+      seed: repeats the noise of an earlier run, whose results record it as `noise_seed`.
+      samples: the noisy graphs behind a vote.
+      alpha: the chance that a prediction which does not abstain differs from the smoothed model's true one.
+    """
+
+    model: SavedModel | PathLike
+    method: Method | None = None
+    embeddings: bool = False
+    seed: int | None = None
+    samples: int = 1000
+    alpha: float = 0.001
+
+    def _run(self, destination: Destination) -> Results:
+        check_certifiable(None, self.samples, self.alpha)
+        model, seed = saved.opened(self.model), inputs.noise_seed(self.seed)
+        dataset, num_flips = self._load()
+        method, dataset, graph = saved.restored(model, dataset, self.method)
+        chosen = Named(model.method, method)
+        if self.embeddings:
+            predictions.encoder_of(chosen)
+        settings = {"model": saved.identity(model)}
+        if method.traits.random:
+            settings |= {"seed": self.seed, "samples": self.samples, "alpha": self.alpha}
+        files = ["predictions.csv", *["embeddings.csv"] * self.embeddings]
+        runner = Runner("predict", destination, dataset, settings, files, [chosen])
+
+        seed = runner.agreed(seed)
+        key = fitting.prediction_key(seed)
+        predicted = np.asarray(method.predict(key, model.params, graph, self.samples, self.alpha))
+        names = predictions.write(runner, model, dataset, predicted)
+        rows = None
+        if self.embeddings:
+            rows = predictions.write_embeddings(runner, chosen, model.params, dataset, graph)
+        scored = saved.scored(model, dataset)
+        row = predictions.row(model, method, dataset, graph, scored, predicted, seed, num_flips)
+        noise = {"noise_seed": seed} if method.traits.random else {}
+        row |= {"abstained": int(np.sum(predicted < 0))} if noise else {}
+        return runner.finish([row], scored.notes, noise, predictions=names, embeddings=rows)

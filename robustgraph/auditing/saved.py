@@ -1,0 +1,162 @@
+"""Saves and restores a trained model, and finds the nodes on which it may be scored."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from res_jax import Smoothed
+from robustgraph import hyperparameters, registry
+from robustgraph.auditing import fitting, limits, saved_settings
+from robustgraph.auditing.named import Named
+from robustgraph.data.dataset import Dataset
+from robustgraph.data.digests import IdDigests
+from robustgraph.data.storage import SavedModel, load_model
+from robustgraph.errors import InputError, counted
+from robustgraph.files import PathLike
+from robustgraph.fingerprints import fingerprint, sha256
+from robustgraph.graphs.graph import Graph, Labelled
+from robustgraph.graphs.sparse import as_indices
+from robustgraph.models.gcn import GCN
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method
+
+
+def _labelled_ids(dataset: Dataset) -> np.ndarray:
+    return dataset.item_ids[np.concatenate([dataset.split.train, dataset.split.val])]
+
+
+def _split_digest(dataset: Dataset) -> str:
+    return sha256("\0".join(np.sort(_labelled_ids(dataset))).encode())[:12]
+
+
+def _graph_digest(dataset: Dataset) -> str:
+    return sha256(np.ascontiguousarray(dataset.pairs), "\0".join(dataset.ids).encode())[:12]
+
+
+def of(method: Named[Method], params: Params, dataset: Dataset, seed: int) -> SavedModel:
+    """Returns the model that was just trained. What one that came trained has seen is unknown."""
+    traits = method.value.traits
+    provenance = {"dataset": dataset.name, "seed": seed, "task": dataset.task}
+    provenance |= {"graph": _graph_digest(dataset)} if traits.stores_graph else {}
+    seen = IdDigests.of(_labelled_ids(dataset)) if traits.retrains else None
+    settings = hyperparameters.as_dict(method.value)
+    return SavedModel(method.name, settings, params, dataset.class_names, dataset.columns, provenance, seen)
+
+
+def as_smoothed(model: SavedModel, smoothed: Smoothed) -> SavedModel:
+    """Returns the model that votes as `smoothed` does, which alone its certificates are about."""
+    name = model.method
+    if not smoothed.traits.trains_with_noise:
+        name = registry.SMOOTHED + name.removeprefix(registry.SMOOTHED)
+    return model._replace(method=name, settings=hyperparameters.as_dict(smoothed))
+
+
+def anchored(model: SavedModel) -> SavedModel:
+    """Returns the model whose classes are the anchors in its parameters."""
+    fitting.check_finite(model.params)
+    count = len(model.params["probe"]["bias"])
+    names = tuple(f"anchor {number}" for number in range(count))
+    return model._replace(class_names=names, trained_on=model.trained_on | {"anchors": count}, seen=None)
+
+
+def opened(model: SavedModel | PathLike) -> SavedModel:
+    return model if isinstance(model, SavedModel) else load_model(model)
+
+
+def identity(model: SavedModel) -> dict[str, Any]:
+    params = fingerprint(jax.tree.leaves(model.params))
+    return {"method": model.method, "settings": model.settings, "params": params}
+
+
+def restored(model: SavedModel, dataset: Dataset, own: Method | None) -> tuple[Method, Dataset, Graph]:
+    """Returns the method that runs `model`, and the graph as the model reads it. `own` is a user's method."""
+    if (task := model.trained_on.get("task", "nodes")) != dataset.task:
+        raise InputError(f"The model classifies {task}, but {dataset.name} has {dataset.task} to classify.")
+    dataset = dataset.encoded_as(model.columns)
+    method = _rebuilt(model, task) if own is None else _with_saved_noise(own, model)
+    if method.traits.stores_graph and model.trained_on.get("graph") not in (None, _graph_digest(dataset)):
+        raise InputError(
+            f"A {model.method} model holds the graph that it was trained on, and this is another. "
+            "Train it again."
+        )
+    limits.check_saved(dataset, model.method, method)
+    # Running a model needs less than a fit, so the graph is sharded only where a GCN's fit would be.
+    graph = dataset.graph(sharded=limits.shards(dataset, GCN()))
+    try:
+        logits = jax.eval_shape(method.apply, model.params, graph, jax.random.key(0))
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The model's parameters do not fit a {model.method} with its settings.") from error
+    if logits.shape != (graph.num_items, len(model.class_names)):
+        raise InputError("The model's parameters do not fit its classes.")
+    fitting.check_own_model(method, model.params, graph)
+    return method, dataset, graph
+
+
+def _rebuilt(model: SavedModel, task: str) -> Method:
+    if registry.without_prefixes(model.method) not in registry.entries(task):
+        raise InputError(
+            f"The model is a {model.method!r}, whose code is not in the file. Load that with `plugin=FILE`, "
+            "or pass method= in Python."
+        )
+    return saved_settings.rebuilt(model.method, task, model.settings, registry.method)
+
+
+def _with_saved_noise(own: Method, model: SavedModel) -> Method:
+    """A model that was certified must vote as it did then, whichever form of its method is passed."""
+    if model.method.startswith(registry.SMOOTHED) and not own.traits.smoothed:
+        own = Smoothed(own)
+    return own.with_beta(model.settings["beta"]) if {"base", "beta"} <= model.settings.keys() else own
+
+
+class Scored(NamedTuple):
+    """The nodes or graphs on which a model is scored, and their classes in the model's numbering."""
+
+    items: np.ndarray
+    classes: np.ndarray
+    notes: list[str]
+
+    @property
+    def labelled(self) -> Labelled:
+        return Labelled(as_indices(self.items), as_indices(self.classes))
+
+
+def labelled(model: SavedModel, dataset: Dataset, items: np.ndarray) -> Scored:
+    """A class that the model lacks is -1."""
+    index = {name: number for number, name in enumerate(model.class_names)}
+    numbers = np.array([index.get(name, -1) for name in dataset.class_names], int)
+    return Scored(items, numbers[dataset.classes[items]], [])
+
+
+def scored(model: SavedModel, dataset: Dataset) -> Scored:
+    """Returns the test nodes that the model has not seen, or none if their score could mislead."""
+    test, noun, notes = dataset.split.test, dataset.task[:-1], []
+
+    def unscored(*notes: str) -> Scored:
+        return labelled(model, dataset, test[:0])._replace(notes=list(notes))
+
+    if not len(test) or "anchors" in model.trained_on:
+        return unscored()
+    if lacking := sorted(set(dataset.class_names) - set(model.class_names)):
+        shown, own = (", ".join(map(repr, names[:10])) for names in (lacking, model.class_names))
+        return unscored(
+            f"Warning: there is no score, since the model lacks these classes: {shown}. Its own are {own}."
+        )
+    if model.seen is not None:
+        seen = model.seen.contains(dataset.item_ids[test])
+        if seen.all():
+            return unscored(f"Warning: there is no score, since the model has learnt from every test {noun}.")
+        if seen.any():
+            left_out = counted(int(seen.sum()), f"test {noun}")
+            notes.append(f"The score leaves out {left_out} that the model was trained or selected on.")
+        test = test[~seen]
+    elif model.trained_on.get("labelled_nodes") != _split_digest(dataset):
+        if dataset.split_drawn:
+            return unscored(
+                f"Warning: there is no score, since it is not known which {noun}s the model has learnt from. "
+                f"Give a split whose test {noun}s it has not seen."
+            )
+        notes.append(
+            f"It is not known which {noun}s the model has learnt from, so the score trusts the split."
+        )
+    return labelled(model, dataset, test)._replace(notes=notes)

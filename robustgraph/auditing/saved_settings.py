@@ -1,0 +1,78 @@
+"""Rebuilds the method of a saved model, so that no later change of a default alters what the file means.
+
+A file stores every setting that its method had. What it lacks comes from the two frozen tables of
+`settings_history`, never from today's defaults, which give only the classes and their nesting.
+"""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from robustgraph import hyperparameters
+from robustgraph.auditing import settings_history
+from robustgraph.errors import InputError
+from robustgraph.models.method import Method
+from robustgraph.settings import Settings
+
+S = TypeVar("S", bound=Settings)
+Build = Callable[[str, str], Method]
+"""Returns today's method for a name and a task."""
+
+
+def rebuilt(name: str, task: str, stored: Mapping[str, Any], build: Build) -> Method:
+    """Returns the method `name` as it was when a file stored the settings `stored`."""
+    method, values = build(name, task), recorded(name, task, build)
+    today = hyperparameters.flattened(hyperparameters.as_dict(method))
+    for setting, value in hyperparameters.flattened(stored).items():
+        # A file that was put together in Python may say `epochs` for `base.epochs`, as `--set` does.
+        if not any(f".{path}".endswith(f".{setting}") for path in today):
+            raise InputError(
+                f"The model has the setting {setting!r}, which {name} lacks here. If a newer robustgraph "
+                "wrote the file, upgrade."
+            )
+        path = hyperparameters.full_path(today, setting)
+        values[path] = hyperparameters.converted(setting, value, today[path])
+    if missing := [path for path in today if path not in values]:
+        raise InputError(
+            f"The model does not say which value it had for these settings of {name}: {', '.join(missing)}. "
+            "Train it again, or save it with every setting."
+        )
+    return _holding(method, values)
+
+
+def recorded(name: str, task: str, build: Build) -> dict[str, Any]:
+    """Returns, by dotted path, the value that each setting has in a file that does not store it."""
+    first = hyperparameters.flattened(_first_defaults(name, task, build))
+    return _added(build(name, task)) | first
+
+
+def _first_defaults(name: str, task: str, build: Build) -> Mapping[str, Any]:
+    for prefix, own in settings_history.WRAPPERS.items():
+        if (plain := name.removeprefix(prefix)) != name:
+            base = _first_defaults(plain, task, build)
+            # A prefix does nothing to a method that is already of its kind, as res-grace is smoothed.
+            return base if build(name, task) == build(plain, task) else {"base": base, **own}
+    return settings_history.FIRST_DEFAULTS[task].get(name, {})
+
+
+def _parts(settings: Settings) -> dict[str, Settings]:
+    values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    return {name: value for name, value in values.items() if isinstance(value, Settings)}
+
+
+def _added(settings: Settings, prefix: str = "") -> dict[str, Any]:
+    values = {}
+    for kind in reversed(type(settings).__mro__):
+        values |= hyperparameters.flattened(settings_history.ADDED.get(kind.__name__, {}), prefix)
+    for name, part in _parts(settings).items():
+        values = _added(part, f"{prefix}{name}.") | values
+    return values
+
+
+def _holding(settings: S, values: Mapping[str, Any], prefix: str = "") -> S:
+    """Sets all of an object's values at once, since a mix of old and new ones need not be valid."""
+    own = {
+        name: values[prefix + name] for name in hyperparameters.as_dict(settings).keys() - _parts(settings)
+    }
+    parts = {name: _holding(part, values, f"{prefix}{name}.") for name, part in _parts(settings).items()}
+    return dataclasses.replace(settings, **own, **parts)

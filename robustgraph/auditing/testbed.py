@@ -1,0 +1,157 @@
+"""One clean graph on which attacks are run and methods are scored.
+
+It is the only place where attacks and methods meet, and it has no code for any particular pair of them.
+"""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from robustgraph import progress
+from robustgraph.auditing import fitting
+from robustgraph.data.dataset import Dataset
+from robustgraph.fingerprints import fingerprint
+from robustgraph.graphs.graph import Graph, Labelled, Labels, padded_size
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method
+from robustgraph.threats.attack import Attack, Knowledge, ShortBudgetWarning
+from robustgraph.threats.objectives import evasion, poisoning
+from robustgraph.threats.perturbation import Perturbation
+from robustgraph.threats.surrogate import guess_classes
+from robustgraph.threats.threat import Threat
+
+Flips = Sequence[Perturbation]
+"""One perturbation for all seeds, or one for each where the attack was aimed at each seed's own model."""
+
+
+class Evaluation(NamedTuple):
+    """A trained model facing a graph, and the places of the scored nodes that it answers for."""
+
+    seed_index: int
+    params: Params
+    graph: Graph
+    scored: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Testbed:
+    """Keeps the device graph and the clean models, which all cells share.
+
+    Attributes:
+      nodes: the nodes that attacks aim at and methods are scored on.
+      most_flips: the largest budget, so that all attacked graphs share one shape and one compiled program.
+      inductive: whether methods train without the test nodes.
+    """
+
+    __test__ = False
+
+    dataset: Dataset
+    nodes: np.ndarray
+    seeds: list[int]
+    most_flips: int = 0
+    inductive: bool = False
+    _fitted: dict[Method, list[Params]] = dataclasses.field(default_factory=dict)
+
+    def fingerprinted(self) -> str:
+        return self._digest
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        unnamed = self.dataset.replace(name="", notes=())
+        return fingerprint(unnamed, self.nodes, self.seeds, self.most_flips, self.inductive)
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        room = min(self.dataset.num_edges + self.most_flips, self.dataset.num_nodes**2 // 2)
+        return self.dataset.graph(padded_size(room))
+
+    @functools.cached_property
+    def labels(self) -> Labels:
+        return self.dataset.labels()
+
+    @functools.cached_property
+    def truth(self) -> Labelled:
+        return Labelled.select(self.dataset.classes, self.nodes)
+
+    @functools.cached_property
+    def untouched(self) -> Perturbation:
+        return self.dataset.perturbation(())
+
+    def clean_params(self, method: Method) -> list[Params]:
+        """Returns each seed's parameters from training before any attack."""
+        if method not in self._fitted:
+            seen = self.dataset.without(self.dataset.split.test) if self.inductive else None
+            graph, labels = (self.graph, self.labels) if seen is None else (seen.graph(), seen.labels())
+            self._fitted[method] = fitting.fit(method, self.seeds, graph, labels)
+        return self._fitted[method]
+
+    def attack(
+        self,
+        attack: Attack,
+        threat: Threat,
+        victim: Method | None = None,
+        seed_index: int = 0,
+        loss: str | None = None,
+        hint: np.ndarray | None = None,
+    ) -> tuple[Perturbation, dict[str, Any]]:
+        """Runs an attack, against `victim` as trained from one seed if it aims at one."""
+        seed = self.seeds[seed_index]
+        guess_key, key = jax.random.split(fitting.attack_key(seed))
+        if threat.knows_test_labels:
+            targets = self.truth
+        elif victim is None and self.dataset.task == "graphs":
+            targets = self.truth.replace(classes=0 * self.truth.classes)  # only a random attack has no victim
+        elif victim is None:
+            targets = guess_classes(guess_key, self.graph, self.labels, self.truth.nodes)
+        else:
+            predicted = fitting.classes(victim, self.clean_params(victim)[seed_index], self.graph, seed)
+            targets = Labelled.select(predicted, self.nodes)
+
+        objective = None
+        if victim is not None:
+            # A saturating loss has no gradient left at one confident node.
+            loss = loss or ("margin" if threat.targeted else attack.victim_loss)
+            assert loss is not None
+            if threat.mode == "evasion":
+                objective = evasion(victim, self.clean_params(victim)[seed_index], targets, loss)
+            else:
+                objective = poisoning(victim, self.labels, targets, loss)
+        with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):  # the job's notes say it
+            return attack(key, self.graph, Knowledge(self.labels, targets, objective, hint), threat)
+
+    def evaluations(self, method: Method, flips: Flips, mode: str) -> Iterator[Evaluation]:
+        """Yields every model and graph behind one score. In a targeted attack each target has its own."""
+        everyone = list(range(len(self.seeds)))
+        for number, perturbation in enumerate(flips):
+            indices = everyone if len(flips) == 1 else [number]
+            for part, scored in self._parts(perturbation):
+                graph = part.apply(self.graph, self.labels) if len(part) else self.graph
+                if mode == "poisoning" and len(part) and method.traits.uses_edges:
+                    seeds = [self.seeds[index] for index in indices]
+                    fitted = fitting.fit(method, seeds, graph, self.labels, checked=method in self._fitted)
+                else:
+                    fitted = [self.clean_params(method)[index] for index in indices]
+                for index, params in zip(indices, fitted, strict=True):
+                    yield Evaluation(index, params, graph, scored)
+
+    def _parts(self, perturbation: Perturbation) -> Iterator[tuple[Perturbation, np.ndarray]]:
+        places = np.arange(len(self.nodes))
+        if perturbation.attacked_nodes is None or not len(perturbation):
+            yield perturbation, places
+            return
+        for place in progress.track(places.tolist(), "scoring targets"):
+            yield perturbation.for_target(self.nodes[place]), places[place : place + 1]
+
+    def score(self, method: Method, evaluations: Iterator[Evaluation] | list[Evaluation]) -> dict[str, Any]:
+        """Returns each seed's class for each scored node, and the columns that judge a ranking."""
+        predicted, areas = np.zeros((len(self.seeds), len(self.nodes)), int), []
+        for index, params, graph, scored in evaluations:
+            nodes, seed = self.nodes[scored], self.seeds[index]
+            areas.append(fitting.roc_auc(method, params, graph, seed, self.dataset.classes[nodes], nodes))
+            predicted[index, scored] = fitting.classes(method, params, graph, seed)[nodes]
+        return {"predicted": predicted, "ranking": fitting.ranking_columns(areas)}

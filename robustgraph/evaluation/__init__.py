@@ -1,1 +1,0 @@
-"""Scoring methods over seeds, and summarising what attacks did to them."""

@@ -1,0 +1,1 @@
+"""Graphs and labels as pytrees, and the sparse products and propagation over them."""

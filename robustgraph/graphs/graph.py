@@ -1,0 +1,313 @@
+"""Graphs and labels as pytrees, with static shapes."""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+import scipy.sparse
+from flax import struct
+from jax.sharding import Mesh
+from jaxtyping import Array, Bool, Float, Int
+
+from robustgraph import devices
+from robustgraph.errors import InputError
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph_index import Collection, GraphIndex
+from robustgraph.graphs.kernels import CsrIndex
+from robustgraph.graphs.sparse import Matrix, Sparse, as_indices
+
+# Below this share of non-zero features the sparse product is the faster one on a CPU.
+_SPARSE_BELOW = 0.15
+
+
+def padded_size(count: int) -> int:
+    """Rounds up to one of four sizes an octave, so that graphs of similar size share a compiled program."""
+    step = 1 << max(count.bit_length() - 3, 3)
+    return max(-(-count // step), 1) * step
+
+
+class _Layout(NamedTuple):
+    """The entries of A + I sorted by row. Entry k takes its value from weights ++ diagonal at `source[k]`."""
+
+    rows: Int[Array, "entries"]
+    columns: Int[Array, "entries"]
+    source: Int[Array, "entries"]
+    mirror: Int[Array, "entries"]
+    row_starts: Int[Array, "nodes+1"]
+
+
+class _DenseLayout(NamedTuple):
+    """A + I as a full matrix, whose entry (i, j) is at `source[i, j]` in weights ++ (diagonal, 0)."""
+
+    source: Int[Array, "nodes nodes"]
+
+
+def _dense_layout(pairs: np.ndarray, num_nodes: int) -> _DenseLayout:
+    source = np.full((num_nodes, num_nodes), len(pairs) + 1, np.int32)
+    source[pairs[:, 0], pairs[:, 1]] = source[pairs[:, 1], pairs[:, 0]] = np.arange(len(pairs))
+    np.fill_diagonal(source, len(pairs))
+    return _DenseLayout(as_indices(source))
+
+
+def _entries(pairs: Any, num_nodes: int, xp: Any) -> tuple[Any, Any]:
+    """Lists the rows and columns of A + I: every pair, every pair reversed, then the diagonal."""
+    nodes = xp.arange(num_nodes, dtype=pairs.dtype)
+    return xp.concat([pairs[:, 0], pairs[:, 1], nodes]), xp.concat([pairs[:, 1], pairs[:, 0], nodes])
+
+
+def _sorting(rows: Any, num_nodes: int) -> tuple[Any, Any]:
+    """Returns the stable order that sorts `rows`, and its inverse."""
+    if not isinstance(rows, np.ndarray):
+        order = jnp.argsort(rows, stable=True)
+        return order, jnp.zeros_like(order).at[order].set(jnp.arange(len(rows), dtype=order.dtype))
+    # Transposing a matrix with one entry a row is a counting sort, many times faster than NumPy's argsort.
+    places = np.arange(len(rows) + 1, dtype=np.int32)
+    one_hot = scipy.sparse.csr_array((np.ones(len(rows), bool), rows, places), (len(rows), num_nodes))
+    order, inverse = one_hot.tocsc().indices, np.empty_like(rows)
+    inverse[order] = places[:-1]
+    return order, inverse
+
+
+def _sorted_layout(pairs: Any, num_nodes: int) -> _Layout:
+    xp: Any = np if isinstance(pairs, np.ndarray) else jnp
+    count = len(pairs)
+    rows, columns = _entries(pairs, num_nodes, xp)
+    order, inverse = _sorting(rows, num_nodes)
+    mirror = xp.concat([inverse[count : 2 * count], inverse[:count], inverse[2 * count :]])[order]
+    source = xp.where(order < count, order, order - count)
+    rows, columns = rows[order], columns[order]
+    row_starts = xp.searchsorted(rows, xp.arange(num_nodes + 1, dtype=rows.dtype))
+    return _Layout(*map(as_indices, (rows, columns, source, mirror, row_starts)))
+
+
+class Edges(struct.PyTreeNode):
+    """An undirected graph's edges, each pair once.
+
+    A weight of 0 is exactly an absent edge, yet it has a gradient. Padding, dropped edges and an attacker's
+    candidates are all such edges. Change weights with `replace(weights=...)`. For other pairs build new
+    `Edges`, since `layout` is derived from them.
+    """
+
+    pairs: Int[Array, "edges 2"]
+    weights: Float[Array, "edges"]
+    num_nodes: int = struct.field(pytree_node=False)
+    layout: _Layout | _DenseLayout | None = None
+    mesh: Mesh | None = struct.field(pytree_node=False, default=None)
+    """If set, each of its devices holds an equal run of the pairs, with the layout of that run."""
+
+    @classmethod
+    def from_pairs(
+        cls, pairs: Any, num_nodes: int, capacity: int | None = None, sharded: bool = False
+    ) -> Self:
+        """Checks pairs on the host, merges repeats and reversals, and drops self-loops. Not for use in `jit`.
+
+        The result is padded to `capacity` pairs, by default the next `padded_size`. If `sharded`, each
+        device gets only its share of them.
+        """
+        merged = pair_sets.canonical(pairs, num_nodes)
+        capacity = padded_size(len(merged)) if capacity is None else capacity
+        if capacity < len(merged):
+            raise InputError(f"A capacity of {capacity} cannot hold {len(merged)} edges.")
+        mesh = devices.mesh() if sharded else None
+        shares = 1 if mesh is None else mesh.size
+        capacity += -capacity % shares
+        padded = np.pad(merged, ((0, capacity - len(merged)), (0, 0))).reshape(shares, -1, 2)
+        weights = (np.arange(capacity) < len(merged)).reshape(shares, -1)
+
+        def share(number: int) -> Self:
+            return cls.from_host(padded[number], weights[number], num_nodes)
+
+        return share(0) if mesh is None else devices.from_parts(mesh, share).replace(mesh=mesh)
+
+    @classmethod
+    def from_host(cls, pairs: np.ndarray, weights: np.ndarray, num_nodes: int, dense: bool = False) -> Self:
+        """Indexes distinct, valid pairs on the host, where sorting is fast, and keeps them in their order.
+
+        With `dense` they propagate as a full matrix, which is faster when most pairs are listed.
+        """
+        layout = (_dense_layout if dense else _sorted_layout)(pairs.astype(np.int32, copy=False), num_nodes)
+        return cls(as_indices(pairs), jax.device_put(weights.astype(np.float32)), num_nodes, layout)
+
+    def present_pairs(self) -> np.ndarray:
+        """Returns the pairs of non-zero weight in canonical order, on the host. Not for use in `jit`."""
+        return pair_sets.canonical(
+            devices.on_host(self.pairs)[devices.on_host(self.weights) != 0], self.num_nodes
+        )
+
+    def present(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns `present_pairs` and their weights. Those of a repeated pair add up."""
+        pairs, weights = devices.on_host(self.pairs), devices.on_host(self.weights)
+        kept = (weights != 0) & (pairs[:, 0] != pairs[:, 1])
+        codes, places = np.unique(pair_sets.encode(pairs[kept]), return_inverse=True)
+        return pair_sets.decode(codes), np.bincount(places, weights[kept], len(codes)).astype(np.float32)
+
+    @classmethod
+    def after_flips(
+        cls, pairs: np.ndarray, weights: np.ndarray, flips: np.ndarray, num_nodes: int, capacity: int
+    ) -> Self:
+        """Toggles `flips` in the result of `present`. An inserted edge weighs 1, and the rest as before."""
+        flipped = pair_sets.toggled(pairs, flips)
+        kept = np.append(weights, np.float32(1))[pair_sets.positions(pairs, flipped)]
+        padding = 0, capacity - len(flipped)
+        return cls.from_host(np.pad(flipped, (padding, (0, 0))), np.pad(kept, padding), num_nodes)
+
+    def indexed(self) -> Self:
+        """Sorts the arcs, once, so that later products can use the fast kernels."""
+        if self.layout is not None:
+            return self
+        return self.replace(layout=_sorted_layout(self.pairs, self.num_nodes))
+
+    def times(self, factors: Float[Array, "edges"] | Bool[Array, "edges"]) -> Self:
+        """Multiplies each edge's weight by its factor."""
+        return self.replace(weights=self.weights * factors)
+
+    def arcs(self) -> tuple[Int[Array, "arcs"], Int[Array, "arcs"], Float[Array, "arcs"]]:
+        """Returns senders, receivers and weights, with each pair in both directions."""
+        if self.mesh is not None:
+            return devices.on_each(self.mesh, Edges.arcs, self.replace(mesh=None), sharded=True)
+        return self.pairs.T.ravel(), self.pairs[:, ::-1].T.ravel(), jnp.tile(self.weights, 2)
+
+    def degrees(self) -> Float[Array, "nodes"]:
+        """Returns the sum of each node's edge weights."""
+        if self.mesh is not None:
+            return devices.summed(self.mesh, Edges.degrees, self.replace(mesh=None))
+        _, receivers, weights = self.arcs()
+        return jraph.segment_sum(weights, receivers, self.num_nodes)
+
+    def matrix(self, self_weight: float | Float[Array, "nodes"] = 0.0) -> Matrix:
+        """Returns A + diag(self_weight)."""
+        if isinstance(self.layout, _DenseLayout):
+            shared = 0.0 if jnp.ndim(self_weight) else self_weight
+            matrix = jnp.append(self.weights, jnp.array([shared, 0], self.weights.dtype))[self.layout.source]
+            return matrix + jnp.diag(self_weight) if jnp.ndim(self_weight) else matrix
+        shape = (self.num_nodes, self.num_nodes)
+        diagonal = jnp.full(self.num_nodes, self_weight, self.weights.dtype)
+        if self.mesh is not None:
+
+            def share(edges: Edges, diagonal: Array) -> Matrix:
+                return edges.matrix(diagonal * (jax.lax.axis_index(devices.AXIS) == 0))
+
+            shares = devices.on_each(self.mesh, share, self.replace(mesh=None), diagonal, sharded=True)
+            return shares.replace(mesh=self.mesh)
+        if self.layout is None:
+            values = jnp.concat([self.weights, self.weights, diagonal])
+            return Sparse(values, *_entries(self.pairs, self.num_nodes, jnp), shape)
+        rows, columns, source, mirror, row_starts = self.layout
+        index = CsrIndex(row_starts, row_starts, mirror, columns)
+        return Sparse(jnp.concat([self.weights, diagonal])[source], rows, columns, shape, index)
+
+
+class Graph(struct.PyTreeNode):
+    """Node features, dense or sparse, and the edges between the nodes.
+
+    With a `graph_index` it is a collection of graphs, which are classified whole.
+    """
+
+    features: Matrix
+    adjacency: Edges
+    graph_index: GraphIndex | None = None
+
+    @classmethod
+    def create(
+        cls,
+        features: Any,
+        pairs: Any,
+        capacity: int | None = None,
+        graph_index: Any = None,
+        sharded: bool = False,
+    ) -> Self:
+        """Builds a graph from a NumPy or SciPy feature matrix and (edges, 2) node indices.
+
+        One graph's features are stored sparse when most of them are zero, whichever form they came in.
+        """
+        is_sparse = scipy.sparse.issparse(features)
+        features = features.tocsr() if is_sparse else np.asarray(features)
+        values = features.data if is_sparse else features
+        if features.ndim != 2 or 0 in features.shape:
+            raise InputError(f"Features must have the shape (nodes, features); got {features.shape}.")
+        if not np.isfinite(values.astype(np.float32, copy=False)).all():
+            raise InputError("Features must be finite and fit in float32, but some are not.")
+        adjacency = Edges.from_pairs(pairs, features.shape[0], capacity, sharded)
+        index = None if graph_index is None else GraphIndex.create(graph_index, pairs, features.shape[0])
+        if index is None and np.count_nonzero(values) < _SPARSE_BELOW * features.shape[0] * features.shape[1]:
+            return cls(Sparse.from_scipy(features), adjacency)
+        array = features.toarray() if is_sparse else features
+        return cls(jax.device_put(array.astype(np.float32, copy=False)), adjacency, index)
+
+    @property
+    def num_nodes(self) -> int:
+        return self.adjacency.num_nodes
+
+    @property
+    def num_features(self) -> int:
+        return self.features.shape[1]
+
+    @property
+    def task(self) -> str:
+        return "nodes" if self.graph_index is None else "graphs"
+
+    @property
+    def num_items(self) -> int:
+        """How many things are classified: the nodes, or a collection's graphs."""
+        return self.num_nodes if self.graph_index is None else self.graph_index.num_graphs
+
+    @property
+    def inputs(self) -> Any:
+        """All but the edges, as `Method.prepare` takes it: the features, or a `Collection` of them."""
+        return self.features if self.graph_index is None else Collection(self.features, self.graph_index)
+
+    def with_weights(self, weights: Float[Array, "edges"]) -> Self:
+        return self.replace(adjacency=self.adjacency.replace(weights=weights))
+
+    def without_edges(self) -> Self:
+        """Returns the same shapes with every weight 0."""
+        return self.with_weights(jnp.zeros_like(self.adjacency.weights))
+
+
+def _node_indices(nodes: Any) -> np.ndarray:
+    """Reads indices or a mask."""
+    nodes = np.asarray(nodes)
+    return np.flatnonzero(nodes) if nodes.dtype == bool else nodes.astype(np.int64)
+
+
+class Labelled(struct.PyTreeNode):
+    """Some nodes and their classes. In a collection, `nodes` numbers its graphs."""
+
+    nodes: Int[Array, "labelled"]
+    classes: Int[Array, "labelled"]
+
+    @classmethod
+    def select(cls, classes: Any, nodes: Any) -> Self:
+        """Picks `nodes` from an array of every node's class. Not for use in `jit`."""
+        classes, nodes = np.asarray(classes), _node_indices(nodes)
+        if nodes.size and (nodes.min() < 0 or nodes.max() >= len(classes)):
+            raise InputError(f"Labelled nodes must be indices from 0 to {len(classes) - 1}.")
+        chosen = classes[nodes]
+        if (chosen < 0).any():
+            raise InputError(f"Node {nodes[chosen < 0][0]} is in a split but has no class.")
+        return cls(as_indices(nodes), as_indices(chosen))
+
+    def __len__(self) -> int:
+        return self.nodes.shape[-1]
+
+
+class Labels(struct.PyTreeNode):
+    """Everything that training may know of the classes. Test labels have no place here."""
+
+    train: Labelled
+    val: Labelled
+    num_classes: int = struct.field(pytree_node=False)
+
+    @classmethod
+    def create(cls, classes: Any, train: Any, val: Any, num_classes: int | None = None) -> Self:
+        """Keeps the classes of the `train` and `val` nodes (indices or masks), and forgets all others."""
+        training, validation = Labelled.select(classes, train), Labelled.select(classes, val)
+        known = [np.asarray(classes)[_node_indices(nodes)] for nodes in (train, val)]
+        if len(np.unique(known[0])) < 2:
+            raise InputError("The training nodes must hold at least two classes. Label more nodes.")
+        seen = int(np.concatenate(known).max()) + 1
+        if num_classes is not None and num_classes < seen:
+            raise InputError(f"A node has class {seen - 1}, but there are only {num_classes} classes.")
+        return cls(training, validation, num_classes or seen)

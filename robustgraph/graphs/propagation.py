@@ -1,0 +1,37 @@
+"""The one way in which layers reach the adjacency."""
+
+from typing import Protocol
+
+import jax
+from jaxtyping import Array, Float
+
+from robustgraph.graphs.graph import Edges
+from robustgraph.graphs.sparse import Matrix, row_sums, scaled
+
+
+class Operator(Protocol):
+    """A nodes × nodes matrix in any storage: sparse, dense, or a product of factors."""
+
+    def __matmul__(self, x: Float[Array, "nodes width"], /) -> Float[Array, "nodes width"]: ...
+
+
+def normalize(adjacency: Edges, self_weight: float = 1.0) -> Matrix:
+    """Returns Â = D^-1/2 (A + I) D^-1/2 (Kipf & Welling, 2017, eq. 2).
+
+    Degrees are sums of weights, so an edge of weight 0 changes nothing yet still has a gradient.
+    """
+    return symmetrically_scaled(adjacency.matrix(self_weight))
+
+
+def symmetrically_scaled(matrix: Matrix) -> Matrix:
+    """Returns D^-1/2 matrix D^-1/2, where D holds the row sums."""
+    scale = jax.lax.rsqrt(row_sums(matrix))
+    return scaled(matrix, scale, scale)
+
+
+def propagate(adjacency: Edges | Operator, x: Float[Array, "nodes width"]) -> Float[Array, "nodes width"]:
+    """Returns Â x for `Edges`, and the plain product for an operator such as the result of `normalize`.
+
+    A model with several layers saves work by normalising once and passing the operator.
+    """
+    return (normalize(adjacency) if isinstance(adjacency, Edges) else adjacency) @ x

@@ -1,0 +1,1 @@
+"""The interface of a model, the training loop, layers and the standard architectures."""

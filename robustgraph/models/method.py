@@ -1,0 +1,244 @@
+"""The interface that every model shares. Attacks, smoothing and the audit see nothing else of it."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast, final
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from robustgraph.errors import InputError
+from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.models.abstention import majority
+from robustgraph.models.layers import Params
+from robustgraph.precision import precise
+from robustgraph.settings import Settings, check_number
+from robustgraph.sizes import Sizes
+
+F = TypeVar("F", bound=Callable[..., Any])
+Logits = Float[Array, "nodes classes"]
+Votes = Int[np.ndarray, "nodes classes"]
+MAX_SAMPLES = 10**9
+
+
+def compiled(function: F) -> F:
+    """Jits a function whose first argument, often `self`, is a frozen dataclass of settings."""
+    return cast(F, jax.jit(function, static_argnums=0))
+
+
+class Traits(NamedTuple):
+    """What a method declares of itself, so that whatever does not apply to it can be refused."""
+
+    differentiable: bool = True
+    """Its relaxed form has useful gradients in the edge weights."""
+    local: bool = False
+    """A node's logits depend only on its connected component, and `prepare` returns one row a node."""
+    stores_graph: bool = False
+    """Its parameters hold the training graph, so it only looks immune to edits at test time."""
+    retrains: bool = True
+    """`fit` learns from the graph. A model that comes already trained cannot be poisoned."""
+    uses_edges: bool = True
+    needs_features: bool = False
+    """It loses its point on a graph without node features."""
+    random: bool = False
+    """Its predictions depend on the key given to `apply`."""
+    slow: bool = False
+    """A fit takes much longer than compiling it, even on a small graph."""
+    task: str = "nodes"
+    """With "graphs" it takes a collection, and returns one row of logits a graph."""
+    smoothed: bool = False
+    """It is a vote over graphs that lose each edge by chance, so its predictions can be certified."""
+    trains_with_noise: bool = False
+    """Its noise is part of its training too, so its parameters are not those of the plain method."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Method(Settings, abc.ABC):
+    """A classifier and its training, as a frozen dataclass of hyperparameters.
+
+    A subclass writes `fit` and `forward`, and `prepare` if some work does not depend on the edges. All are
+    pure, written for one seed, and work under `jit`, `vmap` and `grad`. The other hooks have defaults. What
+    is marked `final` is built from the hooks, and runs the model at `precision.PRECISION`.
+    """
+
+    @property
+    def traits(self) -> Traits:
+        return Traits()
+
+    @property
+    @final
+    def registered_as(self) -> str:
+        """Its kind in the registry."""
+        return self.traits.task
+
+    @abc.abstractmethod
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
+        """Returns the trained parameters, and diagnostics such as a `History`."""
+
+    def prepare(self, params: Params, features: Any) -> Any:
+        """Does the work that no edge affects, such as X·W1, on `Graph.inputs`."""
+        return features
+
+    @abc.abstractmethod
+    def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
+        """Returns logits from the result of `prepare`. Dropout is off: `key` is for noise at test time."""
+
+    @final
+    @compiled
+    @precise
+    def apply(self, params: Params, graph: Graph, key: PRNGKeyArray | None = None) -> Logits:
+        """Returns every node's logits.
+
+        Only a method that is random at test time reads `key`. Without one it draws fresh noise at each call,
+        since an attacker who knows the noise can undo it.
+        """
+        check_task(self, graph.task)
+        return self.forward(params, self.prepare(params, graph.inputs), graph.adjacency, key)
+
+    @final
+    def bind(
+        self, params: Params, features: Any, key: PRNGKeyArray | None = None
+    ) -> Callable[[Edges], Logits]:
+        """Returns `apply` as a function of the edges alone, with `prepare` done once."""
+        prepared = precise(self.prepare)(params, features)
+        return lambda adjacency: precise(self.forward)(params, prepared, adjacency, key)
+
+    @final
+    def predict(
+        self, key: PRNGKeyArray, params: Params, graph: Graph, samples: int = 1000, alpha: float = 0.001
+    ) -> Int[np.ndarray, "nodes"]:
+        """Returns the class of each node or graph, as it should be deployed. Not for use in `jit`.
+
+        A method that votes draws `samples` noisy graphs, and returns -1 where the vote is too close: it then
+        names a class other than its most probable one with probability at most `alpha`. That takes a key
+        which the attacker cannot know, such as `key_from(fresh_seed())`. Any other method never abstains.
+        """
+        check_task(self, graph.task)
+        check_sampling(samples, alpha)
+        votes = self.votes(key, params, graph, samples)
+        if votes is None:
+            return np.asarray(self.apply(params, graph, key)).argmax(axis=1)
+        return majority(votes, alpha)
+
+    @final
+    def scores(
+        self, key: PRNGKeyArray, params: Params, graph: Graph, samples: int = 1000
+    ) -> Float[np.ndarray, "nodes classes"]:
+        """Returns the logarithms of the class probabilities, for ranking. Not for use in `jit`.
+
+        A method that votes averages its probabilities over the very graphs that `predict` draws from this
+        key. The counts would not do, since a rare class may win no vote at all.
+        """
+        check_sampling(samples)
+        return np.asarray(jax.nn.log_softmax(self.averaged(samples).apply(params, graph, key)))
+
+    def votes(self, key: PRNGKeyArray, params: Params, graph: Graph, samples: int) -> Votes | None:
+        """Counts each class's wins over noisy graphs, or returns None if the method does not vote."""
+        return None
+
+    def averaged(self, samples: int) -> "Method":
+        """Returns the method that averages probabilities over `samples` graphs where this one votes."""
+        return self
+
+    def with_beta(self, beta: float) -> "Method":
+        """Returns the method with another chance of dropping each edge, if it is smoothed."""
+        return self
+
+    def adapted_to(self, features: Any) -> "Method":
+        """Returns the method with the settings that suit a feature matrix. Call it before `fit`, not after.
+
+        The matrix is that of a `Dataset` or a `Graph`. Not for use in `jit`.
+        """
+        return self
+
+    def remarks(self, features: Any, pairs: np.ndarray) -> list[str]:
+        """Says where the method misses its point on a `Dataset`'s graph. Not for use in `jit`."""
+        return []
+
+    def unwrapped(self) -> "Method":
+        """Returns the method inside all wrappers, which takes the same parameters."""
+        return self
+
+    def memory(self, sizes: Sizes) -> int:
+        """Estimates the bytes that a fit needs beyond those of a GCN of its width."""
+        return 0
+
+    def seconds(self, sizes: Sizes) -> float:
+        """Roughly estimates a fit on two CPU cores, without compiling."""
+        return 0.25 * sizes.coras
+
+    def relaxed(self) -> "Method":
+        """Returns a differentiable stand-in for attackers, which takes the same parameters."""
+        return self
+
+    def teacher(self) -> "Method | None":
+        """Returns the method whose predictions this one learns from, if any. Evading that poisons this."""
+        return None
+
+
+@dataclasses.dataclass(frozen=True)
+class Wrapper(Method):
+    """A method around `base`, with the same parameters. Every hook that it does not write is that of `base`.
+
+    One that changes the logits of a `base` that votes must write `votes` as well as `forward`.
+    """
+
+    base: Method
+
+    @property
+    def traits(self) -> Traits:
+        return self.base.traits
+
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
+        return self.base.fit(key, graph, labels)
+
+    def prepare(self, params: Params, features: Any) -> Any:
+        return self.base.prepare(params, features)
+
+    def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
+        return self.base.forward(params, prepared, adjacency, key)
+
+    def votes(self, key: PRNGKeyArray, params: Params, graph: Graph, samples: int) -> Votes | None:
+        return self.base.votes(key, params, graph, samples)
+
+    def averaged(self, samples: int) -> Method:
+        return dataclasses.replace(self, base=self.base.averaged(samples))
+
+    def with_beta(self, beta: float) -> Method:
+        return dataclasses.replace(self, base=self.base.with_beta(beta))
+
+    def adapted_to(self, features: Any) -> Method:
+        return dataclasses.replace(self, base=self.base.adapted_to(features))
+
+    def remarks(self, features: Any, pairs: np.ndarray) -> list[str]:
+        return self.base.remarks(features, pairs)
+
+    def unwrapped(self) -> Method:
+        return self.base.unwrapped()
+
+    def memory(self, sizes: Sizes) -> int:
+        return self.base.memory(sizes)
+
+    def seconds(self, sizes: Sizes) -> float:
+        return self.base.seconds(sizes)
+
+    def relaxed(self) -> Method:
+        return dataclasses.replace(self, base=self.base.relaxed())
+
+    def teacher(self) -> Method | None:
+        return self.base.teacher()
+
+
+def check_sampling(samples: int, alpha: float | None = None) -> None:
+    check_number("samples", samples, whole=True, at_least=1, at_most=MAX_SAMPLES)
+    if alpha is not None:
+        check_number("alpha", alpha, above=0, below=1)
+
+
+def check_task(method: Method, task: str) -> None:
+    if method.traits.task != task:
+        raise InputError(
+            f"{type(method).__name__} classifies {method.traits.task}, but here the {task} have the labels."
+        )

@@ -1,0 +1,188 @@
+"""The one training loop: a checkpointed `lax.scan` over an optax optimiser."""
+
+import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from robustgraph import progress
+from robustgraph.graphs.graph import Labelled
+from robustgraph.models.layers import Params
+from robustgraph.models.losses import accuracy, cross_entropy
+
+State = Any
+"""A model's own state, such as running statistics or a target network. None for most models."""
+Loss = Callable[[Params, State, PRNGKeyArray], tuple[Float[Array, ""], State]]
+_Step = Callable[[Any, Array], tuple[Any, Any]]
+_UNKNOWN = np.float32(np.nan)
+_eps_root = jax.make_user_context(default_value=1e-20)  # part of jit's cache key
+
+
+class Validation(NamedTuple):
+    """How to choose the epoch to keep.
+
+    `keep` is "accuracy", "loss", "last", or "either" for DeepRobust's rule: the latest epoch that set a
+    record in validation loss or in validation accuracy.
+    """
+
+    logits: Callable[[Params, State], Float[Array, "labelled classes"]]
+    """Returns the logits of the validation nodes, without dropout."""
+    nodes: Labelled
+    keep: str = "either"
+    every: int = 1
+    """Only every so many steps are judged, as suits minibatches."""
+
+    def judge(self, params: Params, state: State, step: Int[Array, ""]) -> tuple[Array, Array]:
+        """Returns the loss and the accuracy, or NaN at a step that is not judged."""
+
+        def figures() -> tuple[Array, Array]:
+            logits, classes = jax.lax.stop_gradient(self.logits(params, state)), self.nodes.classes
+            return cross_entropy(logits, classes).astype(jnp.float32), accuracy(logits, classes).astype(
+                jnp.float32
+            )
+
+        if self.every == 1:
+            return figures()
+        return jax.lax.cond(step % self.every == 0, figures, lambda: (_UNKNOWN, _UNKNOWN))
+
+
+class History(NamedTuple):
+    """What each epoch saw. A figure is NaN where there was no validation, or training had stopped."""
+
+    loss: Float[Array, "epochs"]
+    val_loss: Float[Array, "epochs"]
+    val_accuracy: Float[Array, "epochs"]
+    kept_epoch: Int[Array, ""]
+    """The number of updates behind the returned parameters."""
+
+
+class Trained(NamedTuple):
+    params: Params
+    state: State
+    history: History
+
+
+def adam(
+    learning_rate: float, weight_decay: float = 0.0, batch_norm: bool = False
+) -> optax.GradientTransformation:
+    """Returns Adam with coupled L2 as in PyTorch, not AdamW. `eps_root` keeps meta-gradients finite.
+
+    In front of a `batch_norm` a bias has only rounding errors for a gradient. A larger ε keeps Adam from
+    scaling those into full steps, which the running statistics would lag behind.
+    """
+    steps = optax.adam(learning_rate, eps=1e-4 if batch_norm else 1e-8, eps_root=_eps_root.value)
+    return optax.chain(optax.add_decayed_weights(weight_decay), steps)
+
+
+def relaxed_adam() -> AbstractContextManager[None]:
+    """Makes the enclosed fits use the relaxed form of `adam`, which an attacker differentiates.
+
+    Adam's step is nearly the sign of a faint gradient, so its derivative has spikes that drown a
+    meta-gradient in noise. The relaxed form takes proportionally smaller steps for gradients below 1e-4.
+    """
+    return _eps_root(1e-8)
+
+
+class _Best(NamedTuple):
+    """The records so far, and the epoch that last set one."""
+
+    loss: Float[Array, ""]
+    accuracy: Float[Array, ""]
+    epoch: Int[Array, ""]
+    params: Params
+    state: State
+
+
+def train(
+    key: PRNGKeyArray,
+    loss: Loss,
+    params: Params,
+    optimizer: optax.GradientTransformation,
+    epochs: int,
+    *,
+    state: State = None,
+    validation: Validation | None = None,
+    patience: int = 0,
+    advance: Callable[[Params, State], State] | None = None,
+    name: str = "training",
+) -> Trained:
+    """Takes `epochs` full-batch steps, and returns the best epoch on `validation` or else the last.
+
+    With `patience`, it stops once that many epochs in a row have set no record. Where there is no validation,
+    the training loss then sets the records. `advance` updates the state before each step, outside the step's
+    gradient. The result is differentiable in everything that `loss` closes over.
+    """
+    if validation is not None and validation.keep == "last":
+        validation, patience = None, 0
+    if validation is not None and not len(validation.nodes):
+        validation = None
+
+    def step(carry: Any, epoch: Int[Array, ""]) -> tuple[Any, Any]:
+        params, state, optimizer_state, best = carry
+        progress.report_epoch(name, epoch, epochs)
+        advanced = state if advance is None else advance(params, state)
+        (value, next_state), gradient = jax.value_and_grad(loss, has_aux=True)(
+            params, advanced, jax.random.fold_in(key, epoch)
+        )
+        updates, optimizer_state = optimizer.update(gradient, optimizer_state, params)
+
+        # The previous update is judged here, beside the next gradient, so that XLA computes once what the two
+        # forward passes share: in a GCN, everything before the dropout.
+        counts, val_loss, val_accuracy = (epoch > 0) & (epoch <= epochs), _UNKNOWN, _UNKNOWN
+        if validation is not None:
+            val_loss, val_accuracy = validation.judge(params, state, epoch)
+        judged = jax.lax.stop_gradient(value).astype(jnp.float32) if validation is None else val_loss
+        keep = validation.keep if validation is not None else "loss" if patience else "last"
+        lower = counts & (judged < best.loss) & (keep in ("loss", "either"))
+        higher = counts & (val_accuracy > best.accuracy) & (keep in ("accuracy", "either"))
+        better = epoch == epochs if keep == "last" else lower | higher
+        best = _Best(
+            jnp.where(lower, judged, best.loss),
+            jnp.where(higher, val_accuracy, best.accuracy),
+            *jax.tree.map(lambda new, old: jnp.where(better, new, old), (epoch, params, state), best[2:]),
+        )
+        carry = optax.apply_updates(params, updates), next_state, optimizer_state, best
+        return carry, (value, val_loss, val_accuracy)
+
+    def stopped(carry: Any, epoch: Int[Array, ""]) -> Array:
+        return epoch > carry[-1].epoch + patience
+
+    best = _Best(jnp.float32(jnp.inf), jnp.float32(-1), jnp.int32(0), params, state)
+    start = params, state, optimizer.init(params), best
+    (*_, best), (losses, *scores) = _checkpointed_scan(step, start, epochs + 1, stopped if patience else None)
+    if patience:
+        progress.report_epoch(name, jnp.maximum(best.epoch, epochs), epochs)
+    val_loss, val_accuracy = (score[1 : epochs + 1] for score in scores)
+    return Trained(best.params, best.state, History(losses[:epochs], val_loss, val_accuracy, best.epoch))
+
+
+def _checkpointed_scan(
+    step: _Step, carry: Any, steps: int, stopped: Callable[[Any, Array], Array] | None
+) -> Any:
+    """Scans over 0, 1, ... for at least `steps` steps. Those that have `stopped` do nothing, and give NaN.
+
+    Reverse mode stores the activations of one step and about 2·√steps carries, and recomputes the rest.
+    """
+    root = math.isqrt(steps)
+    inner = min(range(max(root // 2, 1), 2 * root + 1), key=lambda size: -steps % size)
+    counters = jnp.arange(steps + -steps % inner, dtype=jnp.int32).reshape(-1, inner)
+
+    def scan(body: _Step, carry: Any, counters: Array) -> Any:
+        def unless_stopped(carry: Any, counter: Array) -> Any:
+            assert stopped is not None
+            blank = jax.tree.map(lambda x: jnp.full_like(x, jnp.nan), jax.eval_shape(body, carry, counter)[1])
+            done = stopped(carry, counter.ravel()[0])
+            return jax.lax.cond(done, lambda carry, _: (carry, blank), body, carry, counter)
+
+        guarded = body if stopped is None else unless_stopped
+        return jax.lax.scan(jax.checkpoint(guarded, prevent_cse=False), carry, counters)
+
+    carry, outputs = scan(partial(scan, step), carry, counters)
+    return carry, jax.tree.map(jnp.ravel, outputs)

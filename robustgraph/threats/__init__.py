@@ -1,0 +1,1 @@
+"""What an attacker may do and knows, and the interface and bookkeeping that every attack shares."""

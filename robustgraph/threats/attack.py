@@ -1,0 +1,190 @@
+"""The interface that every attack shares."""
+
+import abc
+import dataclasses
+import warnings
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from robustgraph.errors import CannotAttackError, InputError
+from robustgraph.graphs.graph import Graph, Labelled, Labels
+from robustgraph.settings import Settings
+from robustgraph.sizes import Sizes
+from robustgraph.threats import notes
+from robustgraph.threats.attempts import Attempt, on_all_targets, on_each_target
+from robustgraph.threats.candidates import count_allowed
+from robustgraph.threats.ledger import Ledger
+from robustgraph.threats.objectives import Objective
+from robustgraph.threats.perturbation import Perturbation
+from robustgraph.threats.threat import Threat
+
+Info = dict[str, Any]
+
+
+class Knowledge(NamedTuple):
+    """What the attacker has.
+
+    Attributes:
+      labels: the training and validation labels.
+      targets: the nodes to hurt, with the classes that the attacker takes for theirs. Those are the true
+        classes only if the threat says that test labels are known: see `attacks.guess_classes`.
+      objective: the victim, for the attacks that aim at one.
+      hint: pairs from which the projected attacks start, such as another attack's flips. An attack that
+        aims at a victim returns these if it finds nothing better.
+      surrogate: what the attack learnt in `study`.
+    """
+
+    labels: Labels
+    targets: Labelled
+    objective: Objective | None = None
+    hint: np.ndarray | None = None
+    surrogate: Any = None
+
+    def aimed_at(self, index: int) -> "Knowledge":
+        """Keeps one of the targets."""
+        target = jax.tree.map(lambda x: np.asarray(x)[index : index + 1], self.targets)
+        return self._replace(
+            targets=target, objective=self.objective and self.objective.replace(targets=target)
+        )
+
+
+class ShortBudgetWarning(UserWarning):
+    """An attack made fewer flips than its budget, because the threat or its own rules allowed no more."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Attack(Settings, abc.ABC):
+    """A way to choose flips, as a frozen dataclass of hyperparameters.
+
+    An attack is a loop on the host around compiled steps, so it is not itself for use in `jit`. A subclass
+    writes `run`, and makes its flips through the ledger, which enforces the threat.
+    """
+
+    registered_as: ClassVar[str] = "attack"
+    modes: ClassVar[tuple[str, ...]] = ("poisoning", "evasion")
+    """The modes in which it makes sense. The first is its usual one."""
+    scopes: ClassVar[tuple[str, ...]] = ("global", "targeted")
+    tasks: ClassVar[tuple[str, ...]] = ("nodes",)
+    """With "graphs" it also works inside each graph of a collection, by global evasion."""
+    knows_test_labels: ClassVar[bool] = False
+    """Whether it usually knows the test labels."""
+    victim_loss: ClassVar[str | None] = None
+    """For an attack that aims at a victim's objective, the loss that suits it. None for the others."""
+    keeps_connected: ClassVar[bool] = False
+    """Whether it obeys the singleton rule."""
+    greedy: ClassVar[bool] = False
+    """Whether its first k flips are also its answer for a budget of k."""
+    direct: ClassVar[bool] = False
+    """Whether its targeted form flips only pairs that hold the target."""
+
+    @abc.abstractmethod
+    def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        """Spends the ledger's budget, which is at least 1, and returns diagnostics.
+
+        They may hold sentences under "notes", and any of the counts in `robustgraph.threats.notes.COUNTS`.
+        """
+
+    def study(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Any:
+        """Does the work that all targets share, once. The result becomes `knowledge.surrogate`."""
+        return None
+
+    def memory(self, sizes: Sizes) -> int:
+        """Estimates the peak bytes that it needs beyond the graph itself. Here, those of a small GCN."""
+        return 200 * sizes.edges + 32 * max(16, sizes.classes) * sizes.nodes + 512 * sizes.features
+
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        """Roughly estimates one run on two CPU cores, without compiling. Any victim is taken for a GCN."""
+        return 1e-6 * sizes.edges + 1e-5 * budget
+
+    def threat(self, budget: int, **changes: Any) -> Threat:
+        """Returns the threat under which this attack is usually run, with `changes` to it."""
+        usual: dict[str, Any] = {
+            "mode": self.modes[0],
+            "targeted": self.scopes[0] == "targeted",
+            "knows_test_labels": self.knows_test_labels,
+        }
+        return Threat(budget, **(usual | changes))
+
+    def check(self, threat: Threat, task: str = "nodes") -> None:
+        """Raises if the attack has no meaning under `threat`."""
+        name, scope = type(self).__name__, "targeted" if threat.targeted else "global"
+        if task not in self.tasks:
+            raise InputError(
+                f"{name} is not defined for classifying {task}. Use prbcd, grbcd, pgd or random."
+            )
+        if task == "graphs" and (threat.mode != "evasion" or threat.targeted):
+            raise InputError("A collection is attacked by evasion, inside all of its test graphs at once.")
+        if threat.mode not in self.modes:
+            raise InputError(f"{name} is an attack by {self.modes[0]}, and cannot be used for {threat.mode}.")
+        if scope not in self.scopes:
+            raise InputError(f"{name} is a {self.scopes[0]} attack, and has no {scope} form.")
+
+    def __call__(
+        self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, threat: Threat
+    ) -> tuple[Perturbation, Info]:
+        """Returns the flips and diagnostics, or raises `CannotAttackError` if it has no way to act.
+
+        `info["notes"]` holds sentences for the user. `info["shortfall"]` is the budget that it was not
+        allowed to spend, which also warns, and `info["spared"]` the budget that would do no further harm.
+        """
+        self.check(threat, graph.task)
+        name, nodes, objective = type(self).__name__, np.asarray(knowledge.targets.nodes), knowledge.objective
+        if self.victim_loss and objective is None:
+            raise InputError(f"{name} needs a victim: give its Knowledge an objective.")
+        if not len(nodes):
+            raise InputError("The attack has no target. Mark some labelled nodes as test nodes.")
+        start = Ledger(graph, threat, self.keeps_connected, nodes)
+        allowed = threat.budget * (len(nodes) if threat.targeted else 1)
+
+        each: list[Attempt]
+        if not allowed or (self.victim_loss and objective and not objective.method.traits.uses_edges):
+            each = [(start.flips, {"spared": threat.budget})] * (len(nodes) if threat.targeted else 1)
+        else:
+            self._check_room(start, nodes)
+            study_key, key = jax.random.split(key)
+            knowledge = knowledge._replace(surrogate=self.study(study_key, graph, knowledge.labels))
+            each = (on_each_target if threat.targeted else on_all_targets)(self, key, graph, knowledge, start)
+
+        flips = np.concatenate([own for own, _ in each])
+        counts = {count: sum(info.get(count, 0) for _, info in each) for count in notes.COUNTS}
+        shortfall = allowed - len(flips) - counts["spared"] - counts["failed_targets"] * threat.budget
+        if shortfall and not len(flips) and not counts["spared"]:
+            raise self._no_flip(counts)
+        if shortfall:
+            message = f"{name} made {len(flips)} of {allowed} flips: no allowed pair is left."
+            warnings.warn(message, ShortBudgetWarning, stacklevel=2)
+        said = [note for _, info in each for note in info.get("notes", ())]
+        said += notes.on_counts(name, counts, len(flips), allowed) + (
+            notes.on_protection(start, nodes) if allowed else []
+        )
+        info = {} if threat.targeted else each[0][1]
+        attacked_nodes = np.repeat(nodes, [len(own) for own, _ in each]) if threat.targeted else None
+        train = knowledge.labels.train.nodes
+        perturbation = Perturbation.create(flips, start.clean, graph.num_nodes, train, attacked_nodes)
+        return perturbation, info | counts | {"shortfall": shortfall, "notes": list(dict.fromkeys(said))}
+
+    def _check_room(self, start: Ledger, targets: np.ndarray) -> None:
+        threat = start.threat
+        if threat.targeted and self.direct and np.isin(targets, threat.protected).any():
+            raise CannotAttackError(
+                f"{type(self).__name__} flips only pairs that hold the target, and a flip is banned if "
+                "either end is protected, so it cannot attack a protected target. Take the targets out of "
+                "`protected`, or use `attack='prbcd'`, which also works through a target's neighbours."
+            )
+        if not start.budget or not count_allowed(start):
+            raise CannotAttackError(
+                "The threat allows no flip on this graph, so no attack can act. A flip is banned if either "
+                "end is protected. Loosen `protected`, `changes` or `node_budget`."
+            )
+
+    def _no_flip(self, counts: dict[str, int]) -> CannotAttackError:
+        if counts["barred_by_degree_test"]:
+            cause = "the degree test bars every harmful flip (its setting degree_test=false lifts the test)"
+        else:
+            cause = "its own rules bar every flip that the threat allows"
+        return CannotAttackError(
+            f"{type(self).__name__} cannot attack here, since {cause}. `attack='prbcd'` has no such rule."
+        )

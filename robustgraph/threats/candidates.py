@@ -1,0 +1,110 @@
+"""Draws candidate pairs on the host. Nodes are drawn directly, so no pair index can overflow."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Labelled
+from robustgraph.threats.ledger import Ledger
+
+PairFilter = Callable[[np.ndarray], np.ndarray]
+_LISTABLE_PAIRS = 20_000_000
+_ROUNDS = 64
+
+
+def host_generator(key: PRNGKeyArray) -> np.random.Generator:
+    return np.random.default_rng(np.asarray(jax.random.bits(key, (4,))))
+
+
+def count_pairs(num_nodes: int) -> int:
+    return num_nodes * (num_nodes - 1) // 2
+
+
+def count_open(ledger: Ledger) -> int:
+    """Counts the pairs of nodes that both have room for a flip, and lie in one graph."""
+    free = np.flatnonzero(ledger.room > 0)
+    sizes = np.bincount(ledger.shares.graph_of[free]) if ledger.shares else np.array([len(free)])
+    return int(np.sum(sizes * (sizes - 1) // 2))
+
+
+def count_allowed(ledger: Ledger) -> int:
+    """Counts the pairs that the threat allows as the next flip, whatever an attack's own rules say."""
+    edges, flips = ledger.clean, ledger.flips
+    open_edges, open_flips = (np.minimum(*ledger.room[pairs].T) > 0 for pairs in (edges, flips))
+    deleted = ledger.is_clean_edge(flips)
+    deletions = int(open_edges.sum() - open_flips[deleted].sum())
+    insertions = count_open(ledger) - int(open_edges.sum() + open_flips[~deleted].sum())
+    return {"add": insertions, "remove": deletions, "both": insertions + deletions}[ledger.threat.changes]
+
+
+def all_pairs(num_nodes: int) -> np.ndarray:
+    return np.column_stack(np.triu_indices(num_nodes, 1)).astype(np.int32)
+
+
+def pairs_at(node: int, num_nodes: int) -> np.ndarray:
+    """Returns every pair that holds `node`."""
+    others = np.delete(np.arange(num_nodes, dtype=np.int32), node)
+    return np.column_stack([np.minimum(others, node), np.maximum(others, node)]).astype(np.int32)
+
+
+def near_targets(targets: Labelled, ledger: Ledger) -> np.ndarray:
+    """Returns the targets, and for a targeted attack their neighbours too. In a collection, their nodes."""
+    nodes = np.flatnonzero(ledger.room > 0) if ledger.shares else np.asarray(targets.nodes)
+    if not ledger.threat.targeted:
+        return nodes
+    return np.union1d(nodes, ledger.clean[np.isin(ledger.clean, nodes).any(axis=1)])
+
+
+def sample_insertions(
+    rng: np.random.Generator, ledger: Ledger, count: int, anchors: np.ndarray | None = None
+) -> np.ndarray:
+    """Returns up to `count` distinct pairs that the ledger would allow as insertions, in sorted order.
+
+    They are uniform over such pairs, or, given `anchors`, have one end drawn from those nodes.
+    """
+    free = np.flatnonzero(ledger.room > 0)
+    anchors = free if anchors is None else anchors[ledger.room[anchors] > 0]
+    if ledger.threat.changes == "remove" or not len(anchors):
+        return np.zeros((0, 2), np.int32)
+    if ledger.shares:
+        drawn = ledger.shares.pairs_among(rng, free, 2 * count + 16)
+    elif len(anchors) * len(free) <= 4 * count:
+        drawn = np.column_stack([np.repeat(anchors, len(free)), np.tile(free, len(anchors))])
+    else:
+        size = count + count // 4 + 16
+        drawn = np.column_stack([rng.choice(anchors, size), rng.choice(free, size)])
+    pairs = pair_sets.canonical(drawn, ledger.num_nodes)
+    chosen = ~ledger.is_clean_edge(pairs)
+    if len(flips := ledger.flips):
+        chosen &= ~pair_sets.contains(flips, pairs)
+    if len(places := np.flatnonzero(chosen)) > count:
+        chosen[places[rng.permutation(len(places))[count:]]] = False
+    return np.compress(chosen, pairs, axis=0)
+
+
+def insert_at_random(
+    rng: np.random.Generator, ledger: Ledger, count: int, wanted: PairFilter | None = None
+) -> int:
+    """Makes up to `count` uniform insertions among the pairs that are `wanted`. Returns how many."""
+    count, made = min(count, ledger.remaining), 0
+
+    def offer(pairs: np.ndarray) -> int:
+        return ledger.take(rng.permutation(pairs if wanted is None else pairs[wanted(pairs)]), count - made)
+
+    for _ in range(_ROUNDS):
+        if made == count:
+            return made
+        made += offer(sample_insertions(rng, ledger, 2 * (count - made) + 64))
+    # Allowed pairs are so rare that sampling misses them, so list them all if that is possible.
+    listed = count_open(ledger)
+    return made + (offer(sample_insertions(rng, ledger, listed)) if listed <= _LISTABLE_PAIRS else 0)
+
+
+def spend_the_rest(rng: np.random.Generator, ledger: Ledger) -> None:
+    """Spends what is left of the budget on any allowed pairs: insertions first, then deletions."""
+    insert_at_random(rng, ledger, ledger.remaining)
+    if ledger.remaining:
+        ledger.take(rng.permutation(ledger.clean))
