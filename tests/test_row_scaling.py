@@ -33,7 +33,7 @@ def test_words_are_told_from_measurements_in_any_form(name):
         assert is_bag_of_words(form) is expected
 
 
-@pytest.mark.parametrize("name", registry.METHODS)
+@pytest.mark.parametrize("name", registry.entries("nodes"))
 def test_words_change_no_method(name):
     assert registry.method(name).adapted_to(WEIGHTS) == registry.method(name)
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from robustgraph.errors import InputError
+from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Edges, Graph, padded_size
 from robustgraph.graphs.sparse import Matrix, Sparse, on_host
 from robustgraph.models.layers import Params
