@@ -74,7 +74,7 @@ def _prepared(method: Method, params: Params, graph: Graph) -> Any:
 
 
 @compiled
-def _clear_classes(method: Method, params: Params, prepared: Any, nodes: Array, links: Array) -> Array:
+def _clear_classes(method: Method, params: Params, prepared: Any, nodes: Any, links: Any) -> Array:
     """Runs the model on disjoint copies of small graphs. Returns each slot's class, or -1 for a near tie."""
     offsets = nodes.shape[1] * jnp.arange(len(nodes))[:, None, None]
     pairs = (links + offsets).reshape(-1, 2)

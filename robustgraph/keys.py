@@ -23,7 +23,8 @@ def key_from(seed: int) -> PRNGKeyArray:
     check_number("`seed`", seed, whole=True, at_least=0, below=2**64)
     if seed < 2**31:
         return jax.random.key(seed)
-    return jax.random.wrap_key_data(np.array(divmod(int(seed), 2**32), np.uint32), impl="threefry2x32")
+    words = jax.device_put(np.array(divmod(int(seed), 2**32), np.uint32))
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def fresh_key() -> PRNGKeyArray:

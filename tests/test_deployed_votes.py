@@ -14,6 +14,7 @@ from res_jax import Flip, Grace, Smoothed, certify, fit_anchors
 from res_jax.probe import fit_probe
 from robustgraph import GCN, Graph, InputError, Wrapper, fresh_seed, key_from
 from robustgraph.graphs.coins import drop_edges, survivors
+from robustgraph.graphs.sparse import dense
 from robustgraph.models.abstention import majority
 
 GRAPH = tiny_dataset().graph()
@@ -112,7 +113,7 @@ def assert_all_products_are_precise(function):
     assert all("[HIGHEST, HIGHEST]" in line for line in products)
 
 
-DENSE = GRAPH.replace(features=GRAPH.features.todense())
+DENSE = GRAPH.replace(features=dense(GRAPH.features))
 ROWS = jnp.eye(4), jnp.arange(4) % 2
 PROGRAMS = {
     "apply": lambda: GCN().apply(PARAMS, DENSE),

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 from helpers import KEY, quick, tiny_dataset
 
-from res_jax import certify
+from res_jax import as_smoothed, certify
 from robustgraph import Graph, Sparse, hyperparameters, registry
 from robustgraph.models.word_counts import is_bag_of_words
 
@@ -55,7 +55,7 @@ def test_an_adapted_method_tells_two_values_of_one_column_apart(name):
 def test_a_table_of_one_column_is_learnt_and_certified():
     dataset = tiny_dataset(90)
     classes = np.minimum(dataset.classes, 1)
-    score = np.float32(0.3 + 0.5 * classes + np.random.default_rng(0).normal(0, 0.03, 90))
+    score = (0.3 + 0.5 * classes + np.random.default_rng(0).normal(0, 0.03, 90)).astype(np.float32)
     within = dataset.pairs[classes[dataset.pairs[:, 0]] == classes[dataset.pairs[:, 1]]]
     dataset = dataset.replace(features=score[:, None], classes=classes, pairs=within, columns=())
     small = hyperparameters.updated(
@@ -63,4 +63,4 @@ def test_a_table_of_one_column_is_learnt_and_certified():
     )
     method, graph = small.adapted_to(dataset.features), dataset.graph()
     params, _ = method.fit(KEY, graph, dataset.labels())
-    assert certify(KEY, method, params, graph).accuracy(dataset.test_labels()) > 0.95
+    assert certify(KEY, as_smoothed(method), params, graph).accuracy(dataset.test_labels()) > 0.95

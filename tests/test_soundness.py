@@ -9,10 +9,11 @@ from helpers import KEY, adjacency_matrix, normalized, tiny_dataset
 
 from res_jax import Edits, Smoothed, certify, choose_beta
 from robustgraph import GCN, InputError, check_edge_weights, from_flax, from_functions, propagate
+from robustgraph.graphs.sparse import dense
 
 DATASET = tiny_dataset()
 GRAPH = DATASET.graph()
-DENSE = GRAPH.replace(features=GRAPH.features.todense())
+DENSE = GRAPH.replace(features=dense(GRAPH.features))
 STORED = jnp.asarray(normalized(adjacency_matrix(DATASET.pairs, 36)), jnp.float32)
 WEIGHT, TABLE = (np.random.default_rng(0).normal(size=(rows, 3)).astype(np.float32) for rows in (90, 36))
 

@@ -62,7 +62,7 @@ def test_a_hook_reaches_the_base_and_its_answer_comes_back(wrapper, hook):
 
 @pytest.mark.parametrize("wrapper", OWN)
 def test_every_trait_is_forwarded(wrapper):
-    marked = Traits(*(object() for _ in Traits._fields))
+    marked = Traits._make(object() for _ in Traits._fields)
     found = wrapper(type("Spy", (Grace,), {"traits": marked})()).traits
     changed = {name for name in Traits._fields if getattr(found, name) is not getattr(marked, name)}
     assert changed == OWN[wrapper][1]
