@@ -47,6 +47,7 @@ from .models.method import Traits as Traits
 from .models.method import Wrapper as Wrapper
 from .models.supervised import Supervised as Supervised
 from .models.training import train as train
+from .notes import Note as Note
 from .registry import register as register
 from .scenario import Scenario as Scenario
 from .settings import option as option

@@ -53,7 +53,7 @@ def row_of(folder):
 @pytest.mark.parametrize("command", ["attack", "train", "predict", "certify"])
 def test_results_hold_the_fixed_keys_in_json_and_csv(chain, command):
     content = api.load_results(chain / command).content
-    assert content["format_version"] == 1 and {"settings", "versions", "device"} <= content.keys()
+    assert content["format_version"] == 2 and {"settings", "versions", "device"} <= content.keys()
     (row,), (line,) = content["rows"], records(chain / command / "results.csv")
     assert row.keys() >= ROW_KEYS and line == {name: str(value) for name, value in row.items()}
     assert (row["dataset"], row["method"], row["flips"]) == ("edges", "gcn", len(EDGES) // 2)
@@ -208,7 +208,7 @@ def test_results_of_format_version_1_open(tmp_path):
         ("gcn", 0.1, 78),
     ]
     assert "10% (78)" in repr(results) and "gcn" in results._repr_html_()
-    for text, cause in ((json.dumps(results.content | {"format_version": 2}), "newer"), ("[1", "damaged")):
+    for text, cause in ((json.dumps(results.content | {"format_version": 3}), "newer"), ("[1", "damaged")):
         (tmp_path / "results.json").write_text(text)
         with pytest.raises(InputError, match=cause):
             api.load_results(tmp_path)

@@ -12,10 +12,11 @@ import pytest
 from scipy import stats
 
 from robustgraph import report
+from robustgraph.notes import Note, to_json
 from robustgraph.report import plots, repeat
 from robustgraph.report.verdict import beyond_seed_noise, verdict
 
-SYNTHETIC = "This graph is synthetic. It shows how the tool works, and says nothing about real data."
+SYNTHETIC = Note("synthetic", "This graph is synthetic. It says nothing about real data.")
 USUAL = {"gcn": [0.85, 0.7, 0.5], "mlp": [0.4, 0.4, 0.4], "sfr": [0.84, 0.8, 0.75]}
 
 
@@ -64,6 +65,7 @@ def audit(
             for name, curve in accuracies.items()
         ],
         "notes": [],
+        "note_kinds": [],
         "dataset": {"name": "mine", "nodes": 500, "edges": 1000, "features": 9, "classes": 2}
         | {"train": 50, "val": 50, "test": 400},
         "attacks": [shared | level | flipped for level in levels if level["budget"]],
@@ -196,7 +198,7 @@ CASES = {
         ["gcn stays above the chosen floor (30.0%)."],
         ["MLP"],
     ),
-    "synthetic": (audit() | {"notes": [SYNTHETIC]}, ["says nothing about real data"], []),
+    "synthetic": (audit() | to_json([SYNTHETIC]), ["says nothing about real data"], []),
     "certified above the control": (
         certified(audit()),
         ["70.0% of the test nodes are correct and certified", "30.0% against any five", "add 10.0 points"],
@@ -245,7 +247,7 @@ def test_seed_noise_is_welchs_test(seeds):
 
 
 def test_the_page_has_its_sections_in_order_and_its_plots_as_files():
-    content = certified(audit()) | {"notes": ["Warning: few flips.", "A quiet remark."]}
+    content = certified(audit()) | to_json([Note.warning("few", "few flips."), "A quiet remark."])
     content["command_line"] += " --edges=caf\udce9.csv"
     settings = dict(matplotlib.rcParams.copy().items())
     files = report.files(content)
@@ -311,7 +313,7 @@ def test_fifteen_methods_with_any_names_are_told_apart_in_the_legend():
 
 @pytest.mark.parametrize("command", ["train", "predict", "certify", "attack"])
 def test_every_command_shows_in_a_notebook_with_styles_of_its_own(command):
-    content = audit({"<b>": [0.7]}, budgets=[50], seeds=1) | {"command": command, "notes": ["A remark."]}
+    content = audit({"<b>": [0.7]}, budgets=[50], seeds=1) | {"command": command} | to_json(["A remark."])
     (row,) = content["rows"]
     if command == "attack":
         row["clean_accuracy"] = 0.8

@@ -11,6 +11,7 @@ import pytest
 from test_report import USUAL, audit, certified
 
 from robustgraph import report
+from robustgraph.notes import Note, to_json
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 pytestmark = pytest.mark.skipif(BROWSER is None, reason="needs chromium or google-chrome on PATH")
@@ -53,7 +54,7 @@ def seen(tmp_path_factory):
     folder = tmp_path_factory.mktemp("browser")
     methods = USUAL | {MARKUP["method"]: [0.9, 0.5, 0.2], LONG_NAME: USUAL["sfr"]}
     content = certified(audit(methods, node=MARKUP["node"], label=MARKUP["label"]), MARKUP["method"])
-    content |= {"command_line": MARKUP["command"], "notes": [MARKUP["note"]]}
+    content |= {"command_line": MARKUP["command"]} | to_json([Note("odd", MARKUP["note"], "warning")])
     content["dataset"]["name"] = MARKUP["dataset"]
     files = report.files(content)
     (folder / "report.html").write_bytes(files["report.html"])

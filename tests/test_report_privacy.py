@@ -1,7 +1,6 @@
 """What can be read from `report.html`, which is passed on, and what only `nodes.html` holds."""
 
 import html
-import json
 import shlex
 from pathlib import Path
 
@@ -9,7 +8,9 @@ import pytest
 from test_report import audit, visible
 
 from robustgraph import report
+from robustgraph.auditing.migration import from_version_1
 from robustgraph.auditing.results import load_results
+from robustgraph.notes import Note, to_json
 from robustgraph.report import privacy, repeat
 
 RELEASED = Path(__file__).parent / "samples/f320390/results.json"
@@ -26,10 +27,12 @@ def pages(content):
 def test_only_the_page_on_single_nodes_holds_ids_labels_categories_and_paths():
     content = audit(budgets=[0, 1, 2], targeted=True, node="acct-17", label="launderer")
     content["command_line"] = "robustgraph audit --edges=/home/jane/edges.csv --targets=acct-18 --seeds=3"
-    content["notes"] = [
-        "Warning: the model has not seen 'Tromsø' in 'city'.",
-        "3 finished cells were taken from /home/jane/out.",
-    ]
+    content |= to_json(
+        [
+            Note.warning("unseen", "the model has not seen 'Tromsø' in 'city'."),
+            "3 finished cells were taken from /home/jane/out.",
+        ]
+    )
     content["dataset"]["name"] = "/home/jane/mine"
     public, private = pages(content)
     secrets = ["acct-17", "acct-18", "launderer", "Tromsø", "/home", "jane"]
@@ -71,11 +74,11 @@ def test_the_command_keeps_what_is_harmless_however_it_was_typed(typed, shown):
     ],
 )
 def test_a_note_loses_the_users_text_and_keeps_ours(note, shown):
-    assert privacy.shareable(audit() | {"notes": [note]})["notes"] == [shown or note]
+    assert privacy.shareable(audit() | to_json([note]))["notes"] == [shown or note]
 
 
 def test_the_python_call_leaves_ids_to_the_caller():
-    content = json.loads(RELEASED.read_bytes()) | {"command_line": None}
+    content = load_results(RELEASED).content | {"command_line": None}
     content["settings"]["scenario"] |= {"targets": ["acct-05"], "protected": ["acct-08"], "changes": "add"}
     call = repeat.python_call(privacy.shareable(content))
     assert "Scenario(targets=..., changes='add', protected=...)" in call and "acct" not in call
@@ -90,7 +93,6 @@ def test_results_of_the_first_release_mean_the_same_and_make_a_report():
     public, private = pages(results.content)
     assert "acct-" not in public and "immune" not in public and "acct-18 bot train 3 2" in visible(private)
     assert "lowers the accuracy of gcn from 75.0% to 70.8%" in public
-    assert results.content == json.loads(RELEASED.read_bytes())
 
 
 @pytest.mark.parametrize(("curve", "is_floor"), [([0.4, 0.4, 0.4], True), ([0.4, 0.3, 0.2], False)])
@@ -98,4 +100,4 @@ def test_stored_rows_without_traits_keep_their_floor(curve, is_floor):
     content = audit({"gcn": [0.8, 0.7, 0.6], "mlp": curve})
     for row in content["rows"]:
         del row["uses_edges"]
-    assert ("stays above mlp (40.0%)" in visible(report.for_notebook(content))) == is_floor
+    assert ("stays above mlp (40.0%)" in visible(report.for_notebook(from_version_1(content)))) == is_floor

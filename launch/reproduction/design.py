@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from robustgraph import Dataset, InputError, Method, hyperparameters, registry
 from robustgraph.auditing.search_spaces import Space
+from robustgraph.notes import Note
 from robustgraph.report import tables
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class Experiment(NamedTuple):
     settings_notes: Sequence[str] = ()
     """What is true only while the user changes no setting."""
 
-    def notes_for(self, methods: Mapping[str, Method], settings: Mapping[str, Any]) -> list[str]:
+    def notes_for(self, methods: Mapping[str, Method], settings: Mapping[str, Any]) -> list[Note]:
         """Returns the notes, which say where `settings` or the user's own `methods` depart from the table."""
         columns = {variant.method for variant in self.variants}
         changed = [f"{name}={value}" for name, value in settings.items()] + [
@@ -84,11 +85,15 @@ class Experiment(NamedTuple):
             for name, method in methods.items()
             if name in columns and method != registry.method(name, self.task)
         ]
+        usual = [Note("protocol", text) for text in (*self.notes, *(() if changed else self.settings_notes))]
         if not changed:
-            return [*self.notes, *self.settings_notes]
+            return usual
         return [
-            *self.notes,
-            f"Warning: these figures are not from the table's settings. Changed: {', '.join(changed)}.",
+            *usual,
+            Note.warning(
+                "settings-changed",
+                f"these figures are not from the table's settings. Changed: {', '.join(changed)}.",
+            ),
         ]
 
     def cells(

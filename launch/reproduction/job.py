@@ -19,6 +19,7 @@ from robustgraph.auditing.runner import Destination, Out, Runner
 from robustgraph.data.catalog import DATASETS
 from robustgraph.errors import unknown_name
 from robustgraph.files import PathLike
+from robustgraph.notes import NOT_RUN, Note
 
 _LONGEST_FIT = 900
 """On a CPU, a method whose one fit would take more seconds than this runs only if it is asked for by name."""
@@ -173,7 +174,7 @@ def _outcome(lab: Lab, cell: Cell, patient: bool) -> Row:
         return {"status": "failed", "reason": f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"}
 
 
-def _omissions(rows: list[Row]) -> list[str]:
+def _omissions(rows: list[Row]) -> list[Note]:
     """Returns one warning for each reason, with the cells that it concerns."""
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
@@ -184,7 +185,10 @@ def _omissions(rows: list[Row]) -> list[str]:
         return ", ".join(dict.fromkeys(row[key] for row in group))
 
     return [
-        f"Warning: {status} on {listed(group, 'dataset')} ({listed(group, 'case')}): "
-        f"{listed(group, 'method')}. {reason}"
+        Note.warning(
+            NOT_RUN,
+            f"{status} on {listed(group, 'dataset')} ({listed(group, 'case')}): "
+            f"{listed(group, 'method')}. {reason}",
+        )
         for (status, reason), group in groups.items()
     ]

@@ -29,6 +29,7 @@ from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.files import PathLike
 from robustgraph.fingerprints import fingerprint
 from robustgraph.models.training import History
+from robustgraph.notes import Note, from_json, to_json
 from robustgraph.scenario import Scenario
 from robustgraph.threats.objectives import check_exposed
 
@@ -42,7 +43,7 @@ class Lab:
     attacks: dict[str, Named[Attack]]
     seeds: list[int]
     data_dir: PathLike | None
-    notes: list[str] = dataclasses.field(default_factory=list)
+    notes: list[Note] = dataclasses.field(default_factory=list)
     _datasets: dict[str, Dataset | InputError] = dataclasses.field(default_factory=dict)
     _digests: dict[str, str] = dataclasses.field(default_factory=dict)
     _testbeds: dict[Any, Testbed] = dataclasses.field(default_factory=dict)
@@ -154,10 +155,12 @@ class MeasureCell(runner.Cell[Row]):
     def compute(self) -> Row:
         self.lab.notes.clear()
         row = self.cell.measure(self.lab, self.cell)
-        return row | {"notes": [*row.get("notes", ()), *self.lab.notes]}
+        return row | to_json([*row.get("notes", ()), *self.lab.notes])
 
     def read(self, stored: Row) -> Row:
-        return stored
+        return {name: value for name, value in stored.items() if name != "note_kinds"} | {
+            "notes": from_json(stored)
+        }
 
 
 def _columns(accuracies: Any) -> Row:

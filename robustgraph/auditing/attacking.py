@@ -12,6 +12,7 @@ from robustgraph.auditing.testbed import Testbed
 from robustgraph.data.flips import write_flips
 from robustgraph.errors import InputError
 from robustgraph.models.method import Method
+from robustgraph.notes import Note
 from robustgraph.threats.attack import Attack
 from robustgraph.threats.objectives import check_attackable, check_exposed
 from robustgraph.threats.perturbation import Perturbation
@@ -29,7 +30,7 @@ class Attempt(NamedTuple):
         return [run.perturbation for run in self.runs.values()]
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return [note for run in self.runs.values() for note in run.notes]
 
     def write(self, runner: Runner, testbed: Testbed) -> None:

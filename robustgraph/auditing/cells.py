@@ -11,6 +11,7 @@ from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Cell
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.models.method import Method
+from robustgraph.notes import Note, from_json, to_json
 from robustgraph.threats.attack import Attack
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.threat import Threat
@@ -20,7 +21,7 @@ class Attacked(NamedTuple):
     """The flips of one run of an attack, and what it has to tell the user."""
 
     perturbation: Perturbation
-    notes: list[str]
+    notes: list[Note]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +45,11 @@ class AttackCell(Cell[Attacked]):
         found, info = self.testbed.attack(
             self.attack.value, self.threat, victim, self.seed_index, self.loss, hint
         )
-        return {"pairs": found.pairs, "attacked_nodes": found.attacked_nodes, "notes": info.get("notes", [])}
+        return {"pairs": found.pairs, "attacked_nodes": found.attacked_nodes} | to_json(info.get("notes", ()))
 
     def read(self, stored: dict[str, Any]) -> Attacked:
         return Attacked(
-            self.testbed.dataset.perturbation(stored["pairs"], stored["attacked_nodes"]), stored["notes"]
+            self.testbed.dataset.perturbation(stored["pairs"], stored["attacked_nodes"]), from_json(stored)
         )
 
 

@@ -12,6 +12,7 @@ from robustgraph.data.dataset import Dataset
 from robustgraph.errors import counted
 from robustgraph.files import PathLike
 from robustgraph.graphs.graph import Labelled
+from robustgraph.notes import Note
 from robustgraph.report import tables
 
 _MOST_RADII = 1000
@@ -55,17 +56,30 @@ def columns(summary: dict[str, Any]) -> dict[str, float]:
     return certified | asked | {"no_edge_accuracy": summary["no_edge_accuracy"]}
 
 
-def notes(name: str, summary: dict[str, Any]) -> list[str]:
+def notes(name: str, summary: dict[str, Any]) -> list[Note]:
     if asked := summary["asked"]:
         beaten = summary["no_edge_accuracy"] >= asked["certified"]
-        return [f"Against {asked['edits']}, the smoothing does not beat ignoring the edges."] * beaten
+        return [
+            Note(
+                "smoothing-does-not-pay",
+                f"Against {asked['edits']}, the smoothing does not beat ignoring the edges.",
+            )
+        ] * beaten
     if summary["beta"] <= 0.5:
-        return [f"At β = {summary['beta']:g} no insertion can be certified. That takes β above 0.5."]
+        return [
+            Note(
+                "beta-too-low",
+                f"At β = {summary['beta']:g} no insertion can be certified. That takes β above 0.5.",
+            )
+        ]
     if summary["no_edge_accuracy"] >= tables.certified_at(summary, 1):
         return [
-            f"{name} with no edges at all cannot be moved by edits after training, and is at least as "
-            "accurate as its certificates at radius 1. On this graph the smoothing does not beat ignoring "
-            "the edges."
+            Note(
+                "smoothing-does-not-pay",
+                f"{name} with no edges at all cannot be moved by edits after training, and is at least as "
+                "accurate as its certificates at radius 1. On this graph the smoothing does not beat "
+                "ignoring the edges.",
+            )
         ]
     return []
 
@@ -78,15 +92,17 @@ def tradeoff_table(tradeoff: Tradeoff, edits: Edits) -> tables.Table:
     )
 
 
-def tradeoff_note(tradeoff: Tradeoff, edits: Edits) -> str:
+def tradeoff_note(tradeoff: Tradeoff, edits: Edits) -> Note:
     if tradeoff.pays:
-        return (
-            f"β = {tradeoff.beta:g} was chosen on the validation labels, where it beats ignoring the edges."
+        return Note(
+            "beta-chosen",
+            f"β = {tradeoff.beta:g} was chosen on the validation labels, where it beats ignoring the edges.",
         )
-    return (
-        f"Warning: against {_described(edits)}, no β beats ignoring the edges on the validation labels. "
+    return Note.warning(
+        "smoothing-does-not-pay",
+        f"against {_described(edits)}, no β beats ignoring the edges on the validation labels. "
         f"β = {tradeoff.beta:g} came closest. With `beta=1` the model sees no edge, and withstands any "
-        "edit after training."
+        "edit after training.",
     )
 
 

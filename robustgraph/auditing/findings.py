@@ -11,6 +11,7 @@ from robustgraph.auditing.inputs import Level
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.models.method import Method
+from robustgraph.notes import Note
 from robustgraph.scenario import Scenario
 from robustgraph.threats.threat import Threat
 
@@ -31,7 +32,7 @@ class Outcome:
 @dataclasses.dataclass(eq=False)
 class Findings:
     scenario: Scenario
-    notes: list[str] = dataclasses.field(default_factory=list)
+    notes: list[Note] = dataclasses.field(default_factory=list)
     rows: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     attacks: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     certificates: list[dict[str, Any]] = dataclasses.field(default_factory=list)

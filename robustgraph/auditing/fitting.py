@@ -18,6 +18,7 @@ from robustgraph.metrics.ranking import area_under_roc
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.models.seeds import fit_seeds
+from robustgraph.notes import Note
 
 _LARGE = 100_000
 """From this many edges on, any fit is long enough to report its epochs."""
@@ -104,14 +105,25 @@ def ranking_columns(areas: list[Any]) -> dict[str, float]:
     return {"roc_auc_mean": float(np.mean(areas)), "roc_auc_std": float(np.std(areas))}
 
 
-def training_notes(dataset: Dataset, methods: Sequence[Named[Method]]) -> list[str]:
+def training_notes(dataset: Dataset, methods: Sequence[Named[Method]]) -> list[Note]:
     """Says what the methods miss on this graph."""
     names, notes = ", ".join(method.name for method in methods if method.value.traits.needs_features), []
     if names and not dataset.has_features:
-        notes.append(f"Warning: the nodes have no features, so these methods lose their point: {names}.")
+        notes.append(
+            Note.warning(
+                "no-features", f"the nodes have no features, so these methods lose their point: {names}."
+            )
+        )
     for method in methods:
         remarks = method.value.remarks(dataset.features, dataset.pairs)
-        notes += [f"Warning: {method.name} may not work as meant. {remark}" for remark in remarks]
+        notes += [
+            Note.warning("idle-defence", f"{method.name} may not work as meant. {remark}")
+            for remark in remarks
+        ]
     if not len(dataset.split.val):
-        notes.append(f"Warning: there are no validation {dataset.task}, so training keeps its last epoch.")
+        notes.append(
+            Note.warning(
+                "no-validation", f"there are no validation {dataset.task}, so training keeps its last epoch."
+            )
+        )
     return notes

@@ -9,6 +9,7 @@ from robustgraph.data.flips import read_flips
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
 from robustgraph.keys import fresh_seed
+from robustgraph.notes import FLIPS_APPLIED, Note
 from robustgraph.settings import check_number
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.threat import budget_for
@@ -47,7 +48,9 @@ def dataset(graph: Source, flips: Flips, data_dir: PathLike | None = None) -> tu
         return graph, 0
     if not isinstance(flips, Perturbation):
         flips = flips(graph) if callable(flips) else read_flips(flips, graph)
-    return graph.perturbed(flips).noting(f"{len(flips):,} flips were applied to the graph first."), len(flips)
+    return graph.perturbed(flips).noting(
+        Note(FLIPS_APPLIED, f"{len(flips):,} flips were applied to the graph first.")
+    ), len(flips)
 
 
 def seeds(first: int, count: int = 1) -> list[int]:
@@ -87,12 +90,15 @@ def levels(
     return sorted({level.budget: level for level in sorted(found, reverse=True)}.values())
 
 
-def rate_notes(rates: Sequence[float] | None, found: Sequence[Level]) -> list[str]:
+def rate_notes(rates: Sequence[float] | None, found: Sequence[Level]) -> list[Note]:
     """Says which rates are too fine for the graph."""
     own = {level.rate for level in found if level.budget}
     if lost := [f"{rate:g}" for rate in sorted(set(rates or ())) if rate and rate not in own]:
         return [
-            f"Warning: on this graph these rates round down to no flips, or to those of a lower rate: "
-            f"{', '.join(lost)}."
+            Note.warning(
+                "rate-too-fine",
+                f"on this graph these rates round down to no flips, or to those of a lower rate: "
+                f"{', '.join(lost)}.",
+            )
         ]
     return []

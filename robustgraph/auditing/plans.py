@@ -19,6 +19,7 @@ from robustgraph.data.published import load_published, published_files
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
 from robustgraph.models.method import Method
+from robustgraph.notes import Note
 from robustgraph.scenario import Scenario
 from robustgraph.threats.attack import Attack
 from robustgraph.threats.objectives import check_exposed
@@ -97,8 +98,11 @@ class AttackPlan:
                 findings.add_attack(outcome, aimed)
         if not aimed and len(self.levels) > 1:
             findings.notes.append(
-                f"{self.attack.name} does not look at the defence. One that does is stronger: "
-                "try `attack='adaptive'`."
+                Note(
+                    "attack-not-aimed",
+                    f"{self.attack.name} does not look at the defence. One that does is stronger: "
+                    "try `attack='adaptive'`.",
+                )
             )
         return {"exposed": findings.exposed(self.testbed)}
 
@@ -182,11 +186,18 @@ class PublishedPlan:
             if level.budget:
                 findings.add_attack(outcome, aimed=False)
         findings.notes.append(
-            f"The attacked graphs are those published by {self.source}, and were not aimed at any defence."
+            Note(
+                "published-attack",
+                f"The attacked graphs are those published by {self.source}, and were not aimed at any "
+                "defence.",
+            )
         )
         first, *others = testbeds.values()
         if others:
             findings.notes.append(
-                "Warning: these graphs were made for different splits, and each is scored on its own."
+                Note.warning(
+                    "different-splits",
+                    "these graphs were made for different splits, and each is scored on its own.",
+                )
             )
         return {"exposed": [] if others else findings.exposed(first)}

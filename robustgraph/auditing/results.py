@@ -7,8 +7,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from robustgraph.auditing import migration
 from robustgraph.errors import InputError, counted
 from robustgraph.files import PathLike
+from robustgraph.notes import Note, from_json
 from robustgraph.report import tables
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from robustgraph.data.storage import SavedModel
     from robustgraph.threats.perturbation import Perturbation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def versions() -> dict[str, str]:
@@ -67,6 +69,10 @@ class Results:
         return self.content["rows"]
 
     @property
+    def notes(self) -> list[Note]:
+        return from_json(self.content)
+
+    @property
     def exit_status(self) -> int:
         """1 if a cell crashed, 2 if no cell could be run, and otherwise 0."""
         return self._outcome()[0]
@@ -102,6 +108,7 @@ def load_results(path: PathLike) -> Results:
     try:
         content = json.loads(file.read_bytes())
         version, _ = int(content["format_version"]), content["rows"]
+        content = migration.from_version_1(content) if version == 1 else content
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} is missing, damaged or not a file of results.") from error
     if version > FORMAT_VERSION:

@@ -18,6 +18,7 @@ from robustgraph.data.csv_files import write_csv
 from robustgraph.data.dataset import Dataset
 from robustgraph.files import PathLike, replacing, write_text
 from robustgraph.fingerprints import OUR_PACKAGES, fingerprint, package_source
+from robustgraph.notes import Note, to_json
 
 T = TypeVar("T")
 Content = dict[str, Any]
@@ -158,13 +159,15 @@ class Runner:
 
         `objects` go into the `Results` alone.
         """
-        resumed = [f"{self.resumed} finished cells were taken from the output folder."] * bool(self.resumed)
+        resumed = [
+            Note("resumed", f"{self.resumed} finished cells were taken from the output folder.")
+        ] * bool(self.resumed)
         content = {
             "format_version": results.FORMAT_VERSION,
             "command": self.command,
             "command_line": self._command_line,
             "rows": rows,
-            "notes": list(dict.fromkeys([*(self.dataset.notes if self.dataset else ()), *notes, *resumed])),
+            **to_json([*(self.dataset.notes if self.dataset else ()), *notes, *resumed]),
             "dataset": self.dataset and results.describe_dataset(self.dataset),
             **(sections or {}),
             "settings": self.settings,

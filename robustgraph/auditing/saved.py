@@ -20,6 +20,7 @@ from robustgraph.graphs.sparse import as_indices
 from robustgraph.models.gcn import GCN
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
+from robustgraph.notes import Note
 
 
 def _labelled_ids(dataset: Dataset) -> np.ndarray:
@@ -114,7 +115,7 @@ class Scored(NamedTuple):
 
     items: np.ndarray
     classes: np.ndarray
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def labelled(self) -> Labelled:
@@ -132,7 +133,7 @@ def scored(model: SavedModel, dataset: Dataset) -> Scored:
     """Returns the test nodes that the model has not seen, or none if their score could mislead."""
     test, noun, notes = dataset.split.test, dataset.task[:-1], []
 
-    def unscored(*notes: str) -> Scored:
+    def unscored(*notes: Note) -> Scored:
         return labelled(model, dataset, test[:0])._replace(notes=list(notes))
 
     if not len(test) or "anchors" in model.trained_on:
@@ -140,23 +141,41 @@ def scored(model: SavedModel, dataset: Dataset) -> Scored:
     if lacking := sorted(set(dataset.class_names) - set(model.class_names)):
         shown, own = (", ".join(map(repr, names[:10])) for names in (lacking, model.class_names))
         return unscored(
-            f"Warning: there is no score, since the model lacks these classes: {shown}. Its own are {own}."
+            Note.warning(
+                "no-score",
+                f"there is no score, since the model lacks these classes: {shown}. Its own are {own}.",
+            )
         )
     if model.seen is not None:
         seen = model.seen.contains(dataset.item_ids[test])
         if seen.all():
-            return unscored(f"Warning: there is no score, since the model has learnt from every test {noun}.")
+            return unscored(
+                Note.warning(
+                    "no-score", f"there is no score, since the model has learnt from every test {noun}."
+                )
+            )
         if seen.any():
             left_out = counted(int(seen.sum()), f"test {noun}")
-            notes.append(f"The score leaves out {left_out} that the model was trained or selected on.")
+            notes.append(
+                Note(
+                    "seen-in-training",
+                    f"The score leaves out {left_out} that the model was trained or selected on.",
+                )
+            )
         test = test[~seen]
     elif model.trained_on.get("labelled_nodes") != _split_digest(dataset):
         if dataset.split_drawn:
             return unscored(
-                f"Warning: there is no score, since it is not known which {noun}s the model has learnt from. "
-                f"Give a split whose test {noun}s it has not seen."
+                Note.warning(
+                    "no-score",
+                    f"there is no score, since it is not known which {noun}s the model has learnt from. "
+                    f"Give a split whose test {noun}s it has not seen.",
+                )
             )
         notes.append(
-            f"It is not known which {noun}s the model has learnt from, so the score trusts the split."
+            Note(
+                "split-trusted",
+                f"It is not known which {noun}s the model has learnt from, so the score trusts the split.",
+            )
         )
     return labelled(model, dataset, test)._replace(notes=notes)

@@ -21,6 +21,7 @@ from robustgraph.auditing.testbed import Flips
 from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.metrics.envelope import envelope, rauc
 from robustgraph.models.method import Method
+from robustgraph.notes import NOT_RUN, Note
 from robustgraph.report import tables
 from robustgraph.settings import check_number
 from robustgraph.threats.attack import Attack
@@ -105,7 +106,7 @@ class AdaptivePlan:
         # A plain GCN is always a source of transfers: they are what reveals masked gradients.
         plain = Named("gcn", registry.method("gcn", dataset.task))
         self.sources = list({method.name: method for method in (plain, *setup.methods)}.values())
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.curves = [
             (mode, method) for mode in self.modes for method in setup.methods if self._exposed(method, mode)
         ]
@@ -166,7 +167,7 @@ class AdaptivePlan:
         try:
             check_exposed(method.value, mode == "evasion")
         except InputError as error:
-            self.notes.append(f"Not run: {mode} of {method.name}. {error}")
+            self.notes.append(Note(NOT_RUN, f"Not run: {mode} of {method.name}. {error}"))
             return False
         return True
 
@@ -266,12 +267,15 @@ class AdaptivePlan:
         try:
             check_attackable(method.value, "tanh-margin", mode == "evasion")
         except InputError as error:
-            self.notes.append(f"Not run: attacks aimed at {method.name} by {mode}. {error}")
+            self.notes.append(Note(NOT_RUN, f"Not run: attacks aimed at {method.name} by {mode}. {error}"))
             return False
         if mode == "poisoning" and method.value.traits.slow:
             self.notes.append(
-                f"Not run: meta-pgd on {method.name}, whose training is too long to unroll at every step. "
-                "Its poisoning figures come from other attacks, and may flatter it."
+                Note(
+                    NOT_RUN,
+                    f"Not run: meta-pgd on {method.name}, whose training is too long to unroll at every "
+                    "step. Its poisoning figures come from other attacks, and may flatter it.",
+                )
             )
             return False
         return method.value.traits.uses_edges
@@ -308,7 +312,9 @@ class AdaptivePlan:
                 raise CannotAttackError("It would not fit in memory.")
             tried = attacking.attempt(self.runner, cell, as_poison=mode == "poisoning")
         except CannotAttackError as error:
-            self.notes.append(f"Warning: {attack.name} was not run on {method.name} by {mode}. {error}")
+            self.notes.append(
+                Note.warning(NOT_RUN, f"{attack.name} was not run on {method.name} by {mode}. {error}")
+            )
             self._incomplete.add((method.name, mode, cell.threat.budget))
             return []
         tried.write(self.runner, self.testbed)
@@ -323,7 +329,10 @@ class AdaptivePlan:
         if other.scores.accuracy < own.scores.accuracy - _MASKING_GAP:
             budget = tables.level(level._asdict() | {"targeted": False})
             self.notes.append(
-                f"Warning: the gradients of {name} may be masked. By {mode} at {budget}, "
-                f"{other.label} leaves {tables.percent(other.scores.accuracy)}% and the best direct attack "
-                f"{tables.percent(own.scores.accuracy)}%, so a stronger attack probably exists."
+                Note.self_check(
+                    "masked-gradients",
+                    f"the gradients of {name} may be masked. By {mode} at {budget}, "
+                    f"{other.label} leaves {tables.percent(other.scores.accuracy)}% and the best direct "
+                    f"attack {tables.percent(own.scores.accuracy)}%, so a stronger attack probably exists.",
+                )
             )

@@ -19,6 +19,7 @@ from robustgraph.data.readers.class_names import check_classes, real_classes
 from robustgraph.data.splits import stratified_split
 from robustgraph.errors import InputError
 from robustgraph.graphs import pairs as pair_sets
+from robustgraph.notes import Note
 
 _MASKS = tuple(f"{part}_mask" for part in Split._fields)
 
@@ -307,18 +308,27 @@ def _dataset(
         features = scipy.sparse.eye_array(num_nodes, format="csr").astype(np.float32)
         # As the table reader names them, so that a saved model also fits this graph written as tables.
         columns = (Column("id", num_nodes, tuple(map(str, range(num_nodes)))),)
-        notes.append("There are no node features, so each node is its own one-hot feature.")
+        notes.append(
+            Note("no-features", "There are no node features, so each node is its own one-hot feature.")
+        )
     count = num_nodes if graph_index is None else graph_index[-1] + 1
     classes, class_names = _classes(name, [None] * count if labels is None else labels, count, choices)
     if unlabelled := np.count_nonzero(classes == UNLABELLED):
         notes.append(
-            f"{'Nodes' if graph_index is None else 'Graphs'} in no split, "
-            f"since their class is missing or negative: {unlabelled:,}."
+            Note(
+                "unlabelled",
+                f"{'Nodes' if graph_index is None else 'Graphs'} in no split, "
+                f"since their class is missing or negative: {unlabelled:,}.",
+            )
         )
     if drawn := split is None:
         split = stratified_split(classes, choices.split_seed)
         notes.append(
-            f"No split was given, so a stratified 10/10/80 split was drawn with seed {choices.split_seed}."
+            Note(
+                "split-drawn",
+                "No split was given, so a stratified 10/10/80 split was drawn with seed "
+                f"{choices.split_seed}.",
+            )
         )
     else:
         split = _split(split, classes, notes)
@@ -338,7 +348,7 @@ def _dataset(
     )
 
 
-def _weighed(arcs: np.ndarray, weights: Any, attributes: Any) -> tuple[np.ndarray, list[str]]:
+def _weighed(arcs: np.ndarray, weights: Any, attributes: Any) -> tuple[np.ndarray, list[Note]]:
     """Drops the arcs of weight 0, and says what else becomes of the edges.
 
     These libraries store an undirected edge in both directions, so that alone is worth no note.
@@ -356,9 +366,11 @@ def _weighed(arcs: np.ndarray, weights: Any, attributes: Any) -> tuple[np.ndarra
         "Repeated edges merged": len(proper) - distinct,
         "One-way edges made undirected": 2 * len(np.unique(pair_sets.encode(proper))) - distinct,
     }
-    notes = [f"{what}: {count:,}." for what, count in counts.items() if count]
+    notes = [Note("edges-merged", f"{what}: {count:,}.") for what, count in counts.items() if count]
     if any(values is not None and np.any(np.asarray(values) != 1) for values in (weights, attributes)):
-        notes.append("Edge weights and attributes were ignored: every edge counts as 1.")
+        notes.append(
+            Note("weights-ignored", "Edge weights and attributes were ignored: every edge counts as 1.")
+        )
     return arcs, notes
 
 
@@ -421,17 +433,17 @@ def _class_name(label: Any, choices: Choices) -> str | None:
     return None if label is None or type(label).__name__ == "NAType" else str(label) or None
 
 
-def _split(parts: Any, classes: np.ndarray, notes: list[str]) -> Split:
+def _split(parts: Any, classes: np.ndarray, notes: list[Note]) -> Split:
     """Keeps the labelled nodes of each part. Without a test part, all other labelled nodes are tested."""
     if not isinstance(parts, list | tuple) or len(parts) != 3 or parts[0] is None:
         raise InputError("A split must be (train, val, test), as indices or masks, and train cannot be None.")
     arrays: list[np.ndarray] = [np.asarray(() if part is None else part) for part in parts]
     if any(array.ndim == 2 and array.shape[1] > 1 for array in arrays):
-        notes.append("The masks hold several splits, and the first was taken.")
+        notes.append(Note("split-taken", "The masks hold several splits, and the first was taken."))
     train, val, test = (_nodes(array, len(classes)) for array in arrays)
     if parts[2] is None:
         test = np.setdiff1d(np.arange(len(classes)), np.concatenate([train, val]))
-        notes.append("No test nodes were given, so all other labelled nodes are tested.")
+        notes.append(Note("split-taken", "No test nodes were given, so all other labelled nodes are tested."))
     return Split(*(nodes[classes[nodes] != UNLABELLED] for nodes in (train, val, test)))
 
 

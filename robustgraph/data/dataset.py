@@ -13,6 +13,7 @@ from robustgraph.errors import InputError, counted
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph, Labelled, Labels
 from robustgraph.graphs.graph_index import checked_index
+from robustgraph.notes import Note, distinct
 from robustgraph.sizes import Sizes
 from robustgraph.threats.perturbation import Perturbation
 
@@ -56,13 +57,14 @@ class Dataset:
     node_ids: np.ndarray | None = None
     columns: tuple[Column, ...] = ()
     has_features: bool = True
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     graph_index: np.ndarray | None = None
     graph_ids: np.ndarray | None = None
     split_drawn: bool = False
     raw: RawFeatures | None = None
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "notes", tuple(distinct(self.notes)))
         object.__setattr__(self, "pairs", pair_sets.canonical(self.pairs, self.num_nodes))
         object.__setattr__(self, "split", Split(*(np.sort(np.asarray(s, np.int64)) for s in self.split)))
         if not self.columns:
@@ -169,10 +171,15 @@ class Dataset:
             return self
         dataset, notes = self._encoded(columns)
         if unused := len(self.raw_features.keys() - {column.name for column in columns}):
-            notes.append(f"Ignored {counted(unused, 'column')} that the model was trained without.")
-        return dataset.noting(*(note for note in notes if note not in self.notes))
+            notes.append(
+                Note(
+                    "columns-ignored",
+                    f"Ignored {counted(unused, 'column')} that the model was trained without.",
+                )
+            )
+        return dataset.noting(*notes)
 
-    def _encoded(self, columns: tuple[Column, ...]) -> tuple[Self, list[str]]:
+    def _encoded(self, columns: tuple[Column, ...]) -> tuple[Self, list[Note]]:
         raw = self.raw_features
         features, notes = encoding.encode(raw, self.ids, columns, self.name)
         has_features = not encoding.goes_by_id(columns, raw)

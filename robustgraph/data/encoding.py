@@ -8,6 +8,7 @@ import scipy.sparse
 
 from robustgraph.data.digests import IdDigests, composed
 from robustgraph.errors import InputError, counted
+from robustgraph.notes import Note
 
 RawFeatures = Mapping[str, Any]
 """Each column by name, in the file's order, with one row a node. A numeric column is a float array of one
@@ -119,7 +120,7 @@ def _scaled(values: Any, column: Column) -> Any:
     return (_dense(matrix) - np.asarray(column.offset)) / np.asarray(column.scale)
 
 
-def _numeric(values: Any, column: Column, notes: list[str]) -> Any:
+def _numeric(values: Any, column: Column, notes: list[Note]) -> Any:
     scaled = _scaled(values, column)
     with np.errstate(over="ignore"):
         part = scipy.sparse.csc_array(scaled.astype(np.float32))
@@ -132,8 +133,12 @@ def _numeric(values: Any, column: Column, notes: list[str]) -> Any:
         (low, high), (least, greatest) = column.bounds, _bounds(scaled)
         if max(low - least, greatest - high) > _FAR * (high - low or 1):
             notes.append(
-                f"Warning: {column.name!r} has values far outside the range that the model was trained on, "
-                "so predictions for those nodes and their neighbours may be wrong. Check the column's units."
+                Note.warning(
+                    "out-of-range",
+                    f"{column.name!r} has values far outside the range that the model was trained on, "
+                    "so predictions for those nodes and their neighbours may be wrong. Check the column's "
+                    "units.",
+                )
             )
     return part
 
@@ -146,7 +151,7 @@ def _places(kinds: list[str], categories: tuple[str, ...] | IdDigests) -> list[i
     return [exact[kind] if kind in exact else respelt.get(composed(kind), -1) for kind in kinds]
 
 
-def _one_hot(text: np.ndarray, column: Column, notes: list[str]) -> Any:
+def _one_hot(text: np.ndarray, column: Column, notes: list[Note]) -> Any:
     """The notes give counts and no values, since they end up in reports that people pass on."""
     assert column.categories is not None
     kinds = list(set(text) - {""})
@@ -155,11 +160,16 @@ def _one_hot(text: np.ndarray, column: Column, notes: list[str]) -> Any:
     if unseen := int((filled & (codes < 0)).sum()):
         values = counted(sum(place < 0 for place in places.values()), "value")
         notes.append(
-            f"The model has not seen {values} in {column.name!r}, so that column is all zeros for "
-            f"{counted(unseen, 'node')}."
+            Note(
+                "unseen-categories",
+                f"The model has not seen {values} in {column.name!r}, so that column is all zeros for "
+                f"{counted(unseen, 'node')}.",
+            )
         )
     if empty := int((~filled).sum()):
-        notes.append(f"{column.name!r} is empty, and so all zeros, for {counted(empty, 'node')}.")
+        notes.append(
+            Note("empty-cells", f"{column.name!r} is empty, and so all zeros, for {counted(empty, 'node')}.")
+        )
     rows = np.flatnonzero(codes >= 0).astype(np.int32)
     ones = np.ones(len(rows), np.float32)
     return scipy.sparse.csc_array((ones, (rows, codes[rows])), (len(text), column.width))
@@ -186,12 +196,12 @@ def _check_columns(raw: RawFeatures, columns: Sequence[Column], origin: str) -> 
 
 def encode(
     raw: RawFeatures, ids: np.ndarray, columns: Sequence[Column], origin: str
-) -> tuple[Any, list[str]]:
+) -> tuple[Any, list[Note]]:
     """Returns the feature matrix under `columns`, and notes on whatever they do not cover.
 
     `origin` is what errors call the graph.
     """
-    notes: list[str] = []
+    notes: list[Note] = []
     if goes_by_id(columns, raw):
         matrix = scipy.sparse.csr_array(_one_hot(ids, columns[0], notes))
         if not matrix.nnz:

@@ -12,6 +12,7 @@ from robustgraph.data.ogb import read_member, read_split, split_members
 from robustgraph.data.readers.tu import read_collection
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
+from robustgraph.notes import Note
 
 
 def load_tu(name: str, data_dir: PathLike | None = None) -> Dataset:
@@ -48,8 +49,11 @@ def load_molhiv(data_dir: PathLike | None = None) -> Dataset:
             for number, values in enumerate(kinds, 1)
         ),
         notes=(
-            "Some atom codes, such as the degree, describe the bonds. Attacks, certificates and the "
-            "control without edges all keep those codes as they are.",
+            Note(
+                "features-from-edges",
+                "Some atom codes, such as the degree, describe the bonds. Attacks, certificates and the "
+                "control without edges all keep those codes as they are.",
+            ),
         ),
         graph_index=np.repeat(np.arange(len(nodes)), nodes),
     )

@@ -11,6 +11,7 @@ from robustgraph.data.pro_gnn import load_pro_gnn, read_split
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.files import PathLike
 from robustgraph.graphs import pairs as pair_sets
+from robustgraph.notes import Note
 from robustgraph.threats.perturbation import Perturbation
 
 # For each source, our name for each of its attacks and the name in its files.
@@ -57,18 +58,27 @@ def load_published(
     if attack == "nettack":
         split, targets = read_split(other_split, data_dir)
         dataset = dataset.replace(split=split._replace(test=targets)).noting(
-            f"Pro-GNN piled the Nettack flips for {len(targets)} targets onto one graph. Accuracy is over "
-            "those targets, and a rate is the number of flips a target."
+            Note(
+                "published-attack",
+                f"Pro-GNN piled the Nettack flips for {len(targets)} targets onto one graph. Accuracy is "
+                "over those targets, and a rate is the number of flips a target.",
+            )
         )
     elif attack == "grad":
         dataset = dataset.noting(
-            "Warning: the split behind the published GraD graphs is unknown. They are used with Pro-GNN's "
-            "split, which their flips do not aim at, so they understate the attack."
+            Note.warning(
+                "published-attack",
+                "the split behind the published GraD graphs is unknown. They are used with Pro-GNN's "
+                "split, which their flips do not aim at, so they understate the attack.",
+            )
         )
     elif (source, dataset.name) == ("sfr-gnn", "pubmed") and rate < 0.25:
         dataset = dataset.replace(split=read_split(other_split, data_dir)[0]).noting(
-            "SFR-GNN's Mettack graphs for Pubmed below 25% were made for Pro-GNN's second Pubmed split, "
-            "which they and the clean graph get here."
+            Note(
+                "published-attack",
+                "SFR-GNN's Mettack graphs for Pubmed below 25% were made for Pro-GNN's second Pubmed split, "
+                "which they and the clean graph get here.",
+            )
         )
 
     attacked = dataset.pairs

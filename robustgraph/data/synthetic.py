@@ -5,6 +5,7 @@ import scipy.sparse
 
 from robustgraph.data.dataset import Column, Dataset
 from robustgraph.data.splits import stratified_split
+from robustgraph.notes import SYNTHETIC, Note
 
 
 def synthetic_dataset(
@@ -51,5 +52,10 @@ def synthetic_dataset(
         split=stratified_split(classes, seed),
         class_names=tuple(map(str, range(num_classes))),
         columns=(Column("generated words", num_features),),
-        notes=("This graph is synthetic. It shows how the tool works, and says nothing about real data.",),
+        notes=(
+            Note(
+                SYNTHETIC,
+                "This graph is synthetic. It shows how the tool works, and says nothing about real data.",
+            ),
+        ),
     )

@@ -10,6 +10,7 @@ from robustgraph.data.download import fetch
 from robustgraph.data.pro_gnn import csr_in
 from robustgraph.data.splits import stratified_split
 from robustgraph.files import PathLike
+from robustgraph.notes import Note
 
 
 def _dataset(name: str, words: str, features: Any, pairs: np.ndarray, classes: np.ndarray) -> Dataset:
@@ -33,8 +34,11 @@ def load_wikipedia(name: str, data_dir: PathLike | None = None) -> Dataset:
     if name.endswith("-filtered"):
         return dataset
     return dataset.noting(
-        f"Many nodes of {name} are duplicates, which leak labels into the test set (Platonov et al., 2023). "
-        f"{name}-filtered has none."
+        Note(
+            "duplicate-nodes",
+            f"Many nodes of {name} are duplicates, which leak labels into the test set (Platonov et al., "
+            f"2023). {name}-filtered has none.",
+        )
     )
 
 

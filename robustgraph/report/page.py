@@ -7,7 +7,8 @@ from typing import Any
 
 import jinja2
 
-from robustgraph.report import curves, details, plots, privacy, repeat, stored, tables, verdict, wording
+from robustgraph.notes import SYNTHETIC
+from robustgraph.report import curves, details, plots, privacy, repeat, tables, verdict, wording
 from robustgraph.report.tables import Content, Table
 
 _NAME_COLUMNS = {"method", "victim", "node", "graph", "class", "other class"}
@@ -19,7 +20,6 @@ def files(content: Content) -> dict[str, bytes]:
 
     `report.html` and the plots can be passed on. `nodes.html` has what they leave out, such as nodes' ids.
     """
-    content = stored.completed(content)
     public = _audit(privacy.shareable(content))
     drawn = [*public["accuracy_plots"], *public["certificate_plots"]]
     return {
@@ -34,19 +34,19 @@ def files(content: Content) -> dict[str, bytes]:
 def for_notebook(content: Content) -> str:
     """Returns any command's results, whole, as HTML whose styles reach nothing outside it."""
     if content["command"] == "audit":
-        return _render("notebook.html", _audit(stored.completed(content)))
+        return _render("notebook.html", _audit(content))
     shown = {"tables": tables.all_tables(content), "certificate_plots": plots.certificate_plots(content)}
     return _render("notebook.html", _shared(content) | shown)
 
 
 def _shared(content: Content) -> dict[str, Any]:
-    notes = [*content["notes"], *tables.incomplete_notes(content)]
+    notes = tables.all_notes(content)
     return {
         "content": content,
         "item": content["dataset"] and tables.item(content),
         "dataset_line": tables.dataset_line(content),
-        "warnings": [note for note in notes if note.startswith("Warning")],
-        "notes": [note for note in notes if not note.startswith("Warning")],
+        "warnings": [note for note in notes if note.is_warning],
+        "notes": [note for note in notes if not note.is_warning],
     }
 
 
@@ -78,7 +78,7 @@ def _audit(content: Content) -> dict[str, Any]:
     content = described["content"]
     return described | {
         "verdict": verdict.verdict(content),
-        "notes": [note for note in described["notes"] if not verdict.is_synthetic_note(note)],
+        "notes": [note for note in described["notes"] if note.kind != SYNTHETIC],
         "accuracy_plots": plots.accuracy_plots(content),
         "certificate_plots": plots.certificate_plots(content),
     }

@@ -8,6 +8,7 @@ import re
 import shlex
 from typing import Any
 
+from robustgraph.notes import from_json, to_json
 from robustgraph.report.curves import Row
 from robustgraph.report.tables import Content
 
@@ -38,7 +39,7 @@ def shareable(content: Content) -> Content:
     return {name: section for name, section in content.items() if name in _SECTIONS} | {
         "dataset": content["dataset"] | {"name": _without_folders(content["dataset"]["name"])},
         "command_line": content["command_line"] and _command(content["command_line"]),
-        "notes": list(dict.fromkeys(map(_note, content["notes"]))),
+        **to_json(note.reworded(_note(note)) for note in from_json(content)),
         "attacks": [_attack(entry) for entry in content.get("attacks", [])],
         "settings": settings | {"scenario": scenario},
     }

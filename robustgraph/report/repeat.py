@@ -8,6 +8,7 @@ from typing import Any
 from robustgraph import registry
 from robustgraph.data import catalog
 from robustgraph.errors import InputError
+from robustgraph.notes import FLIPS_APPLIED, from_json
 from robustgraph.report import tables
 from robustgraph.report.tables import Content
 
@@ -62,7 +63,7 @@ def python_call(content: Content) -> str:
 
 def _dataset(content: Content) -> str:
     name = content["dataset"]["name"]
-    edited = any("flips were applied" in note for note in content["notes"])
+    edited = any(note.kind == FLIPS_APPLIED for note in from_json(content))
     if name in catalog.DATASETS and not edited and not content["dataset"].get("own_ids"):
         return f"{name!r},"
     return f"...,  # your Dataset {name!r}{', with the same flips applied' if edited else ''}"

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from robustgraph.errors import counted
+from robustgraph.notes import Note, from_json
 
 Content = dict[str, Any]
 """What `results.json` holds."""
@@ -190,14 +191,21 @@ def all_tables(content: Content) -> list[Table]:
     return laid_out + main + certificate_tables(content)
 
 
-def incomplete_notes(content: Content) -> list[str]:
+def incomplete_notes(content: Content) -> list[Note]:
     """Explains the mark, if any row has it."""
     if not (names := dict.fromkeys(row["method"] for row in content["rows"] if row.get("incomplete"))):
         return []
     return [
-        f"Warning: an attack on {', '.join(names)} was skipped, so the figures that are marked "
-        "incomplete may be far too high."
+        Note.warning(
+            "incomplete",
+            f"an attack on {', '.join(names)} was skipped, so the figures that are marked "
+            "incomplete may be far too high.",
+        )
     ]
+
+
+def all_notes(content: Content) -> list[Note]:
+    return [*from_json(content), *incomplete_notes(content)]
 
 
 def as_text(content: Content, width: int = 110) -> str:
@@ -219,6 +227,6 @@ def as_text(content: Content, width: int = 110) -> str:
             screen.print(f"\n{title}")
             screen.print(drawn)
         screen.print()
-        for note in [*content["notes"], *incomplete_notes(content)]:
-            screen.print(note if note.startswith("Warning") else f"Note: {note}", soft_wrap=True)
+        for note in all_notes(content):
+            screen.print(note if note.is_warning else f"Note: {note}", soft_wrap=True)
     return "\n".join(line.rstrip() for line in captured.get().rstrip().splitlines())

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from robustgraph.notes import SYNTHETIC, from_json
 from robustgraph.report import tables, wording
 from robustgraph.report.curves import Curves, Row, by_threat, first_certificates
 from robustgraph.report.tables import Content
@@ -249,13 +250,8 @@ def _certified(entry: Row, item: str) -> str:
     )
 
 
-def is_synthetic_note(note: str) -> bool:
-    """A user's own file may be named "synthetic", so the generator's note is the sign and not the name."""
-    return note.startswith("This graph is synthetic")
-
-
 def _limits(content: Content, threats: list[Curves]) -> list[str]:
-    limits = [note for note in content["notes"] if is_synthetic_note(note)]
+    limits: list[str] = [note for note in from_json(content) if note.kind == SYNTHETIC]
     row, item = threats[0].first, tables.item(content)
     if any(curves.attacked for curves in threats):
         if threats[0].adaptive:

@@ -11,6 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graphs.graph import Graph, Labelled, Labels
+from robustgraph.notes import distinct
 from robustgraph.settings import Settings
 from robustgraph.sizes import Sizes
 from robustgraph.threats import notes
@@ -127,7 +128,7 @@ class Attack(Settings, abc.ABC):
     ) -> tuple[Perturbation, Info]:
         """Returns the flips and diagnostics, or raises `CannotAttackError` if it has no way to act.
 
-        `info["notes"]` holds sentences for the user. `info["shortfall"]` is the budget that it was not
+        `info["notes"]` holds `Note`s for the user. `info["shortfall"]` is the budget that it was not
         allowed to spend, which also warns, and `info["spared"]` the budget that would do no further harm.
         """
         self.check(threat, graph.task)
@@ -164,7 +165,7 @@ class Attack(Settings, abc.ABC):
         attacked_nodes = np.repeat(nodes, [len(own) for own, _ in each]) if threat.targeted else None
         train = knowledge.labels.train.nodes
         perturbation = Perturbation.create(flips, start.clean, graph.num_nodes, train, attacked_nodes)
-        return perturbation, info | counts | {"shortfall": shortfall, "notes": list(dict.fromkeys(said))}
+        return perturbation, info | counts | {"shortfall": shortfall, "notes": distinct(said)}
 
     def _check_room(self, start: Ledger, targets: np.ndarray) -> None:
         threat = start.threat

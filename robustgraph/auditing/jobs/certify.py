@@ -25,6 +25,7 @@ from robustgraph.errors import InputError
 from robustgraph.files import PathLike
 from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.models.method import Method
+from robustgraph.notes import Note
 from robustgraph.settings import check_number
 
 
@@ -139,7 +140,12 @@ class Certification(Job):
             unsmoothed = fitting.classes(smoothed.base, model.params, graph, seed)[scored.items]
             row["unsmoothed_accuracy"] = float(np.mean(unsmoothed == scored.classes))
         if found.samples and found.samples < self.samples:
-            notes.append(f"Sampling stopped early, after {found.samples:,} of {self.samples:,} samples.")
+            notes.append(
+                Note(
+                    "sampling-stopped",
+                    f"Sampling stopped early, after {found.samples:,} of {self.samples:,} samples.",
+                )
+            )
         names = predictions.class_names(model, found.prediction)
         return runner.finish([row], notes, sections, model=model, predictions=names, certificates=found)
 

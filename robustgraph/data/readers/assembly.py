@@ -10,6 +10,7 @@ from robustgraph.data.readers.edge_tables import Edges, merging_notes
 from robustgraph.data.readers.node_tables import NodeTable
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.wording import counted
+from robustgraph.notes import Note
 
 
 def assemble(name: str, table: NodeTable, read_edges: Callable[[], Edges]) -> Dataset:
@@ -35,6 +36,10 @@ def assemble(name: str, table: NodeTable, read_edges: Callable[[], Edges]) -> Da
     )
     linked = np.zeros(len(ids), bool)
     linked[dataset.pairs] = True
-    isolated = [] if linked.all() else [f"Kept {counted(int((~linked).sum()), 'node')} with no edge."]
+    isolated = (
+        []
+        if linked.all()
+        else [Note("isolated-nodes", f"Kept {counted(int((~linked).sum()), 'node')} with no edge.")]
+    )
     merging = merging_notes(pairs, dataset.num_edges)
     return dataset.noting(*edge_notes, *merging, *isolated, *notes, *labelling.notes, *features.notes)

@@ -14,6 +14,7 @@ from robustgraph.data.readers.edge_tables import Edges, weighed
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import quoted
 from robustgraph.errors import InputError
+from robustgraph.notes import Note
 
 Attributes = Mapping[Any, Any]
 
@@ -102,6 +103,6 @@ def whole_graph(
     pairs = np.fromiter((index[node] for edge in edges for node in edge[:2]), np.int32).reshape(-1, 2)
     names, values = _values([edge[2] for edge in edges], defaults[1])
     columns = [pa.array(("" if _is_list(cell) else _text(cell) for cell in cells), TEXT) for cells in values]
-    notes = ("The edges' directions are ignored.",) if directed else ()
+    notes = (Note("direction-ignored", "The edges' directions are ignored."),) if directed else ()
     edge_table = Table(origin, tuple(names), tuple(columns), np.arange(len(edges)) + 1, notes=notes)
     return WholeGraph(node_table, pairs, edge_table)

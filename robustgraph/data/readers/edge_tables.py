@@ -11,6 +11,7 @@ from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import counted, joined, quoted
 from robustgraph.errors import InputError
+from robustgraph.notes import Note
 
 _ZERO = r"[+−-]?(?:0+[.,]?0*|[.,]0+)(?:e[+-]?\d+)?|false"
 _ONE = r"\+?1(?:[.,]0*)?|true|"
@@ -20,7 +21,7 @@ class Edges(NamedTuple):
     """The edges as they were listed, as pairs of node indices, and what the user is told about them."""
 
     pairs: np.ndarray
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def _spelling(node: str) -> object:
@@ -95,19 +96,28 @@ def weighed(table: Table, pairs: np.ndarray, ends: tuple[int, ...], choices: Cho
         pairs = pairs[~zero]
         if zero.any():
             notes.append(
-                f"Dropped {counted(int(zero.sum()), 'listed edge')} of weight 0 in {table.title(column)}."
+                Note(
+                    "edges-dropped",
+                    f"Dropped {counted(int(zero.sum()), 'listed edge')} of weight 0 in "
+                    f"{table.title(column)}.",
+                )
             )
         if not (zero | matches(weights, _ONE)).all():
             notes.append(
-                f"Every edge counts as 1, whatever its weight other than 0 in {table.title(column)}."
+                Note(
+                    "weights-ignored",
+                    f"Every edge counts as 1, whatever its weight other than 0 in {table.title(column)}.",
+                )
             )
     unused = [at for at in range(len(table.names)) if at not in used and not table.is_index(at)]
     if unused:
-        notes.append(f"Ignored the edges' {joined([table.title(at) for at in unused])}.")
+        notes.append(
+            Note("columns-ignored", f"Ignored the edges' {joined([table.title(at) for at in unused])}.")
+        )
     return Edges(pairs, tuple(notes))
 
 
-def merging_notes(pairs: np.ndarray, kept: int) -> tuple[str, ...]:
+def merging_notes(pairs: np.ndarray, kept: int) -> tuple[Note, ...]:
     """Says how the listed `pairs` became `kept` undirected edges."""
     if len(pairs) == kept:
         return ()
@@ -120,4 +130,6 @@ def merging_notes(pairs: np.ndarray, kept: int) -> tuple[str, ...]:
         ("dropped", len(pairs) - len(arcs), "self-loop"),
     )
     told = ", ".join(f"{verb} {counted(count, noun)}" for verb, count, noun in changes if count)
-    return (f"{counted(len(pairs), 'listed edge')} became {kept:,} undirected: {told}.",)
+    return (
+        Note("edges-merged", f"{counted(len(pairs), 'listed edge')} became {kept:,} undirected: {told}."),
+    )

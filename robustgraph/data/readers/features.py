@@ -15,13 +15,14 @@ from robustgraph.data.readers.numbers import LARGEST, read_numbers
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.errors import InputError
+from robustgraph.notes import Note
 
 
 class Features(NamedTuple):
     matrix: Any
     columns: tuple[Column, ...]
     has_features: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     raw: RawFeatures | None = None
 
 
@@ -44,14 +45,17 @@ def _words(table: Table, column: int) -> np.ndarray:
 
 
 def _encoded(
-    table: Table, raw: RawFeatures, ids: Cells, columns: Sequence[Column], notes: list[str]
+    table: Table, raw: RawFeatures, ids: Cells, columns: Sequence[Column], notes: list[Note]
 ) -> Features:
     has_features = not encoding.goes_by_id(columns, raw)
     if not has_features:
         # Degrees would be better features, but they carry the edges past the noise that certificates rely on.
         notes.append(
-            "There are no features, so each node gets a one-hot one of its own. The MLP, and defences that "
-            "rely on features (SFR-GNN, Jaccard, GNNGuard, SimP-GCN, STABLE), lose their point."
+            Note(
+                "no-features",
+                "There are no features, so each node gets a one-hot one of its own. The MLP, and defences "
+                "that rely on features (SFR-GNN, Jaccard, GNNGuard, SimP-GCN, STABLE), lose their point.",
+            )
         )
     matrix, uncovered = encoding.encode(raw, to_numpy(ids), columns, table.origin)
     return Features(matrix, tuple(columns), has_features, (*notes, *uncovered), raw)
@@ -96,7 +100,13 @@ def fit_features(table: Table, candidates: Sequence[int], ids: Cells) -> Feature
         raw[name] = values
     if not sum(column.width for column in columns):
         columns, raw = [encoding.id_column(ids.to_pylist())], {}
-    return _encoded(table, raw, ids, columns, [f"{what}: {listed(names)}." for what, names in told.items()])
+    return _encoded(
+        table,
+        raw,
+        ids,
+        columns,
+        [Note("feature-encoding", f"{what}: {listed(names)}.") for what, names in told.items()],
+    )
 
 
 def _locate(table: Table, named: dict[str, int], columns: Sequence[Column]) -> list[int]:
@@ -129,5 +139,9 @@ def encode_features(table: Table, candidates: Sequence[int], ids: Cells, saved: 
         else:
             raw[column.name] = read_numbers(table, index, required=True)
     unused = [table.names[index] for index in sorted(set(named.values()) - set(places))]
-    notes = [f"Ignored, as the model was trained without: {listed(unused)}."] if unused else []
+    notes = (
+        [Note("columns-ignored", f"Ignored, as the model was trained without: {listed(unused)}.")]
+        if unused
+        else []
+    )
     return _encoded(table, raw, ids, saved, notes)

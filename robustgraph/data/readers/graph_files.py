@@ -24,6 +24,7 @@ from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.table_files import TableSource, read_table
 from robustgraph.errors import InputError
+from robustgraph.notes import Note
 
 _WHOLE_GRAPHS = {".graphml": read_graphml, ".xml": read_graphml, ".npz": read_npz}
 
@@ -41,8 +42,9 @@ def _listed_edges(table: Table, ends: tuple[int, int], nodes: NodeTable) -> Edge
     if not len(table):
         raise InputError(f"{table.origin} has a header but no edges.")
     pairs, notes = weighed(table, end_pairs(table, ends, nodes.ids, nodes.table.origin), ends, nodes.choices)
-    taken = (
-        f"Edges of {table.name}: sources from {table.title(ends[0])}; targets from {table.title(ends[1])}."
+    taken = Note(
+        "columns-taken",
+        f"Edges of {table.name}: sources from {table.title(ends[0])}; targets from {table.title(ends[1])}.",
     )
     return Edges(pairs, (*table.notes, taken, *notes))
 
@@ -56,7 +58,10 @@ def _edges_renumbered(nodes: NodeTable, whole: WholeGraph) -> Edges:
     """Returns the edges of a whole graph as indices into a separate table of nodes."""
     pairs, notes = whole.read_edges(nodes.choices)
     places = look_up_nodes(whole.nodes, whole.nodes.text(0), nodes.ids, nodes.table.origin, "Add it there.")
-    return Edges(places[pairs], (*notes, f"Labels, split and features come from {nodes.table.name} alone."))
+    return Edges(
+        places[pairs],
+        (*notes, Note("columns-taken", f"Labels, split and features come from {nodes.table.name} alone.")),
+    )
 
 
 def read_dataset(

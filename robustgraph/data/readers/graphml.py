@@ -13,6 +13,7 @@ from robustgraph.data.readers.cells import name_key
 from robustgraph.data.readers.choices import Choices
 from robustgraph.data.readers.problems import Problems
 from robustgraph.data.readers.wording import counted, listed, quoted
+from robustgraph.notes import Note
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 _TYPES = {
@@ -123,7 +124,7 @@ class _Reader(ContentHandler):
             (self.nodes[owner["id"]] if parent == "node" else owner)[key.name] = key.value(text)
 
 
-def _drop_drawing(graph: _Reader, choices: Choices) -> list[str]:
+def _drop_drawing(graph: _Reader, choices: Choices) -> list[Note]:
     """Leaves out Gephi's layout and the boxes around nested graphs, and lets captions stand in for labels."""
     notes = []
     own = {id for id, key in graph.keys.items() if key.name == id and key.domain == "node"}
@@ -132,7 +133,7 @@ def _drop_drawing(graph: _Reader, choices: Choices) -> list[str]:
         for attributes in (*graph.nodes.values(), graph.defaults["node"]):
             for name in layout:
                 attributes.pop(name, None)
-        notes.append(f"Ignored as Gephi's layout and colours: {listed(layout, 7)}.")
+        notes.append(Note("columns-ignored", f"Ignored as Gephi's layout and colours: {listed(layout, 7)}."))
     boxes = [
         node
         for node in graph.groups
@@ -142,13 +143,18 @@ def _drop_drawing(graph: _Reader, choices: Choices) -> list[str]:
         del graph.nodes[node]
     if boxes:
         notes.append(
-            f"Left out {counted(len(boxes), 'group')} with no edge or attribute, but kept the members."
+            Note(
+                "groups-dropped",
+                f"Left out {counted(len(boxes), 'group')} with no edge or attribute, but kept the members.",
+            )
         )
     named = any(name_key(key.name or "") == "label" and key.domain != "edge" for key in graph.keys.values())
     if graph.captions and not named and choices.label_column is None:
         for node in graph.captions.keys() - graph.groups:
             graph.nodes[node]["label"] = graph.captions[node]
-        notes.append("The nodes have no attribute 'label', so their yEd captions stand for it.")
+        notes.append(
+            Note("columns-taken", "The nodes have no attribute 'label', so their yEd captions stand for it.")
+        )
     return notes
 
 

@@ -10,6 +10,7 @@ from robustgraph.data.readers.problems import Problems
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import counted, likewise
 from robustgraph.errors import InputError
+from robustgraph.notes import Note
 
 Row = list[str]
 Headers = Sequence[frozenset[str]]
@@ -94,5 +95,7 @@ class Top:
         table = Table(self.origin, tuple(names[:width]), body, numbers[kept], guessed, separator)
         if uneven:
             raise self._uneven(uneven, table)
-        skipped = f"Skipped {counted(self.titles, 'row')} above the table in {table.name}."
+        skipped = Note(
+            "rows-skipped", f"Skipped {counted(self.titles, 'row')} above the table in {table.name}."
+        )
         return dataclasses.replace(table, notes=(skipped,) * bool(self.titles))

@@ -15,6 +15,7 @@ from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import counted, listed, quoted
 from robustgraph.data.splits import stratified_split
 from robustgraph.errors import InputError
+from robustgraph.notes import Note
 
 _RARE_BELOW = 5
 
@@ -24,7 +25,7 @@ class Labelling(NamedTuple):
     class_names: tuple[str, ...]
     split: Split
     split_drawn: bool
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def label_column(table: Table, choices: Choices) -> int | None:
@@ -46,30 +47,42 @@ def read_classes(table: Table, choices: Choices) -> tuple[np.ndarray, tuple[str,
     return look_up(labels, pa.array(names, TEXT)).astype(np.int64), tuple(names)
 
 
-def _class_notes(classes: np.ndarray, names: tuple[str, ...], item: str) -> list[str]:
+def _class_notes(classes: np.ndarray, names: tuple[str, ...], item: str) -> list[Note]:
     sizes, notes = np.bincount(classes[classes != UNLABELLED], minlength=len(names)), []
     if unlabelled := len(classes) - int(sizes.sum()):
-        notes.append(f"Left {counted(unlabelled, 'unlabelled ' + item)} out of training and scoring.")
+        notes.append(
+            Note(
+                "unlabelled", f"Left {counted(unlabelled, 'unlabelled ' + item)} out of training and scoring."
+            )
+        )
     if rare := [name for name, size in zip(names, sizes, strict=True) if size < _RARE_BELOW]:
-        notes.append(f"Rare classes, with fewer than {_RARE_BELOW} {item}s: {listed(rare)}.")
+        notes.append(
+            Note("rare-classes", f"Rare classes, with fewer than {_RARE_BELOW} {item}s: {listed(rare)}.")
+        )
     spellings: dict[str, str] = {}
     for name in names:
         if (other := spellings.setdefault(name_key(name.replace("-", "−").rstrip(".")), name)) != name:
-            return [*notes, f"{quoted(other)} and {quoted(name)} are spelt alike, but count as two classes."]
+            return [
+                *notes,
+                Note(
+                    "similar-classes",
+                    f"{quoted(other)} and {quoted(name)} are spelt alike, but count as two classes.",
+                ),
+            ]
     return notes
 
 
-def _given_split(parts: np.ndarray, classes: np.ndarray, item: str) -> tuple[Split, list[str]]:
+def _given_split(parts: np.ndarray, classes: np.ndarray, item: str) -> tuple[Split, list[Note]]:
     labelled = classes != UNLABELLED
     split = Split(*(np.flatnonzero(labelled & (parts == index)) for index in range(3)))
     empty = [name for name, nodes in zip(Split._fields, split, strict=True) if not len(nodes)]
-    notes = [f"The split has no labelled {' or '.join(empty)} {item}s."] if empty else []
+    notes = [Note("split-taken", f"The split has no labelled {' or '.join(empty)} {item}s.")] if empty else []
     if unused := int((labelled & (parts == NO_PART)).sum()):
-        notes.append(f"The split leaves out {counted(unused, 'labelled ' + item)}.")
+        notes.append(Note("split-taken", f"The split leaves out {counted(unused, 'labelled ' + item)}."))
     return split, notes
 
 
-def _drawn_split(ids: Cells, classes: np.ndarray, seed: int) -> tuple[Split, list[str]]:
+def _drawn_split(ids: Cells, classes: np.ndarray, seed: int) -> tuple[Split, list[Note]]:
     if seed < 0:
         raise InputError(f"`split_seed` must be 0 or more; got {seed}.")
     order = sorted_order(ids)
@@ -123,5 +136,5 @@ def read_labels(table: Table, ids: Cells, choices: Choices, training: bool, item
             f"{table.origin} needs labelled {item}s of two or more classes in the split 'train'."
         )
     if training and (untrained := [name for index, name in enumerate(names) if index not in trained]):
-        notes.append(f"Classes with no training {item}: {listed(untrained)}.")
+        notes.append(Note("untrained-classes", f"Classes with no training {item}: {listed(untrained)}."))
     return Labelling(classes, names, split, drawn, (*_class_notes(classes, names, item), *notes))

@@ -21,6 +21,7 @@ from robustgraph.data.readers.split_columns import split_columns
 from robustgraph.data.readers.table import PANDAS_INDEX, Table
 from robustgraph.data.readers.wording import joined, listed, quoted
 from robustgraph.errors import InputError
+from robustgraph.notes import Note
 
 _ID_NAMES = ("id", "node_id", "node")
 
@@ -29,7 +30,7 @@ class Nodes(NamedTuple):
     ids: Cells
     labelling: Labelling
     features: Features
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def node_headers(choices: Choices) -> Headers:
@@ -63,7 +64,11 @@ class NodeTable:
         # A table for a saved model may well lack a column that was left out of training.
         names = [name for name in choices.ignored.names if saved is None or table.find(name) is not None]
         ignored = gather(*(functools.partial(table.chosen, name, "ignore_columns") for name in names))
-        notes = [f"Ignored, as asked: {joined([table.title(at) for at in ignored])}."] if ignored else []
+        notes = (
+            [Note("columns-ignored", f"Ignored, as asked: {joined([table.title(at) for at in ignored])}.")]
+            if ignored
+            else []
+        )
         return cls(table.without(ignored).noting(*notes), choices, saved, training)
 
     @functools.cached_property
@@ -160,7 +165,12 @@ class NodeTable:
             "features": [quoted(column.name) for column in features.columns if features.has_features],
         }
         taken = "; ".join(f"{role} from {joined(titles, 10)}" for role, titles in roles.items() if titles)
-        return Nodes(ids, labelling, features, (*table.notes, f"Nodes of {table.name}: {taken}."))
+        return Nodes(
+            ids,
+            labelling,
+            features,
+            (*table.notes, Note("columns-taken", f"Nodes of {table.name}: {taken}.")),
+        )
 
 
 def _vectors(table: Table, column: int) -> Any:

@@ -13,6 +13,7 @@ import pyarrow as pa
 from robustgraph.data.readers.cells import Cells, as_text, compute, is_filled, matches, name_key
 from robustgraph.data.readers.wording import likewise, listed, quoted
 from robustgraph.errors import InputError
+from robustgraph.notes import Note
 
 PANDAS_INDEX = "__index_level_0__"
 _NAMELESS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
@@ -38,7 +39,7 @@ class Table:
     rows: np.ndarray
     guessed_header: int | None = None
     separator: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     headerless: bool = False
 
     def __len__(self) -> int:
@@ -62,7 +63,7 @@ class Table:
         """Whether a column has no name in a header, or one that pandas gives to its index."""
         return not self.headerless and bool(_NAMELESS.fullmatch(self.names[column]))
 
-    def noting(self, *notes: str) -> Self:
+    def noting(self, *notes: Note) -> Self:
         return dataclasses.replace(self, notes=(*self.notes, *notes))
 
     def without(self, dropped: Collection[int]) -> Self:

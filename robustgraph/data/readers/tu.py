@@ -19,6 +19,7 @@ from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import counted, listed
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
+from robustgraph.notes import Note
 
 _A_NUMBER = r"[+-]?[.,]?\d[\d.,]*(?:e[+-]?\d+)?|nan|[+-]?inf"
 _CONSTANT = Column("constant")
@@ -94,7 +95,7 @@ def _features(folder: _Folder, count: int, columns: tuple[Column, ...] | None) -
     if found and (features := fit_features(nodes, range(len(found)), ids)).has_features:
         return features
     # Degrees would carry the edges past the noise that certificates rely on.
-    note = "The nodes have no features, so each gets a constant one."
+    note = Note("no-features", "The nodes have no features, so each gets a constant one.")
     return Features(np.ones((count, 1), np.float32), (_CONSTANT,), False, (note,))
 
 
@@ -154,5 +155,8 @@ def read_collection(
     )
     notes = merging_notes(pairs, dataset.num_edges)
     if source.has("edge_labels") or source.has("edge_attributes"):
-        notes = [*notes, "Edge labels and attributes were ignored: every edge counts as 1."]
+        notes = [
+            *notes,
+            Note("weights-ignored", "Edge labels and attributes were ignored: every edge counts as 1."),
+        ]
     return dataset.noting(*notes, *labelling.notes, *features.notes)

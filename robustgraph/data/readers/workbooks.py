@@ -17,6 +17,7 @@ from robustgraph.data.readers.grid import HEAD_ROWS, Headers, Row, Top, find_hea
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.errors import InputError
+from robustgraph.notes import Note
 
 _SHEET_ROWS = 1 << 20
 # One cell far to the right costs a whole column of empty ones, whatever the size of the file.
@@ -77,5 +78,9 @@ def read_workbook(path: Path, headers: Headers) -> Table:
     numbers = np.array([index + 1 for index in range(top.index, len(rows)) if rows[index]])
     body = itertools.zip_longest(*filter(None, rows[top.index :]), fillvalue="")
     table = top.table([pa.array(cells, TEXT) for cells in body], numbers, None, {})
-    chosen = (f"Read the sheet {quoted(sheet.title)} of {table.name}.",) if len(sheets) > 1 else ()
+    chosen = (
+        (Note("sheet-taken", f"Read the sheet {quoted(sheet.title)} of {table.name}."),)
+        if len(sheets) > 1
+        else ()
+    )
     return dataclasses.replace(table, notes=(*chosen, *table.notes))
