@@ -36,6 +36,13 @@ from .graphs.propagation import propagate as propagate
 from .graphs.sparse import Sparse as Sparse
 from .keys import fresh_seed as fresh_seed
 from .keys import key_from as key_from
+from .metrics.decisions import Accuracy as Accuracy
+from .metrics.decisions import BalancedAccuracy as BalancedAccuracy
+from .metrics.decisions import MacroF1 as MacroF1
+from .metrics.decisions import Recall as Recall
+from .metrics.metric import Metric as Metric
+from .metrics.ranking import AveragePrecision as AveragePrecision
+from .metrics.ranking import RocAuc as RocAuc
 from .models.abstention import ABSTAIN as ABSTAIN
 from .models.gcn import GCN as GCN
 from .models.graph_classifier import GraphClassifier as GraphClassifier

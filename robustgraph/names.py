@@ -10,4 +10,12 @@ GRAPH_METHODS = {
     "gcn": Entry("a supervised GCN with sum pooling", lambda: robustgraph.GraphClassifier()),
     "mlp": Entry("the same without edges: the floor", lambda: robustgraph.GraphMLP()),
 }
-ENTRIES = {"nodes": METHODS, "graphs": GRAPH_METHODS}
+METRICS = {
+    "accuracy": Entry("the share of the nodes that are right", lambda: robustgraph.Accuracy()),
+    "balanced-accuracy": Entry("the mean recall of the classes", lambda: robustgraph.BalancedAccuracy()),
+    "macro-f1": Entry("the mean F1 of the classes", lambda: robustgraph.MacroF1()),
+    "roc-auc": Entry("the chance that a positive outranks a negative", lambda: robustgraph.RocAuc()),
+    "average-precision": Entry("the area under precision and recall", lambda: robustgraph.AveragePrecision()),
+    "recall": Entry("the share of the positive class that is found", lambda: robustgraph.Recall()),
+}
+ENTRIES = {"metric": METRICS, "nodes": METHODS, "graphs": GRAPH_METHODS}

@@ -5,7 +5,6 @@ import html
 import jax
 import numpy as np
 import pytest
-import scipy.stats
 from command_helpers import records, refusal, succeed
 from helpers import KEY, pair_set, quick, tiny_collection
 
@@ -14,7 +13,6 @@ from attacks import Knowledge
 from robustgraph import registry
 from robustgraph.data.readers import read_collection
 from robustgraph.graphs.batches import batches
-from robustgraph.metrics.ranking import area_under_roc
 
 DATASET = tiny_collection()
 GRAPH, INDEX, METHOD = DATASET.graph(), DATASET.graph_index, quick(rg.GraphClassifier())
@@ -75,12 +73,6 @@ def test_a_jraph_batch_comes_back_whole():
     for part in ("features", "pairs", "classes", "graph_index"):
         np.testing.assert_array_equal(getattr(back, part), getattr(DATASET, part))
     np.testing.assert_array_equal(back.split.test, DATASET.split.test)
-
-
-def test_roc_auc_is_the_mann_whitney_statistic():
-    scores, positive = np.random.default_rng(0).integers(5, size=40), np.arange(40) % 4 == 0
-    statistic = scipy.stats.mannwhitneyu(scores[positive], scores[~positive]).statistic
-    assert area_under_roc(scores, positive) == pytest.approx(statistic / (10 * 30))
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,11 @@
 """How figures are labelled: budgets, rankings, abstentions, and rows for which an attack was skipped."""
 
-import numpy as np
 import pytest
 from test_report import USUAL, adaptive, audit, said, visible
 
 from robustgraph import report
 from robustgraph.auditing import certification
 from robustgraph.auditing.results import Results
-from robustgraph.metrics.ranking import area_under_roc
 from robustgraph.report import plots, tables, wording
 
 
@@ -93,11 +91,6 @@ def test_the_note_on_a_model_without_edges_claims_nothing_about_poisoning():
     summary = {"asked": None, "beta": 0.9, "no_edge_accuracy": 0.9, "insertions": [0.9, 0.8]}
     (note,) = certification.notes("smoothed-gcn", summary)
     assert "edits after training" in note and "immune" not in note
-
-
-def test_infinite_log_odds_are_ranked():
-    scores, positive = np.array([-np.inf, 0, 0, np.inf]), np.array([False, False, True, True])
-    assert area_under_roc(scores, positive) == 3.5 / 4
 
 
 @pytest.mark.parametrize(

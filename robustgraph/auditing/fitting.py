@@ -14,7 +14,7 @@ from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Graph, Labels
 from robustgraph.keys import key_from
-from robustgraph.metrics.ranking import area_under_roc
+from robustgraph.metrics.ranking import RocAuc
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.models.seeds import fit_seeds
@@ -96,7 +96,7 @@ def roc_auc(
     if graph.task != "graphs" or set(truth.tolist()) != {0, 1}:
         return None
     logits = method.scores(prediction_key(seed), params, graph, _RANKING_SAMPLES)[items]
-    return area_under_roc(logits[:, 1] - logits[:, 0], truth == 1) if logits.shape[1] == 2 else None
+    return float(RocAuc(1).value(None, logits, truth)) if logits.shape[1] == 2 else None
 
 
 def ranking_columns(areas: list[Any]) -> dict[str, float]:

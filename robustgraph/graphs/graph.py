@@ -277,6 +277,10 @@ class Labelled(struct.PyTreeNode):
 
     nodes: Int[Array, "labelled"]
     classes: Int[Array, "labelled"]
+    weights: Float[Array, "labelled"] | None = None
+    """What each node counts for in a training loss. They average 1, and None means that all count alike."""
+    metric: Any = struct.field(pytree_node=False, default=None)
+    """The `Metric` by which these nodes are judged. None means accuracy."""
 
     @classmethod
     def select(cls, classes: Any, nodes: Any) -> Self:
