@@ -1,7 +1,8 @@
 """Exact class probabilities of a local model, by listing the small components that the noise can leave.
 
 A connected set S of edges is a whole component of the noisy graph with probability (1 - β)^|S| β^b, where b
-counts the other edges that touch it. For one node these events are disjoint, and each fixes its class.
+counts the other edges that touch it. For one node these events are disjoint, and each fixes its class. An arc
+joins its ends whichever way it points.
 """
 
 import itertools
@@ -37,7 +38,7 @@ def _members(pairs: np.ndarray, sets: np.ndarray) -> np.ndarray:
 
 
 def components(
-    pairs: np.ndarray, num_nodes: int, beta: float, most_edges: int
+    pairs: np.ndarray, num_nodes: int, beta: float, most_edges: int, directed: bool = False
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields, for 1, 2, ... edges, distinct connected sets of edges with their chance of being a component.
 
@@ -51,8 +52,8 @@ def components(
     sets = np.arange(len(pairs))[:, None]
     for size in range(1, most_edges + 1):
         nodes = _members(pairs, sets)
-        slots = itertools.combinations(range(size + 1), 2)
-        induced = sum(pair_sets.contains(pairs, nodes[:, both] % (num_nodes + 1)) for both in slots)
+        slots = (itertools.permutations if directed else itertools.combinations)(range(size + 1), 2)
+        induced = sum(pair_sets.contains(pairs, nodes[:, both] % (num_nodes + 1), directed) for both in slots)
         reach = degrees[nodes].sum(axis=1)
         chances = (1 - beta) ** size * beta ** (reach - induced - size)
         likely = np.flatnonzero(chances >= _LEAST_PROBABILITY)
@@ -74,11 +75,8 @@ def _prepared(method: Method, params: Params, graph: Graph) -> Any:
 
 
 @compiled
-def _clear_classes(method: Method, params: Params, prepared: Any, nodes: Any, links: Any) -> Array:
+def _clear_classes(method: Method, params: Params, prepared: Any, nodes: Any, copies: Edges) -> Array:
     """Runs the model on disjoint copies of small graphs. Returns each slot's class, or -1 for a near tie."""
-    offsets = nodes.shape[1] * jnp.arange(len(nodes))[:, None, None]
-    pairs = (links + offsets).reshape(-1, 2)
-    copies = Edges(pairs, (pairs[:, 0] != pairs[:, 1]).astype(jnp.float32), nodes.size)
     logits = base_logits(method, params, jax.tree.map(lambda x: x[nodes.ravel()], prepared), copies)
     top, classes = jax.lax.top_k(logits, 2)
     clear = top[:, 0] - top[:, 1] > _TIE * jnp.maximum(jnp.abs(top[:, 0]), 1)
@@ -89,11 +87,11 @@ def known_probabilities(
     method: Method, params: Params, graph: Graph, beta: float, most_edges: int
 ) -> np.ndarray:
     """Returns a lower bound on each node's chance of each class. What a row lacks of 1 is unknown."""
-    pairs, count = graph.adjacency.present_pairs(), graph.num_nodes
+    (pairs, weights), count = graph.adjacency.present(), graph.num_nodes
     prepared = _prepared(method, params, graph)
     known = np.zeros((count + 1, jax.eval_shape(method.apply, params, graph).shape[1] + 1))
 
-    def add(nodes: np.ndarray, links: np.ndarray, chances: np.ndarray) -> None:
+    def add(nodes: np.ndarray, links: np.ndarray, sets: np.ndarray, chances: np.ndarray) -> None:
         for start in progress.track(range(0, len(nodes), _COPIES_AT_ONCE), "enumerating"):
             part = np.arange(start, min(start + _COPIES_AT_ONCE, len(nodes)))
             # Every call has one shape. Spare slots are isolated nodes, and spare links are of weight 0.
@@ -103,12 +101,23 @@ def known_probabilities(
                 nodes[part],
                 links[part],
             )
-            classes = np.asarray(_clear_classes(method, params, prepared, slots, ends))
+            strengths = np.zeros(ends.shape[:2], np.float32)
+            strengths[: len(part), : sets.shape[1]] = weights[sets[part]]
+            ends += slots.shape[1] * np.arange(len(slots), dtype=np.int32)[:, None, None]
+            copies = graph.adjacency.with_pairs(
+                jnp.asarray(ends.reshape(-1, 2)), jnp.asarray(strengths.ravel()), slots.size
+            )
+            classes = np.asarray(_clear_classes(method, params, prepared, slots, copies))
             # The last row and column take the spare slots and the ties.
             np.add.at(known, (slots[: len(part)], classes[: len(part)]), chances[part, None])
 
-    add(np.arange(count)[:, None], np.zeros((count, 0, 2)), beta ** pair_sets.degrees(pairs, count))
-    for sets, chances in components(pairs, count, beta, most_edges):
+    add(
+        np.arange(count)[:, None],
+        np.zeros((count, 0, 2)),
+        np.zeros((count, 0), int),
+        beta ** pair_sets.degrees(pairs, count),
+    )
+    for sets, chances in components(pairs, count, beta, most_edges, graph.adjacency.directed):
         nodes = _members(pairs, sets)
-        add(nodes, (pairs[sets][..., None] == nodes[:, None, None]).argmax(axis=3), chances)
+        add(nodes, (pairs[sets][..., None] == nodes[:, None, None]).argmax(axis=3), sets, chances)
     return known[:-1, :-1]

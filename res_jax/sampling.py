@@ -94,7 +94,7 @@ def surviving_edges(adjacency: Edges, kept: Bool[Array, "edges"], room: int) -> 
     pairs, weights = (
         x.at[slots].get(mode="fill", fill_value=0) for x in (adjacency.pairs, adjacency.weights)
     )
-    return Edges(pairs, weights, adjacency.num_nodes)
+    return adjacency.with_pairs(pairs, weights)
 
 
 class Shared(NamedTuple):
@@ -109,7 +109,7 @@ class Shared(NamedTuple):
 def share(
     method: Method, params: Params, prepared: Any, adjacency: Edges, lone_edges: bool = False
 ) -> Shared:
-    nothing = Edges(jnp.zeros((1, 2), jnp.int32), jnp.zeros(1), adjacency.num_nodes)
+    nothing = adjacency.with_pairs(jnp.zeros((1, 2), jnp.int32), jnp.zeros(1))
     edgeless = base_logits(method, params, prepared, nothing)
     if not lone_edges:
         return Shared(prepared, edgeless)
@@ -117,7 +117,7 @@ def share(
     def classes_of(chunk: tuple[Array, Array]) -> Array:
         """Runs the model on a graph of disjoint copies of some edges."""
         rows = jax.tree.map(lambda x: x[chunk[0].ravel()], prepared)
-        copies = Edges(jnp.arange(2 * size).reshape(size, 2), chunk[1], 2 * size)
+        copies = adjacency.with_pairs(jnp.arange(2 * size).reshape(size, 2), chunk[1], 2 * size)
         return base_logits(method, params, rows, copies).argmax(axis=1)
 
     count, size = len(adjacency.pairs), min(len(adjacency.pairs), 512)
@@ -137,7 +137,7 @@ def noisy_classes(
 ) -> Int[Array, "nodes"]:
     """Returns each node's class on one noisy graph, or -1 throughout if that graph overflows `buffers`."""
     count, pairs = adjacency.num_nodes, adjacency.pairs
-    kept = survivors(key, pairs, beta) & (adjacency.weights != 0)
+    kept = survivors(key, adjacency, beta) & (adjacency.weights != 0)
     if not method.traits.local or (buffers.nodes >= count and shared.lone is None):
         logits = base_logits(method, params, shared.prepared, surviving_edges(adjacency, kept, buffers.edges))
         return jnp.where(kept.sum() <= buffers.edges, logits.argmax(axis=1), -1)
@@ -153,7 +153,7 @@ def noisy_classes(
     nodes, places = _packed(degrees > 0, buffers.nodes)
     rows = jax.tree.map(lambda x: x.at[nodes].get(mode="clip"), shared.prepared)
     # The ends of a zero-weight slot may have no place. Any will do for an edge that is absent.
-    renumbered = Edges(jnp.maximum(places[sample.pairs], 0), sample.weights, buffers.nodes)
+    renumbered = adjacency.with_pairs(jnp.maximum(places[sample.pairs], 0), sample.weights, buffers.nodes)
     classes = jnp.where(
         degrees > 0, base_logits(method, params, rows, renumbered).argmax(axis=1)[places], known
     )

@@ -79,7 +79,7 @@ class Smoothed(Wrapper):
         @jax.checkpoint
         def log_probabilities(number: Array) -> Logits:
             # Edges of weight 0 are kept too: they are the attacker's candidates, and need their gradient.
-            kept = survivors(jax.random.fold_in(key, number), adjacency.pairs, self.beta)
+            kept = survivors(jax.random.fold_in(key, number), adjacency, self.beta)
             noisy = surviving_edges(adjacency, kept, room)
             return jax.nn.log_softmax(base_logits(self.base, params, prepared, noisy))
 

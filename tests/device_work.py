@@ -27,7 +27,12 @@ AUDIT += ["--set=mettack.steps=5"]
 
 def functions(sharded):
     """Returns arrays that no number of devices may change, and how the edges were stored."""
-    from helpers import KEY, quick, tiny_dataset  # starts JAX, which a host must not do before it joins
+    from helpers import (
+        KEY,
+        directed_dataset,
+        quick,
+        tiny_dataset,
+    )  # starts JAX, which a host must not do before it joins
 
     dataset, method = tiny_dataset(200), GCN(epochs=12, hidden=8)
     whole, graph, labels = dataset.graph(), dataset.graph(sharded=sharded), dataset.labels()
@@ -40,11 +45,15 @@ def functions(sharded):
     def loss(weights):
         return jax.numpy.sum(sfr.apply(params, graph.with_weights(weights)) ** 2)
 
+    arcs = directed_dataset(200).graph(sharded=sharded)
+    turned = jax.jit(lambda edges: edges.undirected().matrix() @ edges.out_degrees()[:, None] / 100)
     shards = [part.addressable_shards[0].data.nbytes for part in jax.tree.leaves(graph.adjacency)]
     return {
         "logits of seeds": np.stack([method.apply(params, whole) for params in fitted]),
         "votes": count_votes(method, fitted[8], whole, KEY, 0.8, 75, buffers=tight),
         "sharded logits": np.asarray(sfr.apply(params, graph)),
+        "sharded arcs": np.asarray(method.apply(method.fit(KEY, arcs, labels)[0], arcs)),
+        "sharded arcs made undirected": np.asarray(turned(arcs.adjacency)),
         "sharded consensus": np.asarray(plus.apply(plus.fit(KEY, graph, labels)[0], graph)),
         "sharded gradient": devices.on_host(jax.grad(loss)(graph.adjacency.weights))[: dataset.num_edges],
         "sharded votes": res_jax.certify(KEY, res_jax.Smoothed(sfr), params, graph, 30).votes_top,

@@ -41,6 +41,21 @@ def tiny_dataset(num_nodes=36, num_features=90, seed=0):
     return dataset.replace(split=stratified_split(dataset.classes, seed, train=0.25, val=0.25))
 
 
+def directed_dataset(num_nodes=36, seed=0):
+    """Weighted arcs, of which some have their reverse."""
+    dataset, rng = tiny_dataset(num_nodes, seed=seed), np.random.default_rng(seed)
+    arcs = np.concatenate([dataset.pairs, dataset.pairs[:, ::-1]])
+    arcs = arcs[rng.random(len(arcs)) < 0.65]
+    return dataset.replace(pairs=arcs, weights=rng.uniform(0.3, 3, len(arcs)), directed=True)
+
+
+def arc_matrix(dataset):
+    """Entry (i, j) is the weight of the arc from j into i."""
+    matrix = np.zeros((dataset.num_nodes,) * 2)
+    matrix[dataset.pairs[:, 1], dataset.pairs[:, 0]] = dataset.weights
+    return matrix
+
+
 def tiny_collection(count=18, seed=0):
     """Paths, rings and stars of 4 to 7 nodes. A node's kind hints at its graph's class."""
     rng, pairs, index = np.random.default_rng(seed), [], []

@@ -150,18 +150,21 @@ def test_a_model_that_flips_on_one_message_is_certified_exactly_as_far_as_it_hol
 
 def test_coins_are_fair_independent_and_belong_to_the_pair():
     pairs = jnp.array([(0, 1), (1, 0), (0, 2), (1, 2), (65_536, 1), (0, 65_537)])
-    kept = np.asarray(jax.vmap(lambda key: survivors(key, pairs, 0.7))(jax.random.split(KEY, 20_000)))
+    edges = Edges(pairs, jnp.ones(6), 65_538)
+    kept = np.asarray(jax.vmap(lambda key: survivors(key, edges, 0.7))(jax.random.split(KEY, 20_000)))
     np.testing.assert_array_equal(kept[:, 0], kept[:, 1])
     np.testing.assert_allclose(kept.mean(axis=0), 0.3, atol=0.012)
     assert np.abs(np.corrcoef(kept[:, 1:].T) - np.eye(5)).max() < 0.03
-    assert survivors(KEY, pairs, 0.0).all()
-    assert not survivors(KEY, pairs, 1.0).any()
+    assert survivors(KEY, edges, 0.0).all()
+    assert not survivors(KEY, edges, 1.0).any()
 
 
 def test_votes_depend_on_neither_batches_buffers_padding_nor_edge_order(params):
     expected = np.zeros((36, 3), int)
     for sample in range(70):
-        kept = np.asarray(survivors(jax.random.fold_in(KEY, sample), jnp.asarray(DATASET.pairs), 0.8))
+        kept = np.asarray(
+            survivors(jax.random.fold_in(KEY, sample), DATASET.graph(DATASET.num_edges).adjacency, 0.8)
+        )
         noisy = DATASET.replace(pairs=DATASET.pairs[kept]).graph(40)
         expected += np.eye(3, dtype=int)[METHOD.apply(params, noisy).argmax(axis=1)]
     assert (expected.max(axis=1) < 70).any()

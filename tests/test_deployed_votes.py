@@ -12,7 +12,7 @@ from helpers import KEY, softmax, tiny_dataset
 
 from res_jax import Flip, Grace, Smoothed, certify, fit_anchors
 from res_jax.probe import fit_probe
-from robustgraph import GCN, Graph, InputError, Wrapper, fresh_seed, key_from
+from robustgraph import GCN, Edges, Graph, InputError, Wrapper, fresh_seed, key_from
 from robustgraph.graphs.coins import drop_edges, survivors
 from robustgraph.graphs.sparse import dense
 from robustgraph.models.abstention import majority
@@ -99,8 +99,8 @@ def test_small_seeds_give_the_usual_keys_and_bad_ones_are_refused():
 
 def test_every_bit_of_a_seed_reaches_the_coins():
     keys = jnp.stack([key_from(seed) for seed in (0, *(1 << bit for bit in range(64)))])
-    pairs = jnp.stack([jnp.arange(400), jnp.arange(400) + 1], axis=1)
-    coins = np.asarray(jax.vmap(lambda key: survivors(jax.random.fold_in(key, 0), pairs, 0.5))(keys))
+    edges = Edges(jnp.stack([jnp.arange(400), jnp.arange(400) + 1], axis=1), jnp.ones(400), 401)
+    coins = np.asarray(jax.vmap(lambda key: survivors(jax.random.fold_in(key, 0), edges, 0.5))(keys))
     agreement = (coins[:, None] == coins).mean(axis=2)[np.triu_indices(len(keys), 1)]
     assert np.abs(agreement - 0.5).max() < 0.12
 

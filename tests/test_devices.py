@@ -62,7 +62,14 @@ def test_seeds_votes_and_a_sharded_graph_on_eight_devices(eight):
     expected, found = device_work.functions(sharded=False), np.load(eight / "functions.npz")
     for name in ("votes", "sharded votes"):
         np.testing.assert_array_equal(found[name], expected[name])
-    for name in ("logits of seeds", "sharded logits", "sharded consensus", "sharded gradient"):
+    for name in (
+        "logits of seeds",
+        "sharded logits",
+        "sharded consensus",
+        "sharded gradient",
+        "sharded arcs",
+        "sharded arcs made undirected",
+    ):
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-4, atol=1e-4)
     assert found["pairs on a device"] == expected["pairs on a device"] / 8
     # Beside its share of the edges, a device holds five numbers a node: the self-loops and the row pointers.

@@ -64,7 +64,7 @@ class GraphCL(Encoder):
         choice, pairs = jax.random.randint(choice_key, (), 0, 3), graph.adjacency.pairs
         nodes = jax.random.bernoulli(key, 1 - self.drop_rate, (graph.num_nodes,)) | (choice != 0)
         columns = jnp.where(choice == 1, feature_mask(key, graph.num_features, self.drop_rate).T, 1)
-        kept = nodes[pairs].all(axis=1) & (survivors(key, pairs, self.drop_rate) | (choice != 2))
+        kept = nodes[pairs].all(axis=1) & (survivors(key, graph.adjacency, self.drop_rate) | (choice != 2))
         return graph.replace(features=graph.inputs.rows * columns, adjacency=graph.adjacency.times(kept))
 
     def objective(self, graph: Graph, noise: Noise = NO_NOISE) -> StepLoss:

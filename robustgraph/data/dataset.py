@@ -14,6 +14,7 @@ from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph, Labelled, Labels
 from robustgraph.graphs.graph_index import checked_index
 from robustgraph.notes import Note, distinct
+from robustgraph.settings import check_number
 from robustgraph.sizes import Sizes
 from robustgraph.threats.perturbation import Perturbation
 
@@ -26,6 +27,19 @@ class Split(NamedTuple):
     train: np.ndarray
     val: np.ndarray
     test: np.ndarray
+
+
+def _inserted_weight(given: float | None, weights: np.ndarray | None) -> float:
+    if given is None:
+        return 1.0 if weights is None or not len(weights) else float(np.median(weights))
+    limits = np.finfo(np.float32)
+    check_number("inserted_weight", given, above=0)
+    check_number("inserted_weight", given, at_least=float(limits.tiny), at_most=float(limits.max))
+    if weights is None and given != 1:
+        raise InputError(
+            "`inserted_weight` is for a graph with weights, and in this one every edge weighs 1."
+        )
+    return float(given)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +60,10 @@ class Dataset:
       split_drawn: True where the user gave no split, so that one was drawn at random.
       raw: the columns from which `features` was computed. None means that the matrix was given as it is.
         Read them through `raw_features`.
+      directed: True where each of `pairs` is an arc from its first node to its second.
+      weights: one number for each of `pairs`, or None if the graph is unweighted. Those of a repeated pair
+        add up, and a pair of weight 0 is no edge.
+      inserted_weight: what an edge weighs that an attacker adds. By default it is the median weight.
     """
 
     name: str
@@ -62,10 +80,16 @@ class Dataset:
     graph_ids: np.ndarray | None = None
     split_drawn: bool = False
     raw: RawFeatures | None = None
+    directed: bool = False
+    weights: np.ndarray | None = None
+    inserted_weight: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(distinct(self.notes)))
-        object.__setattr__(self, "pairs", pair_sets.canonical(self.pairs, self.num_nodes))
+        pairs, weights = pair_sets.weighed(self.pairs, self.weights, self.num_nodes, self.directed)
+        object.__setattr__(self, "pairs", pairs)
+        object.__setattr__(self, "weights", weights)
+        object.__setattr__(self, "inserted_weight", _inserted_weight(self.inserted_weight, weights))
         object.__setattr__(self, "split", Split(*(np.sort(np.asarray(s, np.int64)) for s in self.split)))
         if not self.columns:
             object.__setattr__(self, "columns", (Column("features", self.features.shape[1]),))
@@ -192,7 +216,16 @@ class Dataset:
 
         Graphs of one `capacity` share compiled programs.
         """
-        return Graph.create(self.features, self.pairs, capacity, self.graph_index, sharded)
+        return Graph.create(
+            self.features,
+            self.pairs,
+            capacity,
+            self.graph_index,
+            sharded,
+            weights=self.weights,
+            directed=self.directed,
+            inserted_weight=self.inserted_weight or 1.0,
+        )
 
     def labels(self) -> Labels:
         """Returns the training and validation labels."""
@@ -203,8 +236,14 @@ class Dataset:
         return Labelled.select(self.classes, self.split.test)
 
     def replace(self, **changes: Any) -> Self:
-        """Returns a changed copy. New `features` no longer come from the old `raw`, which is dropped."""
-        return dataclasses.replace(self, **({"raw": None} if "features" in changes else {}) | changes)
+        """Returns a changed copy. New `features` no longer come from the old `raw`, which is dropped.
+
+        New `weights` likewise set `inserted_weight` anew, unless it is given too.
+        """
+        derived = {"features": "raw", "weights": "inserted_weight"}
+        return dataclasses.replace(
+            self, **{derived[name]: None for name in derived.keys() & changes} | changes
+        )
 
     def noting(self, *notes: str) -> Self:
         return self.replace(notes=(*self.notes, *notes))
@@ -215,11 +254,13 @@ class Dataset:
             raise InputError("Nodes cannot be removed from a collection, so it has no inductive split.")
         kept = np.ones(self.num_nodes, bool)
         kept[nodes] = False
-        index = np.cumsum(kept) - 1
+        index, inside = np.cumsum(kept) - 1, kept[self.pairs].all(axis=1)
         return self.replace(
             features=self.features[np.flatnonzero(kept)],
             raw=encoding.rows_of(self.raw, np.flatnonzero(kept)),
-            pairs=index[self.pairs[kept[self.pairs].all(axis=1)]],
+            pairs=index[self.pairs[inside]],
+            weights=None if self.weights is None else self.weights[inside],
+            inserted_weight=self.inserted_weight,
             classes=self.classes[kept],
             split=Split(*(index[part[kept[part]]] for part in self.split)),
             node_ids=self.ids[kept],

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.graph import Graph
 from robustgraph.graphs.graph_index import GraphIndex
 
 _SLACK = 1.15
@@ -69,7 +69,7 @@ def batches(
         slots, of_edge, _ = edges.packed(chosen, kept, edge_room)
         real, shifts = of_edge < size, jnp.append(starts - nodes.starts[chosen], 0)
         moved = jnp.where(real[:, None], pairs[order[slots]] + shifts[of_edge, None], 0)
-        adjacency = Edges(moved, weights[order[slots]] * real, node_room)
+        adjacency = graph.adjacency.with_pairs(moved, weights[order[slots]] * real, node_room)
         return Batch(Graph(features[rows], adjacency, GraphIndex(of_node, size, index.most_nodes)), places)
 
     return draw

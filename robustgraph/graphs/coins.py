@@ -23,17 +23,18 @@ def arc_bits(
     )[0]
 
 
-def survivors(key: PRNGKeyArray, pairs: Int[Array, "edges 2"], beta: float) -> Bool[Array, "edges"]:
-    """Tosses one coin an undirected pair, which drops it with probability `beta`.
+def survivors(key: PRNGKeyArray, adjacency: Edges, beta: float) -> Bool[Array, "edges"]:
+    """Tosses one coin an edge, which drops it with probability `beta`. An arc and its reverse have one each.
 
     The probability is rounded up to a multiple of 2^-32. Certified radii grow with it, so they stay valid.
     """
-    threshold = math.ceil(beta * 2**32)
+    pairs, threshold = adjacency.pairs, math.ceil(beta * 2**32)
     if threshold in (0, 2**32):
         return jnp.full(len(pairs), threshold == 0)
-    return arc_bits(key, pairs.min(axis=1), pairs.max(axis=1)) >= jnp.uint32(threshold)
+    ends = (pairs[:, 0], pairs[:, 1]) if adjacency.directed else (pairs.min(axis=1), pairs.max(axis=1))
+    return arc_bits(key, *ends) >= jnp.uint32(threshold)
 
 
 def drop_edges(key: PRNGKeyArray, adjacency: Edges, beta: float) -> Edges:
     """Gives each edge the weight 0 with probability `beta`."""
-    return adjacency.replace(weights=adjacency.weights * survivors(key, adjacency.pairs, beta))
+    return adjacency.replace(weights=adjacency.weights * survivors(key, adjacency, beta))

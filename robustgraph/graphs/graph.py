@@ -1,6 +1,6 @@
 """Graphs and labels as pytrees, with static shapes."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from robustgraph import devices
 from robustgraph.errors import InputError
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph_index import Collection, GraphIndex
-from robustgraph.graphs.kernels import CsrIndex
+from robustgraph.graphs.layouts import DenseLayout, SortedLayout, dense_layout, entries, sorted_layout
 from robustgraph.graphs.sparse import Matrix, Sparse, as_indices
 
 # Below this share of non-zero features the sparse product is the faster one on a CPU.
@@ -28,157 +28,166 @@ def padded_size(count: int) -> int:
     return max(-(-count // step), 1) * step
 
 
-class _Layout(NamedTuple):
-    """The entries of A + I sorted by row. Entry k takes its value from weights ++ diagonal at `source[k]`."""
-
-    rows: Int[Array, "entries"]
-    columns: Int[Array, "entries"]
-    source: Int[Array, "entries"]
-    mirror: Int[Array, "entries"]
-    row_starts: Int[Array, "nodes+1"]
-
-
-class _DenseLayout(NamedTuple):
-    """A + I as a full matrix, whose entry (i, j) is at `source[i, j]` in weights ++ (diagonal, 0)."""
-
-    source: Int[Array, "nodes nodes"]
-
-
-def _dense_layout(pairs: np.ndarray, num_nodes: int) -> _DenseLayout:
-    source = np.full((num_nodes, num_nodes), len(pairs) + 1, np.int32)
-    source[pairs[:, 0], pairs[:, 1]] = source[pairs[:, 1], pairs[:, 0]] = np.arange(len(pairs))
-    np.fill_diagonal(source, len(pairs))
-    return _DenseLayout(as_indices(source))
-
-
-def _entries(pairs: Any, num_nodes: int, xp: Any) -> tuple[Any, Any]:
-    """Lists the rows and columns of A + I: every pair, every pair reversed, then the diagonal."""
-    nodes = xp.arange(num_nodes, dtype=pairs.dtype)
-    return xp.concat([pairs[:, 0], pairs[:, 1], nodes]), xp.concat([pairs[:, 1], pairs[:, 0], nodes])
-
-
-def _sorting(rows: Any, num_nodes: int) -> tuple[Any, Any]:
-    """Returns the stable order that sorts `rows`, and its inverse."""
-    if not isinstance(rows, np.ndarray):
-        order = jnp.argsort(rows, stable=True)
-        return order, jnp.zeros_like(order).at[order].set(jnp.arange(len(rows), dtype=order.dtype))
-    # Transposing a matrix with one entry a row is a counting sort, many times faster than NumPy's argsort.
-    places = np.arange(len(rows) + 1, dtype=np.int32)
-    one_hot = scipy.sparse.csr_array((np.ones(len(rows), bool), rows, places), (len(rows), num_nodes))
-    order, inverse = one_hot.tocsc().indices, np.empty_like(rows)
-    inverse[order] = places[:-1]
-    return order, inverse
-
-
-def _sorted_layout(pairs: Any, num_nodes: int) -> _Layout:
-    xp: Any = np if isinstance(pairs, np.ndarray) else jnp
-    count = len(pairs)
-    rows, columns = _entries(pairs, num_nodes, xp)
-    order, inverse = _sorting(rows, num_nodes)
-    mirror = xp.concat([inverse[count : 2 * count], inverse[:count], inverse[2 * count :]])[order]
-    source = xp.where(order < count, order, order - count)
-    rows, columns = rows[order], columns[order]
-    row_starts = xp.searchsorted(rows, xp.arange(num_nodes + 1, dtype=rows.dtype))
-    return _Layout(*map(as_indices, (rows, columns, source, mirror, row_starts)))
-
-
 class Edges(struct.PyTreeNode):
-    """An undirected graph's edges, each pair once.
+    """A graph's edges: each undirected pair once or, if `directed`, each arc as (source, target).
 
     A weight of 0 is exactly an absent edge, yet it has a gradient. Padding, dropped edges and an attacker's
-    candidates are all such edges. Change weights with `replace(weights=...)`. For other pairs build new
-    `Edges`, since `layout` is derived from them.
+    candidates are all such edges. Change weights with `replace(weights=...)`, and pairs with `with_pairs`,
+    since `layout` is derived from them.
     """
 
     pairs: Int[Array, "edges 2"]
     weights: Float[Array, "edges"]
     num_nodes: int = struct.field(pytree_node=False)
-    layout: _Layout | _DenseLayout | None = None
+    layout: SortedLayout | DenseLayout | None = None
     mesh: Mesh | None = struct.field(pytree_node=False, default=None)
     """If set, each of its devices holds an equal run of the pairs, with the layout of that run."""
+    directed: bool = struct.field(pytree_node=False, default=False)
+    """Messages then go from source to target only, and an arc and its reverse are two edges."""
+    inserted_weight: float = struct.field(pytree_node=False, default=1.0)
+    """The weight of an edge that an attacker adds."""
 
     @classmethod
     def from_pairs(
-        cls, pairs: Any, num_nodes: int, capacity: int | None = None, sharded: bool = False
+        cls,
+        pairs: Any,
+        num_nodes: int,
+        capacity: int | None = None,
+        sharded: bool = False,
+        *,
+        weights: Any = None,
+        directed: bool = False,
+        inserted_weight: float = 1.0,
     ) -> Self:
-        """Checks pairs on the host, merges repeats and reversals, and drops self-loops. Not for use in `jit`.
+        """Checks pairs on the host, merges repeats, and drops self-loops. Not for use in `jit`.
 
-        The result is padded to `capacity` pairs, by default the next `padded_size`. If `sharded`, each
-        device gets only its share of them.
+        Without `weights` each edge weighs 1, and with them those of its repeats add up. The result is padded
+        to `capacity` pairs, by default the next `padded_size`. If `sharded`, each device gets only its share.
         """
-        merged = pair_sets.canonical(pairs, num_nodes)
+        merged, weights = pair_sets.weighed(pairs, weights, num_nodes, directed)
         capacity = padded_size(len(merged)) if capacity is None else capacity
         if capacity < len(merged):
             raise InputError(f"A capacity of {capacity} cannot hold {len(merged)} edges.")
         mesh = devices.mesh() if sharded else None
         shares = 1 if mesh is None else mesh.size
-        capacity += -capacity % shares
-        padded = np.pad(merged, ((0, capacity - len(merged)), (0, 0))).reshape(shares, -1, 2)
-        weights = (np.arange(capacity) < len(merged)).reshape(shares, -1)
+        padding = 0, capacity + -capacity % shares - len(merged)
+        padded = np.pad(merged, (padding, (0, 0))).reshape(shares, -1, 2)
+        weights = np.pad(np.ones(len(merged), bool) if weights is None else weights, padding)
+        weights = weights.reshape(shares, -1)
 
         def share(number: int) -> Self:
-            return cls.from_host(padded[number], weights[number], num_nodes)
+            edges = cls.from_host(padded[number], weights[number], num_nodes, directed=directed)
+            return edges.replace(inserted_weight=inserted_weight)
 
         return share(0) if mesh is None else devices.from_parts(mesh, share).replace(mesh=mesh)
 
     @classmethod
-    def from_host(cls, pairs: np.ndarray, weights: np.ndarray, num_nodes: int, dense: bool = False) -> Self:
+    def from_host(
+        cls,
+        pairs: np.ndarray,
+        weights: np.ndarray,
+        num_nodes: int,
+        dense: bool = False,
+        directed: bool = False,
+    ) -> Self:
         """Indexes distinct, valid pairs on the host, where sorting is fast, and keeps them in their order.
 
         With `dense` they propagate as a full matrix, which is faster when most pairs are listed.
         """
-        layout = (_dense_layout if dense else _sorted_layout)(pairs.astype(np.int32, copy=False), num_nodes)
-        return cls(as_indices(pairs), jax.device_put(weights.astype(np.float32)), num_nodes, layout)
+        layout = (dense_layout if dense else sorted_layout)(
+            pairs.astype(np.int32, copy=False), num_nodes, directed
+        )
+        return cls(
+            as_indices(pairs),
+            jax.device_put(weights.astype(np.float32)),
+            num_nodes,
+            layout,
+            directed=directed,
+        )
+
+    def with_pairs(
+        self, pairs: Int[Array, "new 2"], weights: Float[Array, "new"], num_nodes: int | None = None
+    ) -> Self:
+        """Returns other edges of the same kind, without a layout."""
+        count = self.num_nodes if num_nodes is None else num_nodes
+        return self.replace(pairs=pairs, weights=weights, num_nodes=count, layout=None, mesh=None)
+
+    def with_host_pairs(self, pairs: np.ndarray, weights: np.ndarray, dense: bool = False) -> Self:
+        """Returns other edges of the same kind, indexed as by `from_host`. Not for use in `jit`."""
+        edges = self.from_host(pairs, weights, self.num_nodes, dense, self.directed)
+        return edges.replace(inserted_weight=self.inserted_weight)
 
     def present_pairs(self) -> np.ndarray:
         """Returns the pairs of non-zero weight in canonical order, on the host. Not for use in `jit`."""
-        return pair_sets.canonical(
-            devices.on_host(self.pairs)[devices.on_host(self.weights) != 0], self.num_nodes
-        )
+        pairs = devices.on_host(self.pairs)[devices.on_host(self.weights) != 0]
+        return pair_sets.canonical(pairs, self.num_nodes, self.directed)
 
     def present(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns `present_pairs` and their weights. Those of a repeated pair add up."""
-        pairs, weights = devices.on_host(self.pairs), devices.on_host(self.weights)
-        kept = (weights != 0) & (pairs[:, 0] != pairs[:, 1])
-        codes, places = np.unique(pair_sets.encode(pairs[kept]), return_inverse=True)
-        return pair_sets.decode(codes), np.bincount(places, weights[kept], len(codes)).astype(np.float32)
+        return pair_sets.summed(devices.on_host(self.pairs), devices.on_host(self.weights), self.directed)
 
     @classmethod
     def after_flips(
         cls, pairs: np.ndarray, weights: np.ndarray, flips: np.ndarray, num_nodes: int, capacity: int
     ) -> Self:
         """Toggles `flips` in the result of `present`. An inserted edge weighs 1, and the rest as before."""
-        flipped = pair_sets.toggled(pairs, flips)
-        kept = np.append(weights, np.float32(1))[pair_sets.positions(pairs, flipped)]
+        flipped, kept = pair_sets.flipped(pairs, weights, flips, 1.0)
         padding = 0, capacity - len(flipped)
         return cls.from_host(np.pad(flipped, (padding, (0, 0))), np.pad(kept, padding), num_nodes)
+
+    def flipped(self, flips: np.ndarray, capacity: int | None = None) -> Self:
+        """Removes those of `flips` that are edges, and adds the others at `inserted_weight`.
+
+        Without a `capacity` the shapes stay as they are if the padding has room. Not for use in `jit`.
+        """
+        pairs, weights = pair_sets.flipped(*self.present(), flips, self.inserted_weight, self.directed)
+        if capacity is None:
+            capacity = len(self.pairs) if len(pairs) <= len(self.pairs) else padded_size(len(pairs))
+        padding = 0, capacity - len(pairs)
+        return self.with_host_pairs(np.pad(pairs, (padding, (0, 0))), np.pad(weights, padding))
 
     def indexed(self) -> Self:
         """Sorts the arcs, once, so that later products can use the fast kernels."""
         if self.layout is not None:
             return self
-        return self.replace(layout=_sorted_layout(self.pairs, self.num_nodes))
+        if self.mesh is not None:
+            shares = devices.on_each(self.mesh, Edges.indexed, self.replace(mesh=None), sharded=True)
+            return shares.replace(mesh=self.mesh)
+        return self.replace(layout=sorted_layout(self.pairs, self.num_nodes, self.directed))
+
+    def undirected(self) -> Self:
+        """Returns A + Aᵀ for a directed graph: each arc, in its place, becomes an undirected edge."""
+        if not self.directed:
+            return self
+        edges = self.replace(directed=False, layout=None)
+        return edges if self.layout is None else edges.indexed()
 
     def times(self, factors: Float[Array, "edges"] | Bool[Array, "edges"]) -> Self:
         """Multiplies each edge's weight by its factor."""
         return self.replace(weights=self.weights * factors)
 
     def arcs(self) -> tuple[Int[Array, "arcs"], Int[Array, "arcs"], Float[Array, "arcs"]]:
-        """Returns senders, receivers and weights, with each pair in both directions."""
+        """Returns senders, receivers and weights. An undirected edge is listed in both directions."""
+        if self.directed:
+            return self.pairs[:, 0], self.pairs[:, 1], self.weights
         if self.mesh is not None:
             return devices.on_each(self.mesh, Edges.arcs, self.replace(mesh=None), sharded=True)
         return self.pairs.T.ravel(), self.pairs[:, ::-1].T.ravel(), jnp.tile(self.weights, 2)
 
     def degrees(self) -> Float[Array, "nodes"]:
-        """Returns the sum of each node's edge weights."""
+        """Returns the sum of the weights of the arcs into each node."""
         if self.mesh is not None:
             return devices.summed(self.mesh, Edges.degrees, self.replace(mesh=None))
         _, receivers, weights = self.arcs()
         return jraph.segment_sum(weights, receivers, self.num_nodes)
 
+    def out_degrees(self) -> Float[Array, "nodes"]:
+        """Returns the sum of the weights of the arcs out of each node."""
+        return self.replace(pairs=self.pairs[:, ::-1], layout=None).degrees()
+
     def matrix(self, self_weight: float | Float[Array, "nodes"] = 0.0) -> Matrix:
-        """Returns A + diag(self_weight)."""
-        if isinstance(self.layout, _DenseLayout):
+        """Returns A + diag(self_weight), where A[i, j] weighs the arc from j into i."""
+        if isinstance(self.layout, DenseLayout):
             shared = 0.0 if jnp.ndim(self_weight) else self_weight
             matrix = jnp.append(self.weights, jnp.array([shared, 0], self.weights.dtype))[self.layout.source]
             return matrix + jnp.diag(self_weight) if jnp.ndim(self_weight) else matrix
@@ -192,11 +201,10 @@ class Edges(struct.PyTreeNode):
             shares = devices.on_each(self.mesh, share, self.replace(mesh=None), diagonal, sharded=True)
             return shares.replace(mesh=self.mesh)
         if self.layout is None:
-            values = jnp.concat([self.weights, self.weights, diagonal])
-            return Sparse(values, *_entries(self.pairs, self.num_nodes, jnp), shape)
-        rows, columns, source, mirror, row_starts = self.layout
-        index = CsrIndex(row_starts, row_starts, mirror, columns)
-        return Sparse(jnp.concat([self.weights, diagonal])[source], rows, columns, shape, index)
+            values = jnp.concat([*[self.weights] * (1 if self.directed else 2), diagonal])
+            return Sparse(values, *entries(self.pairs, self.num_nodes, self.directed), shape)
+        values = jnp.concat([self.weights, diagonal])[self.layout.source]
+        return Sparse(values, self.layout.rows, self.layout.columns, shape, self.layout.csr)
 
 
 class Graph(struct.PyTreeNode):
@@ -217,6 +225,10 @@ class Graph(struct.PyTreeNode):
         capacity: int | None = None,
         graph_index: Any = None,
         sharded: bool = False,
+        *,
+        weights: Any = None,
+        directed: bool = False,
+        inserted_weight: float = 1.0,
     ) -> Self:
         """Builds a graph from a NumPy or SciPy feature matrix and (edges, 2) node indices.
 
@@ -229,7 +241,15 @@ class Graph(struct.PyTreeNode):
             raise InputError(f"Features must have the shape (nodes, features); got {features.shape}.")
         if not np.isfinite(values.astype(np.float32, copy=False)).all():
             raise InputError("Features must be finite and fit in float32, but some are not.")
-        adjacency = Edges.from_pairs(pairs, features.shape[0], capacity, sharded)
+        adjacency = Edges.from_pairs(
+            pairs,
+            features.shape[0],
+            capacity,
+            sharded,
+            weights=weights,
+            directed=directed,
+            inserted_weight=inserted_weight,
+        )
         index = None if graph_index is None else GraphIndex.create(graph_index, pairs, features.shape[0])
         if index is None and np.count_nonzero(values) < _SPARSE_BELOW * features.shape[0] * features.shape[1]:
             return cls(Sparse.from_scipy(features), adjacency)

@@ -1,4 +1,4 @@
-"""Sets of undirected node pairs on the host, in NumPy.
+"""Sets of node pairs on the host, in NumPy. With `directed`, (u, v) and (v, u) are different pairs.
 
 A pair's code is a 64-bit integer, so nothing overflows on graphs with more than 65,536 nodes.
 """
@@ -9,6 +9,11 @@ from typing import Any
 import numpy as np
 
 from robustgraph.errors import InputError
+
+NO_NEGATIVE = (
+    "A weight says how strongly two nodes are joined, so it cannot be negative: a node's degree could then "
+    "be 0 or less. Use absolute values, or leave the weights out."
+)
 
 
 def checked(pairs: Any, num_nodes: int) -> np.ndarray:
@@ -24,50 +29,92 @@ def checked(pairs: Any, num_nodes: int) -> np.ndarray:
     return array.astype(np.int64, copy=False)
 
 
-def encode(pairs: Any) -> np.ndarray:
-    """Returns one integer a pair, the same for (u, v) and (v, u)."""
+def checked_weights(weights: Any, count: int) -> np.ndarray:
+    """Returns one finite weight of at least 0 for each of `count` edges, or raises."""
+    array = np.asarray(weights)
+    if array.shape != (count,) or array.dtype.kind not in "biuf":
+        raise InputError(f"{count} edges need one number each as weights; got {array.dtype} {array.shape}.")
+    if (array < 0).any():
+        raise InputError(f"Edge {np.argmax(array < 0)} has the weight {array[array < 0][0]:g}. {NO_NEGATIVE}")
+    if not (array <= np.finfo(np.float32).max).all():
+        raise InputError("Edge weights must be finite and fit in float32, but some are not.")
+    return array
+
+
+def encode(pairs: Any, directed: bool = False) -> np.ndarray:
+    """Returns one integer a pair."""
     u, v = np.asarray(pairs, np.int64).reshape(-1, 2).T
-    return np.minimum(u, v) << 32 | np.maximum(u, v)
+    return u << 32 | v if directed else np.minimum(u, v) << 32 | np.maximum(u, v)
 
 
 def decode(codes: np.ndarray) -> np.ndarray:
     return np.stack([codes >> 32, codes & 0xFFFFFFFF], axis=1).astype(np.int32)
 
 
-def canonical(pairs: Any, num_nodes: int) -> np.ndarray:
-    """Returns each undirected pair once, as sorted (low, high) rows, without self-loops."""
+def canonical(pairs: Any, num_nodes: int, directed: bool = False) -> np.ndarray:
+    """Returns each pair once, in sorted rows and without self-loops. An undirected one is (low, high)."""
     array = checked(pairs, num_nodes)
-    return _distinct(np.sort(encode(array)[array[:, 0] != array[:, 1]]))
+    return _distinct(np.sort(encode(array, directed)[array[:, 0] != array[:, 1]]))
 
 
-def merged(*sets: np.ndarray) -> np.ndarray:
+def summed(pairs: np.ndarray, weights: np.ndarray, directed: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the canonical pairs of non-zero weight, each with the sum of its weights."""
+    kept = (weights != 0) & (pairs[:, 0] != pairs[:, 1])
+    codes, places = np.unique(encode(pairs[kept], directed), return_inverse=True)
+    return decode(codes), np.bincount(places, weights[kept], len(codes)).astype(np.float32)
+
+
+def weighed(pairs: Any, weights: Any, num_nodes: int, directed: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    """Checks a user's edges, and returns them `summed`, or `canonical` if `weights` is None."""
+    if weights is None:
+        return canonical(pairs, num_nodes, directed), None
+    pairs = checked(pairs, num_nodes)
+    with np.errstate(over="ignore"):
+        pairs, weights = summed(pairs, checked_weights(weights, len(pairs)), directed)
+    if (weights < np.finfo(np.float32).tiny).any():
+        raise InputError(
+            "Some edge weights are too small for float32, which would make them 0. Scale them up."
+        )
+    return pairs, checked_weights(weights, len(pairs))
+
+
+def merged(*sets: np.ndarray, directed: bool = False) -> np.ndarray:
     """Returns the canonical union of sets without self-loops. It takes linear time if they are sorted."""
-    return _distinct(np.sort(np.concatenate([encode(pairs) for pairs in sets]), kind="stable"))
+    return _distinct(np.sort(np.concatenate([encode(pairs, directed) for pairs in sets]), kind="stable"))
 
 
 def _distinct(codes: np.ndarray) -> np.ndarray:
     return decode(codes[np.diff(codes, prepend=-1) != 0])
 
 
-def positions(pairs: Any, queries: Any) -> np.ndarray:
+def positions(pairs: Any, queries: Any, directed: bool = False) -> np.ndarray:
     """Returns the row of `pairs` that holds each of `queries`, or -1."""
-    codes, wanted = encode(pairs), encode(queries)
+    codes, wanted = encode(pairs, directed), encode(queries, directed)
     order = np.argsort(codes, kind="stable")
     found = np.searchsorted(codes[order], wanted)
     return np.where(np.append(codes[order], -1)[found] == wanted, np.append(order, -1)[found], -1)
 
 
-def contains(pairs: Any, queries: Any) -> np.ndarray:
+def contains(pairs: Any, queries: Any, directed: bool = False) -> np.ndarray:
     """Says for each of `queries` whether it is one of `pairs`."""
-    return positions(pairs, queries) >= 0
+    return positions(pairs, queries, directed) >= 0
 
 
-def toggled(pairs: Any, flips: Any) -> np.ndarray:
+def toggled(pairs: Any, flips: Any, directed: bool = False) -> np.ndarray:
     """Returns the pairs that are in just one of two sets of distinct pairs, in canonical order."""
-    return decode(np.setxor1d(encode(pairs), encode(flips), assume_unique=True))
+    return decode(np.setxor1d(encode(pairs, directed), encode(flips, directed), assume_unique=True))
+
+
+def flipped(
+    pairs: np.ndarray, weights: np.ndarray, flips: Any, inserted_weight: float, directed: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the `toggled` pairs with their weights, which for an untouched pair is what it had."""
+    result = toggled(pairs, flips, directed)
+    return result, np.append(weights, np.float32(inserted_weight))[positions(pairs, result, directed)]
 
 
 def degrees(pairs: Any, num_nodes: int) -> np.ndarray:
+    """Counts the pairs at each node. An arc counts at both of its ends."""
     return np.bincount(np.asarray(pairs, np.int64).ravel(), minlength=num_nodes)
 
 

@@ -18,7 +18,8 @@ class Operator(Protocol):
 def normalize(adjacency: Edges, self_weight: float = 1.0) -> Matrix:
     """Returns Â = D^-1/2 (A + I) D^-1/2 (Kipf & Welling, 2017, eq. 2).
 
-    Degrees are sums of weights, so an edge of weight 0 changes nothing yet still has a gradient.
+    Degrees are sums of weights, so an edge of weight 0 changes nothing yet still has a gradient. On a
+    directed graph they count the arcs into a node, as in PyTorch Geometric's GCN.
     """
     return symmetrically_scaled(adjacency.matrix(self_weight))
 

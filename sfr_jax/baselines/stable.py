@@ -133,7 +133,7 @@ class STABLE(Method):
         adjacency = graph.adjacency.indexed()
         kept = self._kept(feature_sets(graph.features), adjacency)
         pruned = normalize(adjacency.times(kept), self.self_weight)
-        restored = (survivors(view_key, adjacency.pairs, 1 - self.restored_share) for view_key in view_keys)
+        restored = (survivors(view_key, adjacency, 1 - self.restored_share) for view_key in view_keys)
         views = [
             normalize(adjacency.times(jnp.maximum(kept, back)), self.self_weight + 1) for back in restored
         ]
