@@ -99,6 +99,9 @@ class Encoder(Method):
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         return probe_logits(params["probe"], self.encode(params["encoder"], prepared, adjacency))
 
+    def with_bias(self, params: Params, offsets: Float[Array, "classes"]) -> Params:
+        return params | {"probe": params["probe"] | {"bias": params["probe"]["bias"] + offsets}}
+
     @compiled
     @precise
     def embed(self, params: Params, graph: Graph) -> Embeddings:
@@ -157,7 +160,8 @@ class Encoder(Method):
         stacks = self.noisy_embeddings(noise_key, encoder, graph, noise, [part.nodes for part in parts])
         copies = len(stacks[0]) // len(labels.train)
         training, validation = (
-            (rows, jnp.tile(part.classes, copies)) for rows, part in zip(stacks, parts, strict=True)
+            (rows, jax.tree.map(lambda x: jnp.tile(x, copies), part))
+            for rows, part in zip(stacks, parts, strict=True)
         )
         probe = fit_probe(probe_key, training, validation, labels.num_classes)
         return {"encoder": encoder, "probe": probe}, history

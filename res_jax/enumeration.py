@@ -71,7 +71,7 @@ def components(
 @compiled
 @precise
 def _prepared(method: Method, params: Params, graph: Graph) -> Any:
-    return method.prepare(params, graph.inputs)
+    return method.prepared(params, graph.inputs)
 
 
 @compiled

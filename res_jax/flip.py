@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from res_jax.encoder import Noise, probe_memory
 from res_jax.encoders.grace import Grace
+from res_jax.smoothing import median_logits
 from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.graphs.sparse import dense
 from robustgraph.keys import fresh_key
@@ -70,6 +71,14 @@ class Flip(Wrapper):
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         total = self._total(params, prepared, adjacency, fresh_key() if key is None else key)
         return jnp.log((total + 0.5) / self.samples)
+
+    def typical_logits(self, key: PRNGKeyArray, params: Params, graph: Graph, nodes: Array) -> Logits:
+        prepared = self.prepare(params, graph.inputs)
+
+        def sample(key: PRNGKeyArray) -> Logits:
+            return self.base.forward(params, prepared, self.toggled(key, graph.adjacency), None)[nodes]
+
+        return median_logits(sample, key, self.samples)
 
     def votes(self, key: PRNGKeyArray, params: Params, graph: Graph, samples: int) -> Votes:
         counting = dataclasses.replace(self, soft=False, samples=samples)

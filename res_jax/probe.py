@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from robustgraph.graphs.graph import Labelled
 from robustgraph.models.layers import Params, linear, unit_rows
-from robustgraph.models.losses import accuracy, cross_entropy
+from robustgraph.models.losses import cross_entropy
 from robustgraph.models.method import Logits
-from robustgraph.models.training import State, train
+from robustgraph.models.training import State, judged, train
 from robustgraph.precision import precise
 
 PENALTIES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
@@ -30,6 +31,7 @@ def logistic_regression(
     classes: Int[Array, "rows"],
     num_classes: int,
     penalty: Any,
+    weights: Float[Array, "rows"] | None = None,
 ) -> Params:
     """Minimises the mean cross-entropy plus penalty · ‖W‖² / 2. The bias is free.
 
@@ -38,11 +40,13 @@ def logistic_regression(
     """
     x = jnp.pad(x, ((0, 0), (0, 1)), constant_values=1)
     penalties = jnp.full(x.shape[1], penalty, x.dtype).at[-1].set(0)
-    gram = x.T @ x / (2 * len(x))
+    gram = x.T @ (x if weights is None else weights[:, None] * x) / (2 * len(x))
     inverse = jnp.linalg.inv(gram + jnp.diag(penalties + 1e-6))
 
     def loss(weight: Array, state: State, _: PRNGKeyArray) -> tuple[Array, State]:
-        return cross_entropy(x @ weight, classes) + jnp.sum(penalties[:, None] * weight**2) / 2, state
+        return cross_entropy(x @ weight, classes, weights) + jnp.sum(
+            penalties[:, None] * weight**2
+        ) / 2, state
 
     def precondition(gradient: Any, _: Any) -> Array:
         return inverse @ gradient
@@ -55,21 +59,20 @@ def logistic_regression(
 
 def fit_probe(
     key: PRNGKeyArray,
-    training: tuple[Float[Array, "train width"], Int[Array, "train"]],
-    validation: tuple[Float[Array, "val width"], Int[Array, "val"]],
+    training: tuple[Float[Array, "train width"], Labelled],
+    validation: tuple[Float[Array, "val width"], Labelled],
     num_classes: int,
 ) -> Params:
-    """Fits a probe on (embeddings, classes) at each of `PENALTIES`, and keeps the best on validation."""
-    x, classes = unit_rows(training[0]), training[1]
+    """Fits a probe on (embeddings, their labels) at each of `PENALTIES`, and keeps the best on validation."""
+    x, labelled = unit_rows(training[0]), training[1]
     probes = jax.lax.map(
-        lambda penalty: logistic_regression(key, x, classes, num_classes, penalty), jnp.array(PENALTIES)
+        lambda penalty: logistic_regression(key, x, labelled.classes, num_classes, penalty, labelled.weights),
+        jnp.array(PENALTIES),
     )
     best = _WITHOUT_VALIDATION
     if len(validation[1]):
         logits = jax.vmap(probe_logits, (0, None))(probes, validation[0])
-        right, loss = (
-            jax.vmap(score, (0, None))(logits, validation[1]) for score in (accuracy, cross_entropy)
-        )
+        loss, _, merit = jax.vmap(judged, (0, None))(logits, validation[1])
         # Where one class is rare, every penalty may reach the same accuracy.
-        best = jnp.argmin(jnp.where(right == right.max(), loss, jnp.inf))
+        best = jnp.argmin(jnp.where(merit == merit.max(), loss, jnp.inf))
     return jax.tree.map(lambda stacked: stacked[best], probes)

@@ -28,7 +28,7 @@ def base_key(method: Method) -> PRNGKeyArray | None:
 @precise
 def base_logits(method: Method, params: Params, prepared: Any, adjacency: Edges) -> Logits:
     """Runs the classifier that is voted on. Certificates and deployed votes all go through here."""
-    return method.forward(params, prepared, adjacency, base_key(method))
+    return method.logits_from(params, prepared, adjacency, base_key(method))
 
 
 def edgeless_classes(method: Method, params: Params, graph: Graph) -> np.ndarray:

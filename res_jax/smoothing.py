@@ -61,7 +61,17 @@ class Smoothed(Wrapper):
 
     @precise
     def prepare(self, params: Params, features: Any) -> Any:
-        return self.base.prepare(params, features)
+        return self.base.prepared(params, features)
+
+    def typical_logits(self, key: PRNGKeyArray, params: Params, graph: Graph, nodes: Array) -> Logits:
+        prepared = self.prepare(params, graph.inputs)
+
+        def sample(key: PRNGKeyArray) -> Logits:
+            return base_logits(self.base, params, prepared, drop_edges(key, graph.adjacency, self.beta))[
+                nodes
+            ]
+
+        return median_logits(sample, key, self.samples)
 
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         key = fresh_key() if key is None else key
@@ -94,6 +104,12 @@ def log_mean(log_probabilities: Callable[[Array], Logits], samples: int) -> Logi
         0, samples, lambda number, total: jnp.logaddexp(total, log_probabilities(number)), nothing
     )
     return total - jnp.log(samples)
+
+
+def median_logits(sample: Callable[[PRNGKeyArray], Logits], key: PRNGKeyArray, samples: int) -> Logits:
+    """With two classes, a bias turns the majority of the samples just when it turns their median."""
+    logits = jax.lax.map(sample, jax.random.split(key, samples | 1))
+    return jnp.median(jax.nn.log_softmax(logits), axis=0)
 
 
 def as_smoothed(method: Method, beta: float | None = None) -> Smoothed:

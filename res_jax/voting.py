@@ -88,7 +88,7 @@ def _tally(
 @partial(jax.jit, static_argnames=("method", "lone_edges"))
 @precise
 def _share(method: Method, params: Params, graph: Graph, lone_edges: bool) -> Shared:
-    return share(method, params, method.prepare(params, graph.inputs), graph.adjacency, lone_edges)
+    return share(method, params, method.prepared(params, graph.inputs), graph.adjacency, lone_edges)
 
 
 def count_votes(

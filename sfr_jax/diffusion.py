@@ -173,4 +173,4 @@ class RobustDiffusion(Supervised):
         self, params: Params, prepared: Any, operator: Any, train: Labelled, key: PRNGKeyArray
     ) -> tuple[Array, State]:
         logits, running = self._run(train.nodes, params, prepared, operator, key)
-        return cross_entropy(logits, train.classes), running
+        return cross_entropy(logits, train.classes, train.weights), running

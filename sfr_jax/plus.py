@@ -50,9 +50,8 @@ def calibration(logits: Logits, validation: Labelled) -> Float[Array, ""]:
     if not len(validation):
         return jnp.float32(1)
     factors, chosen = jnp.exp(jnp.linspace(-1.5, 1.5, 31)), logits[validation.nodes]
-    return factors[
-        jax.vmap(lambda factor: cross_entropy(factor * chosen, validation.classes))(factors).argmin()
-    ]
+    losses = jax.vmap(lambda factor: cross_entropy(factor * chosen, validation.classes, validation.weights))
+    return factors[losses(factors).argmin()]
 
 
 @dataclasses.dataclass(frozen=True)

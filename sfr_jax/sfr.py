@@ -115,7 +115,7 @@ class SFR(Method):
             first_key, second_key, batch_key = jax.random.split(key, 3)
             projected = gcn.prepare(params, graph.features)
             logits = gcn.network_at(nodes, params, projected, operator, first_key)
-            value = cross_entropy(logits, labels.train.classes)
+            value = cross_entropy(logits, labels.train.classes, labels.train.weights)
             if self.contrastive_weight:
                 if view.columns is not None:
                     projected = graph.features @ (view.columns * params["first"]["weight"])

@@ -121,7 +121,7 @@ PROGRAMS = {
     "scores": lambda: Smoothed(SMALL).averaged(3).apply(ENCODED, DENSE, KEY),
     "bind": lambda: Smoothed(GCN()).bind(PARAMS, DENSE.features, KEY)(DENSE.adjacency),
     "embed": lambda: SMALL.embed(ENCODED, DENSE),
-    "probe": lambda: fit_probe(KEY, ROWS, ROWS, 2),
+    "probe": lambda: fit_probe(KEY, *[(ROWS[0], rg.Labelled(ROWS[1], ROWS[1]))] * 2, 2),
     "anchors": lambda: fit_anchors(KEY, Smoothed(SMALL), DENSE, 2, ENCODED),
 }
 

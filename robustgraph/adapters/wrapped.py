@@ -128,7 +128,7 @@ class Wrapped(Supervised):
             return self._train(key, graph, labels)
         variables, nothing = self.pretrained.variables, jnp.zeros(0)
         _checked(jax.eval_shape(self.apply, variables, graph), graph.num_nodes, labels.num_classes)
-        return variables, History(nothing, nothing, nothing, jnp.int32(0))
+        return variables, History(nothing, nothing, nothing, jnp.int32(0), nothing)
 
     @compiled
     def _train(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
@@ -141,7 +141,9 @@ class Wrapped(Supervised):
 
         def loss(weights: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
             logits, state = run(weights, state, key)
-            return cross_entropy(logits[labels.train.nodes], labels.train.classes), state
+            return cross_entropy(
+                logits[labels.train.nodes], labels.train.classes, labels.train.weights
+            ), state
 
         validation = Validation(
             lambda weights, state: run(weights, state, None)[0][labels.val.nodes], labels.val, self.keep

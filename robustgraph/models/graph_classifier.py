@@ -50,6 +50,8 @@ class GraphClassifier(Method):
             losses = optax.softmax_cross_entropy_with_integer_labels(
                 linear(params["out"], rows), labels.train.classes[places]
             )
+            if labels.train.weights is not None:
+                losses *= labels.train.weights[places]
             return projected.owners.mean_of_real(losses), running
 
         def validation_logits(weights: Params, running: State) -> Logits:

@@ -13,9 +13,14 @@ MIN_TEMPERATURE = 0.025
 """Below this, exp(-2 / temperature) underflows in float32 and `info_nce` could be infinite."""
 
 
-def cross_entropy(logits: Float[Array, "nodes classes"], classes: Int[Array, "nodes"]) -> Float[Array, ""]:
-    """Returns the mean negative log-likelihood."""
+def cross_entropy(
+    logits: Float[Array, "nodes classes"],
+    classes: Int[Array, "nodes"],
+    weights: Float[Array, "nodes"] | None = None,
+) -> Float[Array, ""]:
+    """Returns the mean negative log-likelihood. Training passes `Labelled.weights`."""
     chosen = jax.nn.one_hot(classes, logits.shape[-1], dtype=logits.dtype)
+    chosen = chosen if weights is None else chosen * weights[:, None].astype(logits.dtype)
     return -jnp.mean(jnp.sum(chosen * jax.nn.log_softmax(logits), axis=-1))
 
 

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.models import bias
 from robustgraph.models.abstention import majority
 from robustgraph.models.layers import Params
 from robustgraph.precision import precise
@@ -86,6 +87,24 @@ class Method(Settings, abc.ABC):
         """Returns logits from the result of `prepare`. Dropout is off: `key` is for noise at test time."""
 
     @final
+    def prepared(self, params: Params, features: Any) -> Any:
+        """Is `prepare` for trained parameters, which may carry a threshold."""
+        return self.prepare(self._split(params)[0], features)
+
+    @final
+    def logits_from(
+        self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None
+    ) -> Logits:
+        """Is `forward` for trained parameters: it adds their threshold, if they carry one."""
+        own, offsets = self._split(params)
+        logits = self.forward(own, prepared, adjacency, key)
+        return logits if offsets is None else logits + offsets
+
+    def _split(self, params: Params) -> tuple[Params, Array | None]:
+        """A smoothed model hands the threshold on to the classifier that votes."""
+        return (params, None) if self.traits.smoothed else bias.split(params)
+
+    @final
     @compiled
     @precise
     def apply(self, params: Params, graph: Graph, key: PRNGKeyArray | None = None) -> Logits:
@@ -95,15 +114,15 @@ class Method(Settings, abc.ABC):
         since an attacker who knows the noise can undo it.
         """
         check_task(self, graph.task)
-        return self.forward(params, self.prepare(params, graph.inputs), graph.adjacency, key)
+        return self.logits_from(params, self.prepared(params, graph.inputs), graph.adjacency, key)
 
     @final
     def bind(
         self, params: Params, features: Any, key: PRNGKeyArray | None = None
     ) -> Callable[[Edges], Logits]:
         """Returns `apply` as a function of the edges alone, with `prepare` done once."""
-        prepared = precise(self.prepare)(params, features)
-        return lambda adjacency: precise(self.forward)(params, prepared, adjacency, key)
+        prepared = precise(self.prepared)(params, features)
+        return lambda adjacency: precise(self.logits_from)(params, prepared, adjacency, key)
 
     @final
     def predict(
@@ -141,6 +160,14 @@ class Method(Settings, abc.ABC):
     def averaged(self, samples: int) -> "Method":
         """Returns the method that averages probabilities over `samples` graphs where this one votes."""
         return self
+
+    def typical_logits(self, key: PRNGKeyArray, params: Params, graph: Graph, nodes: Array) -> Logits:
+        """Returns the logits of `nodes` on which a threshold is chosen. For a vote they are medians."""
+        return self.apply(params, graph, key)[nodes]
+
+    def with_bias(self, params: Params, offsets: Float[Array, "classes"]) -> Params:
+        """Returns parameters whose logits are higher by `offsets`, from those that `fit` returned."""
+        return bias.attach(params, offsets)
 
     def with_beta(self, beta: float) -> "Method":
         """Returns the method with another chance of dropping each edge, if it is smoothed."""
@@ -182,7 +209,8 @@ class Method(Settings, abc.ABC):
 class Wrapper(Method):
     """A method around `base`, with the same parameters. Every hook that it does not write is that of `base`.
 
-    One that changes the logits of a `base` that votes must write `votes` as well as `forward`.
+    One that changes the logits of a `base` that votes must write `votes` as well as `forward`,
+    and one that changes any logits must write `typical_logits` for its threshold to be chosen on them.
     """
 
     base: Method
@@ -205,6 +233,12 @@ class Wrapper(Method):
 
     def averaged(self, samples: int) -> Method:
         return dataclasses.replace(self, base=self.base.averaged(samples))
+
+    def typical_logits(self, key: PRNGKeyArray, params: Params, graph: Graph, nodes: Array) -> Logits:
+        return self.base.typical_logits(key, params, graph, nodes)
+
+    def with_bias(self, params: Params, offsets: Float[Array, "classes"]) -> Params:
+        return self.base.with_bias(params, offsets)
 
     def with_beta(self, beta: float) -> Method:
         return dataclasses.replace(self, base=self.base.with_beta(beta))

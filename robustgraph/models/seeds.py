@@ -15,6 +15,7 @@ from jaxtyping import PRNGKeyArray
 from robustgraph import devices, progress
 from robustgraph.graphs.graph import Graph, Labels
 from robustgraph.memory import available_memory, peak_memory
+from robustgraph.models import threshold
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method, compiled
 
@@ -46,14 +47,14 @@ def _keys(seeds: Sequence[int], count: int) -> PRNGKeyArray:
 
 @compiled
 def _fit_batch(method: Method, keys: PRNGKeyArray, graph: Graph, labels: Labels) -> Params:
-    return jax.vmap(lambda key: method.fit(key, graph, labels)[0])(keys)
+    return jax.vmap(lambda key: threshold.fitted(method, key, graph, labels))(keys)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _fit_on_each(mesh: Mesh, method: Method, keys: PRNGKeyArray, graph: Graph, labels: Labels) -> Params:
     def fit(keys: PRNGKeyArray, graph: Graph, labels: Labels) -> Params:
         if len(keys) == 1:
-            return jax.lax.all_gather(method.fit(keys[0], graph, labels)[0], devices.AXIS)
+            return jax.lax.all_gather(threshold.fitted(method, keys[0], graph, labels), devices.AXIS)
         return jax.lax.all_gather(_fit_batch(method, keys, graph, labels), devices.AXIS, tiled=True)
 
     return devices.on_each(mesh, fit, keys, graph, labels)
@@ -79,7 +80,7 @@ def _fit_spread(
 
 @compiled
 def _fit(method: Method, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Params:
-    return method.fit(key, graph, labels)[0]
+    return threshold.fitted(method, key, graph, labels)
 
 
 def _fit_side_by_side(method: Method, seeds: Sequence[int], graph: Graph, labels: Labels) -> list[Params]:
@@ -111,7 +112,10 @@ def _fit_in_batches(method: Method, seeds: Sequence[int], graph: Graph, labels: 
 
 def _fit_in_turn(method: Method, seeds: Sequence[int], graph: Graph, labels: Labels) -> list[Params]:
     tracked = progress.track(seeds, "seeds") if len(seeds) > 1 else seeds
-    return [jax.block_until_ready(method.fit(jax.random.key(seed), graph, labels)[0]) for seed in tracked]
+    return [
+        jax.block_until_ready(threshold.fitted(method, jax.random.key(seed), graph, labels))
+        for seed in tracked
+    ]
 
 
 def _unstacked(stacked: Params, count: int) -> list[Params]:
@@ -121,7 +125,7 @@ def _unstacked(stacked: Params, count: int) -> list[Params]:
 def fit_seeds(
     method: Method, seeds: Sequence[int], graph: Graph, labels: Labels, batched: bool | None = None
 ) -> list[Params]:
-    """Returns `method.fit(jax.random.key(seed), ...)` for each seed, the same up to rounding either way.
+    """Returns `threshold.fitted` from `jax.random.key(seed)` for each seed, equal up to rounding.
 
     On an accelerator ten vmapped seeds cost little more than one. A CPU gives each core a seed instead.
     Several devices share the seeds, unless they already share the graph. No more seeds run at once than the

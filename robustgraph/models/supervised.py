@@ -80,9 +80,8 @@ class Supervised(Method):
         self, params: Params, prepared: Any, operator: Any, train: Labelled, key: PRNGKeyArray
     ) -> tuple[Array, State]:
         """Returns one step's loss, and the new `params["running"]` of a network that has such statistics."""
-        return cross_entropy(
-            self.network_at(train.nodes, params, prepared, operator, key), train.classes
-        ), None
+        logits = self.network_at(train.nodes, params, prepared, operator, key)
+        return cross_entropy(logits, train.classes, train.weights), None
 
     def seconds(self, sizes: Sizes) -> float:
         return self.epochs * self.epoch_seconds * sizes.coras

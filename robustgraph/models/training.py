@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from robustgraph import progress
 from robustgraph.graphs.graph import Labelled
+from robustgraph.metrics.decisions import metric_of
 from robustgraph.models.layers import Params
 from robustgraph.models.losses import accuracy, cross_entropy
 
@@ -25,11 +26,19 @@ _UNKNOWN = np.float32(np.nan)
 _eps_root = jax.make_user_context(default_value=1e-20)  # part of jit's cache key
 
 
+def judged(logits: Float[Array, "labelled classes"], nodes: Labelled) -> tuple[Array, Array, Array]:
+    """Returns the loss, the accuracy, and the merit by which the nodes' metric selects."""
+    metric, classes = metric_of(nodes).for_selection(), nodes.classes
+    merit = metric.merit(metric.of_logits(logits, classes))
+    return cross_entropy(logits, classes, nodes.weights), accuracy(logits, classes), merit
+
+
 class Validation(NamedTuple):
     """How to choose the epoch to keep.
 
     `keep` is "accuracy", "loss", "last", or "either" for DeepRobust's rule: the latest epoch that set a
-    record in validation loss or in validation accuracy.
+    record in validation loss or in validation accuracy. Where `nodes` have another metric, that takes the
+    place of accuracy, and their weights enter the loss.
     """
 
     logits: Callable[[Params, State], Float[Array, "labelled classes"]]
@@ -39,18 +48,16 @@ class Validation(NamedTuple):
     every: int = 1
     """Only every so many steps are judged, as suits minibatches."""
 
-    def judge(self, params: Params, state: State, step: Int[Array, ""]) -> tuple[Array, Array]:
-        """Returns the loss and the accuracy, or NaN at a step that is not judged."""
+    def judge(self, params: Params, state: State, step: Int[Array, ""]) -> tuple[Array, ...]:
+        """Returns the loss, the accuracy and the metric's merit, or NaN at a step that is not judged."""
 
-        def figures() -> tuple[Array, Array]:
-            logits, classes = jax.lax.stop_gradient(self.logits(params, state)), self.nodes.classes
-            return cross_entropy(logits, classes).astype(jnp.float32), accuracy(logits, classes).astype(
-                jnp.float32
-            )
+        def figures() -> tuple[Array, ...]:
+            logits = jax.lax.stop_gradient(self.logits(params, state))
+            return tuple(jnp.asarray(figure, jnp.float32) for figure in judged(logits, self.nodes))
 
         if self.every == 1:
             return figures()
-        return jax.lax.cond(step % self.every == 0, figures, lambda: (_UNKNOWN, _UNKNOWN))
+        return jax.lax.cond(step % self.every == 0, figures, lambda: (_UNKNOWN,) * 3)
 
 
 class History(NamedTuple):
@@ -61,6 +68,8 @@ class History(NamedTuple):
     val_accuracy: Float[Array, "epochs"]
     kept_epoch: Int[Array, ""]
     """The number of updates behind the returned parameters."""
+    val_merit: Float[Array, "epochs"]
+    """What epochs were selected by: the accuracy, unless the labels have another metric. Higher is better."""
 
 
 class Trained(NamedTuple):
@@ -94,7 +103,7 @@ class _Best(NamedTuple):
     """The records so far, and the epoch that last set one."""
 
     loss: Float[Array, ""]
-    accuracy: Float[Array, ""]
+    merit: Float[Array, ""]
     epoch: Int[Array, ""]
     params: Params
     state: State
@@ -135,32 +144,33 @@ def train(
 
         # The previous update is judged here, beside the next gradient, so that XLA computes once what the two
         # forward passes share: in a GCN, everything before the dropout.
-        counts, val_loss, val_accuracy = (epoch > 0) & (epoch <= epochs), _UNKNOWN, _UNKNOWN
-        if validation is not None:
-            val_loss, val_accuracy = validation.judge(params, state, epoch)
-        judged = jax.lax.stop_gradient(value).astype(jnp.float32) if validation is None else val_loss
+        counts = (epoch > 0) & (epoch <= epochs)
+        figures = (_UNKNOWN,) * 3 if validation is None else validation.judge(params, state, epoch)
+        val_loss, _, merit = figures
+        cost = jax.lax.stop_gradient(value).astype(jnp.float32) if validation is None else val_loss
         keep = validation.keep if validation is not None else "loss" if patience else "last"
-        lower = counts & (judged < best.loss) & (keep in ("loss", "either"))
-        higher = counts & (val_accuracy > best.accuracy) & (keep in ("accuracy", "either"))
+        lower = counts & (cost < best.loss) & (keep in ("loss", "either"))
+        higher = counts & (merit > best.merit) & (keep in ("accuracy", "either"))
         better = epoch == epochs if keep == "last" else lower | higher
         best = _Best(
-            jnp.where(lower, judged, best.loss),
-            jnp.where(higher, val_accuracy, best.accuracy),
+            jnp.where(lower, cost, best.loss),
+            jnp.where(higher, merit, best.merit),
             *jax.tree.map(lambda new, old: jnp.where(better, new, old), (epoch, params, state), best[2:]),
         )
         carry = optax.apply_updates(params, updates), next_state, optimizer_state, best
-        return carry, (value, val_loss, val_accuracy)
+        return carry, (value, *figures)
 
     def stopped(carry: Any, epoch: Int[Array, ""]) -> Array:
         return epoch > carry[-1].epoch + patience
 
-    best = _Best(jnp.float32(jnp.inf), jnp.float32(-1), jnp.int32(0), params, state)
+    best = _Best(jnp.float32(jnp.inf), jnp.float32(-jnp.inf), jnp.int32(0), params, state)
     start = params, state, optimizer.init(params), best
     (*_, best), (losses, *scores) = _checkpointed_scan(step, start, epochs + 1, stopped if patience else None)
     if patience:
         progress.report_epoch(name, jnp.maximum(best.epoch, epochs), epochs)
-    val_loss, val_accuracy = (score[1 : epochs + 1] for score in scores)
-    return Trained(best.params, best.state, History(losses[:epochs], val_loss, val_accuracy, best.epoch))
+    val_loss, val_accuracy, merit = (score[1 : epochs + 1] for score in scores)
+    history = History(losses[:epochs], val_loss, val_accuracy, best.epoch, merit)
+    return Trained(best.params, best.state, history)
 
 
 def _checkpointed_scan(

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.graphs.graph import Edges, Graph, Labelled, Labels
+from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.graphs.propagation import normalize
 from robustgraph.graphs.similarity import cosines
 from robustgraph.graphs.sparse import Matrix, dense, entrywise, row_norms
@@ -88,9 +88,7 @@ class GADC(Method):
         # The MLP needs no rows but the labelled ones.
         rows = diffused[jnp.concat([labels.train.nodes, labels.val.nodes])]
         train, val = jnp.split(jnp.arange(len(rows)), [len(labels.train)])
-        labels = labels.replace(
-            train=Labelled(train, labels.train.classes), val=Labelled(val, labels.val.classes)
-        )
+        labels = labels.replace(train=labels.train.replace(nodes=train), val=labels.val.replace(nodes=val))
         return self.network.fit(
             key, Graph(rows, Edges(jnp.zeros((0, 2), jnp.int32), jnp.zeros(0), len(rows))), labels
         )

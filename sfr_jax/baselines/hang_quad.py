@@ -136,4 +136,4 @@ class HANGQuad(Supervised):
         self, params: Params, prepared: Any, operator: Any, train: Labelled, key: PRNGKeyArray
     ) -> tuple[Array, State]:
         logits, running = self._run(params, prepared, operator, key)
-        return cross_entropy(logits[train.nodes], train.classes), running
+        return cross_entropy(logits[train.nodes], train.classes, train.weights), running

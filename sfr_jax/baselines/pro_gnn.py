@@ -105,7 +105,7 @@ class ProGNN(Method):
             logits = self.network.network_at(train.nodes, params, prepared, normalized(matrix), None)
             # The norm is not squared, and the constant gives it the gradient 0 at S = A.
             distance = jnp.sqrt(jnp.sum((matrix - given) ** 2) + 1e-20)
-            fit = self.gamma * cross_entropy(logits, train.classes)
+            fit = self.gamma * cross_entropy(logits, train.classes, train.weights)
             return distance + fit + self.smoothness * roughness(matrix, gram)
 
         velocity = 0.9 * structure.velocity + jax.grad(smooth_part)(structure.matrix)
@@ -134,9 +134,8 @@ class ProGNN(Method):
             return gcn.network_at(part.nodes, params, prepared, normalized(structure.matrix), key)
 
         def loss(params: Params, structure: Structure, key: PRNGKeyArray) -> tuple[Array, Structure]:
-            return cross_entropy(
-                logits(params, structure, labels.train, key), labels.train.classes
-            ), structure
+            found = logits(params, structure, labels.train, key)
+            return cross_entropy(found, labels.train.classes, labels.train.weights), structure
 
         params, structure, history = train(
             train_key,

@@ -98,7 +98,7 @@ class RGCN(Supervised):
         divergence = (prepared.mean**2 + prepared.variance - jnp.log(prepared.variance + 1e-8)) / 2
         norm = sum(jnp.sum(weight**2) for weight in params["first"].values())
         penalty = self.divergence_weight * divergence.mean(axis=1).sum() + self.norm_weight * norm
-        return cross_entropy(logits, train.classes) + penalty, None
+        return cross_entropy(logits, train.classes, train.weights) + penalty, None
 
 
 def _transformed(layer: Params, means: Matrix, variances: Matrix) -> Gaussian:

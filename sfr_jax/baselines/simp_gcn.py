@@ -136,7 +136,9 @@ class SimPGCN(Guided):
             pairs, similarity, counts = pairs[batch], similarity[batch], counts[batch]
         guessed = linear(params["similarity"], abs(hidden[pairs[:, 0]] - hidden[pairs[:, 1]]))[:, 0]
         error = jnp.sum(counts * (guessed - similarity) ** 2) / jnp.maximum(counts.sum(), 1)
-        return cross_entropy(logits[train.nodes], train.classes) + self.similarity_weight * error, None
+        return cross_entropy(
+            logits[train.nodes], train.classes, train.weights
+        ) + self.similarity_weight * error, None
 
 
 def _projected(layer: Params, x: Matrix) -> tuple[Array, Array]:
