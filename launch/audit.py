@@ -47,6 +47,7 @@ def run(values: Values, command_line: str) -> Any:
         beta=values.beta,
         samples=values.samples,
         alpha=values.alpha,
+        rule=values.rule,
         **shared_flags.training(values),
         **shared_flags.graph_and_output(values, command_line),
     )

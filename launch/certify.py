@@ -1,6 +1,6 @@
-"""Smooths a method, and certifies how many edited edges each prediction survives.
+"""Certifies how many edited edges each prediction survives, by default by smoothing the method.
 
-Writes certificates.csv, and as model.safetensors the smoothed model that the certificates are about.
+Writes certificates.csv, and as model.safetensors the model that the certificates are about.
 With --model the noise is fresh, unless --seed repeats that of an earlier run.
 """
 
@@ -24,9 +24,8 @@ def define_flags(values: Values) -> None:
         "radius", None, "Edits to withstand. Without --beta, β is chosen for them.", flag_values=values
     )
     flags.DEFINE_integer("deletions", None, "Deletions to withstand, beside --radius.", flag_values=values)
-    flags.DEFINE_enum(
-        "rule", "tight", ["tight", "paper", "exact"], "paper is looser; exact draws no sample.", values
-    )
+    flags.DEFINE_float("rate", None, "Prove an accuracy under this share of the edges.", flag_values=values)
+    shared_flags.define_flip_count("budget", "The same as a number of flips.", values)
     flags.DEFINE_bool("simultaneous", False, "Make --alpha hold for all certificates together.", values)
     flags.DEFINE_float(
         "early_stop", None, "Stop sampling once at most this share could still gain.", flag_values=values
@@ -58,6 +57,8 @@ def run(values: Values, command_line: str) -> Any:
         early_stop=values.early_stop,
         radius=values.radius,
         deletions=values.deletions,
+        rate=values.rate,
+        budget=values.budget,
         anchors=values.anchors,
         batch_size=values.batch_size,
         **shared_flags.training(values) | ({} if values["seed"].present else {"seed": None}),

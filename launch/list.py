@@ -20,6 +20,7 @@ def run(values: Values, command_line: str) -> None:
         "methods": {name: entry.summary for name, entry in registry.entries("nodes").items()},
         "graph_methods": {name: entry.summary for name, entry in registry.entries("graphs").items()},
         "attacks": {name: entry.summary for name, entry in registry.entries("attack").items()},
+        "rules": {name: entry.summary for name, entry in registry.entries("certifier").items()},
         "datasets": DATASETS,
         "tables": TABLES,
     }

@@ -111,6 +111,7 @@ def define_threat(values: Values) -> None:
 
 
 def define_certification(values: Values) -> None:
+    flags.DEFINE_string("rule", "tight", "The certifier. paper is looser, and exact draws no sample.", values)
     flags.DEFINE_float(
         "beta", None, "The chance of dropping an edge. By default 0.9, or the model's.", flag_values=values
     )

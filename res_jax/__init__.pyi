@@ -2,6 +2,7 @@ from .anchors import fit_anchors as fit_anchors
 from .certificates import Certificates as Certificates
 from .certificates import Edits as Edits
 from .certificates import certify as certify
+from .certifier import SmoothingCertifier as SmoothingCertifier
 from .encoder import Encoder as Encoder
 from .encoders.ariel import Ariel as Ariel
 from .encoders.bgrl import BGRL as BGRL

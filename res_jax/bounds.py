@@ -14,10 +14,8 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
+from robustgraph.certifier import UNBOUNDED
 from robustgraph.models.abstention import ABSTAIN
-
-UNBOUNDED = 2**31 - 1
-"""The radius at β = 1, where the model never sees an edge."""
 
 # A tie is no certificate, and rounding must not turn one into a proof.
 _SLACK = 1e-12

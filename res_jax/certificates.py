@@ -10,8 +10,9 @@ from res_jax import bounds, enumeration, paper_rule
 from res_jax.sampling import edgeless_classes
 from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
-from robustgraph import devices
 from robustgraph.adapters.soundness import check_edge_weights
+from robustgraph.certifier import Edits as Edits
+from robustgraph.certifier import certified_accuracy
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph, Labelled
@@ -23,13 +24,6 @@ RULES = ("tight", "paper", "exact")
 _FIRST_CHECKPOINT = 100
 _SUM_SLACK = 1e-9
 """More than the rounding in a sum of millions of probabilities."""
-
-
-class Edits(NamedTuple):
-    """A budget of `radius` edits of either kind, and `deletions` more that only delete."""
-
-    radius: int = 0
-    deletions: int = 0
 
 
 class Certificates(NamedTuple):
@@ -60,9 +54,7 @@ class Certificates(NamedTuple):
 
     def accuracy(self, test: Labelled, radius: int = 0, deletions: int = 0) -> float:
         """Returns the share of `test` that is both correct and certified against these `Edits`."""
-        nodes = np.asarray(test.nodes)
-        correct = self.prediction[nodes] == np.asarray(test.classes)
-        return float(np.mean(correct & self.holds(Edits(radius, deletions))[nodes]))
+        return certified_accuracy(self, test, Edits(radius, deletions))
 
 
 def check_certifiable(
@@ -75,8 +67,8 @@ def check_certifiable(
 ) -> None:
     """Raises if `certify` would refuse, so that a caller can ask before it trains."""
     check_sampling(samples, alpha)
-    for name, count in edits._asdict().items() if edits else ():
-        check_number(name, count, whole=True, at_least=0, at_most=bounds.UNBOUNDED)
+    if edits is not None:
+        edits.check()
     if rule not in RULES:
         raise unknown_name("rule", rule, RULES)
     if early_stop is not None:
@@ -96,15 +88,14 @@ def check_certifiable(
         )
 
 
-def check_sound(method: Smoothed, params: Params, graph: Graph) -> None:
-    """Raises unless the noise reaches all that this trained model sees of this graph."""
+def check_sound(method: Method, params: Params, graph: Graph) -> Smoothed:
+    """Raises unless the noise reaches all that this trained model sees of this graph. Returns the method."""
     if not isinstance(method, Smoothed):
         raise InputError("Only a smoothed method can be certified. Wrap it: Smoothed(method, beta=0.9).")
-    if not np.isin(devices.on_host(graph.adjacency.weights), (0, 1)).all():
-        raise InputError("Certificates count whole edges, so every edge weight must be 0 or 1.")
     # The contract suite holds our own methods to this. The base is tested, as a vote would hide small faults.
     if not is_built_in(method.base):
         check_edge_weights(method.base, params, graph)
+    return method
 
 
 def _checkpoints(samples: int) -> list[int]:
@@ -141,7 +132,7 @@ def _degrees(graph: Graph) -> np.ndarray:
 
 def certify(
     key: PRNGKeyArray,
-    method: Smoothed,
+    method: Method,
     params: Params,
     graph: Graph,
     samples: int = 200,
@@ -171,7 +162,7 @@ def certify(
     check_certifiable(method, samples, alpha, rule, early_stop, edits)
     check_number("selection_samples", selection_samples, whole=True, at_least=1)
     check_number("most_edges", most_edges, whole=True, at_least=1, at_most=10)
-    check_sound(method, params, graph)
+    method = check_sound(method, params, graph)
 
     base, beta = method.base, method.beta
     level = alpha / graph.num_items if simultaneous else alpha

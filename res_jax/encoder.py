@@ -107,6 +107,9 @@ class Encoder(Method):
     def embed(self, params: Params, graph: Graph) -> Embeddings:
         return self.encode(params["encoder"], self.prepare(params, graph.inputs), graph.adjacency)
 
+    def embedder(self) -> Callable[[Params, Graph], Embeddings]:
+        return self.embed
+
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
         return self.fit_with_noise(key, graph, labels, NO_NOISE)

@@ -1,4 +1,4 @@
-"""The names of the encoders. Nothing is built or imported until a name is used."""
+"""The names of the encoders and certifiers. Nothing is built or imported until a name is used."""
 
 import res_jax
 from robustgraph.registry import Entry
@@ -26,4 +26,13 @@ GRAPH_METHODS = {
     "res-bgrl": Entry("that BGRL with edge-drop smoothing", lambda: res_jax.RES(res_jax.GraphBGRL())),
 }
 PREFIXES = {"smoothed-": Entry("smooths any method at test time", lambda: res_jax.as_smoothed)}
-ENTRIES = {"nodes": METHODS, "graphs": GRAPH_METHODS, "prefix": PREFIXES}
+CERTIFIERS = {
+    "tight": Entry(
+        "smoothing, with the best bound that its votes allow", lambda: res_jax.SmoothingCertifier()
+    ),
+    "paper": Entry(
+        "smoothing, with the RES paper's looser bound", lambda: res_jax.SmoothingCertifier("paper")
+    ),
+    "exact": Entry("smoothing, by enumeration without a sample", lambda: res_jax.SmoothingCertifier("exact")),
+}
+ENTRIES = {"nodes": METHODS, "graphs": GRAPH_METHODS, "prefix": PREFIXES, "certifier": CERTIFIERS}

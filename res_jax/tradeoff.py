@@ -1,16 +1,15 @@
 """Chooses the noise for a budget of edits on validation data, and compares it with having no edges."""
 
-from typing import NamedTuple
-
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from res_jax import bounds
-from res_jax.certificates import Edits, check_certifiable, check_sound
+from res_jax.certificates import check_certifiable, check_sound
 from res_jax.sampling import edgeless_classes
 from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
 from robustgraph import progress
+from robustgraph.certifier import Edits, Tradeoff
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.models.layers import Params
@@ -18,25 +17,6 @@ from robustgraph.models.layers import Params
 _BETAS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999, 0.99999)
 _TRIED = 6
 _SAMPLES = 100
-
-
-class Tradeoff(NamedTuple):
-    """Accuracies on the validation nodes."""
-
-    certified: dict[float, float]
-    """For each β, an estimate of the share that is correct and certified."""
-    no_edges: float
-
-    @property
-    def beta(self) -> float:
-        return max(self.certified, key=self.certified.__getitem__)
-
-    @property
-    def pays(self) -> bool:
-        return self.certified[self.beta] > self.no_edges
-
-    def applied_to(self, method: Smoothed) -> Smoothed:
-        return method.with_beta(self.beta)
 
 
 def usable_betas(edits: Edits, samples: int, alpha: float) -> list[float]:

@@ -4,6 +4,10 @@ from .adapters import from_functions as from_functions
 from .auditing.jobs.audit import Audit as Audit
 from .auditing.results import Results as Results
 from .auditing.results import load_results as load_results
+from .certifier import Certifier as Certifier
+from .certifier import Edits as Edits
+from .certifier import Proof as Proof
+from .certifier import Radii as Radii
 from .data.catalog import load_dataset as load_dataset
 from .data.convert import from_jraph as from_jraph
 from .data.convert import from_jraph_batch as from_jraph_batch

@@ -136,5 +136,10 @@ def method(name: str, task: str = "nodes") -> "robustgraph.Method":
     return build(task, name)
 
 
+def smoothed(method: "robustgraph.Method") -> "robustgraph.Method":
+    """Returns what the prefix `SMOOTHED` makes of a method."""
+    return build("prefix", SMOOTHED)(method)
+
+
 def attack(name: str) -> "robustgraph.Attack":
     return build("attack", name)

@@ -194,8 +194,6 @@ def test_what_cannot_be_certified_is_refused(params):
 
     with pytest.raises(InputError, match="outside the noise"):
         certify(KEY, Smoothed(Remembering()), params, GRAPH)
-    with pytest.raises(InputError, match="0 or 1"):
-        certify(KEY, Smoothed(METHOD), params, GRAPH.with_weights(GRAPH.adjacency.weights / 2))
     with pytest.raises(InputError, match="Smoothed"):
         certify(KEY, METHOD, params, GRAPH)
     with pytest.raises(InputError, match="beta"):

@@ -175,7 +175,7 @@ def test_recorded_settings_rebuild_every_method_and_attack(name):
 def test_list_and_help(capsys):
     assert cli.run(["list", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
-    assert list(listed) == ["methods", "graph_methods", "attacks", "datasets", "tables"]
+    assert list(listed) == ["methods", "graph_methods", "attacks", "rules", "datasets", "tables"]
     assert "sfr" in listed["methods"] and "mettack" in listed["attacks"] and "cora" in listed["datasets"]
     for command in cli.COMMANDS:
         assert cli.run([command, "--help"]) == 0

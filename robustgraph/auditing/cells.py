@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import res_jax
 from robustgraph.auditing import certification, fitting
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Cell
 from robustgraph.auditing.testbed import Flips, Testbed
+from robustgraph.certifier import Certifier, Victim
 from robustgraph.models.method import Method
 from robustgraph.notes import Note, from_json, to_json
 from robustgraph.threats.attack import Attack
@@ -87,11 +87,10 @@ class Scores(NamedTuple):
         )
 
 
-class Sampling(NamedTuple):
-    """How a smoothed method is certified, and whether each node's certificate is kept."""
+class Certifying(NamedTuple):
+    """How a method is certified, and whether each node's certificate is kept."""
 
-    samples: int
-    alpha: float
+    certifier: Named[Certifier]
     listed: bool = False
 
 
@@ -101,25 +100,22 @@ class ScoreCell(Cell[Scores]):
     method: Named[Method]
     flips: Flips
     mode: str = "evasion"
-    sampling: Sampling | None = None
+    certifying: Certifying | None = None
 
     def compute(self) -> dict[str, Any]:
         testbed, method = self.testbed, self.method.value
         evaluations = testbed.evaluations(method, self.flips, self.mode)
-        if self.sampling is None:
+        if self.certifying is None:
             return testbed.score(method, evaluations)
-        assert isinstance(method, res_jax.Smoothed)
-        samples, alpha, listed = self.sampling
-        evaluations = list(evaluations)
+        (certifier, listed), evaluations = self.certifying, list(evaluations)
+        rule = certifier.value
         found = [
-            res_jax.certify(
-                fitting.certificate_key(testbed.seeds[index]), method, params, graph, samples, alpha
-            )
+            rule.prove(fitting.certificate_key(testbed.seeds[index]), Victim(method, params), graph, None)
             for index, params, graph, _ in evaluations
         ]
         return testbed.score(method, evaluations) | {
-            "certificates": certification.summary(found, testbed.truth),
-            "listing": certification.listing(testbed.dataset.class_names, found[0]) if listed else None,
+            "certificates": certification.summary(certifier, found, testbed.truth),
+            "listing": certification.listing(rule, testbed.dataset.class_names, found[0]) if listed else None,
         }
 
     def read(self, stored: dict[str, Any]) -> Scores:

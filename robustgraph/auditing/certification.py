@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from res_jax import Certificates, Edits
-from res_jax.tradeoff import Tradeoff
+from robustgraph.auditing.named import Named
+from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff, certified_accuracy
 from robustgraph.data.csv_files import write_csv
 from robustgraph.data.dataset import Dataset
 from robustgraph.errors import counted
 from robustgraph.files import PathLike
 from robustgraph.graphs.graph import Labelled
+from robustgraph.models.method import Method, Wrapper
 from robustgraph.notes import Note
 from robustgraph.report import tables
 
@@ -23,7 +24,14 @@ def _described(edits: Edits) -> str:
     return " and ".join(parts) or "no edits"
 
 
-def summary(runs: Sequence[Certificates], test: Labelled, edits: Edits | None = None) -> dict[str, Any]:
+def unsmoothed(method: Method) -> Method:
+    """Returns the model that a smoothed method votes on, and any other method as it is."""
+    return method.base if isinstance(method, Wrapper) and method.traits.smoothed else method
+
+
+def summary(
+    certifier: Named[Certifier], runs: Sequence[Proof], test: Labelled, edits: Edits | None = None
+) -> dict[str, Any]:
     """Returns the certified accuracy at radius 0, 1, ... and the no-edge control, as means over runs."""
 
     def curve(deletions: bool) -> list[float]:
@@ -32,15 +40,12 @@ def summary(runs: Sequence[Certificates], test: Labelled, edits: Edits | None = 
         return [mean(Edits(0, radius) if deletions else Edits(radius)) for radius in radii]
 
     def mean(edits: Edits) -> float:
-        return float(np.mean([run.accuracy(test, *edits) for run in runs]))
+        return float(np.mean([certified_accuracy(run, test, edits) for run in runs]))
 
-    nodes, classes, first = np.asarray(test.nodes), np.asarray(test.classes), runs[0]
-    return {
-        "beta": first.beta,
-        "samples": first.samples,
-        "alpha": first.alpha,
-        "rule": first.rule,
-        "simultaneous": first.simultaneous,
+    nodes, classes = np.asarray(test.nodes), np.asarray(test.classes)
+    made = certifier.value.described(runs[0])
+    return made | {
+        "rule": made.get("rule", certifier.name),
         "asked": edits and {"edits": _described(edits), "certified": mean(edits)},
         "insertions": curve(deletions=False),
         "deletions": curve(deletions=True),
@@ -53,35 +58,29 @@ def columns(summary: dict[str, Any]) -> dict[str, float]:
     """Returns what a certified method adds to its row."""
     certified = {f"certified_at_{radius}": tables.certified_at(summary, radius) for radius in tables.RADII}
     asked = {"certified": summary["asked"]["certified"]} if summary["asked"] else {}
-    return certified | asked | {"no_edge_accuracy": summary["no_edge_accuracy"]}
+    proved = {"proved_accuracy": summary["proved"]["accuracy"]} if "proved" in summary else {}
+    return certified | asked | proved | {"no_edge_accuracy": summary["no_edge_accuracy"]}
 
 
 def notes(name: str, summary: dict[str, Any]) -> list[Note]:
+    """Says where the certificates are worth no more than a model without edges."""
+    beta, control = summary.get("beta"), summary["no_edge_accuracy"]
+    kind, what = ("proof-does-not-pay", "proof") if beta is None else ("smoothing-does-not-pay", "smoothing")
+    verdict = f"the {what} does not beat ignoring the edges."
+    if proved := summary.get("proved"):
+        text = f"Against {counted(proved['budget'], 'flip')} in all, {verdict}"
+        return [Note(kind, text)] * (control >= proved["accuracy"])
     if asked := summary["asked"]:
-        beaten = summary["no_edge_accuracy"] >= asked["certified"]
+        return [Note(kind, f"Against {asked['edits']}, {verdict}")] * (control >= asked["certified"])
+    if beta is not None and beta <= 0.5:
         return [
-            Note(
-                "smoothing-does-not-pay",
-                f"Against {asked['edits']}, the smoothing does not beat ignoring the edges.",
-            )
-        ] * beaten
-    if summary["beta"] <= 0.5:
-        return [
-            Note(
-                "beta-too-low",
-                f"At β = {summary['beta']:g} no insertion can be certified. That takes β above 0.5.",
-            )
+            Note("beta-too-low", f"At β = {beta:g} no insertion can be certified. That takes β above 0.5.")
         ]
-    if summary["no_edge_accuracy"] >= tables.certified_at(summary, 1):
-        return [
-            Note(
-                "smoothing-does-not-pay",
-                f"{name} with no edges at all cannot be moved by edits after training, and is at least as "
-                "accurate as its certificates at radius 1. On this graph the smoothing does not beat "
-                "ignoring the edges.",
-            )
-        ]
-    return []
+    text = (
+        f"{name} with no edges at all cannot be moved by edits after training, and is at least as accurate "
+        f"as its certificates at radius 1. On this graph {verdict}"
+    )
+    return [Note(kind, text)] * (control >= tables.certified_at(summary, 1))
 
 
 def tradeoff_table(tradeoff: Tradeoff, edits: Edits) -> tables.Table:
@@ -107,18 +106,11 @@ def tradeoff_note(tradeoff: Tradeoff, edits: Edits) -> Note:
 
 
 def listing(
-    class_names: Sequence[str], certificates: Certificates, edits: Edits | None = None
+    certifier: Certifier, class_names: Sequence[str], proof: Proof, edits: Edits | None = None
 ) -> dict[str, Any]:
     """Returns the columns of `certificates.csv`, but for the ids."""
-    return {
-        "prediction": np.array(class_names, object)[certificates.prediction],
-        "samples": np.full(len(certificates.prediction), certificates.samples),
-        "votes_top": certificates.votes_top,
-        "votes_runner_up": certificates.votes_runner_up,
-        "insertion_radius": certificates.insertion_radius,
-        "deletion_radius": certificates.deletion_radius,
-        "margin": certificates.margin,
-    } | ({"certified": certificates.holds(edits).astype(int)} if edits else {})
+    asked = {"certified": proof.holds(edits).astype(int)} if edits else {}
+    return {"prediction": np.array(class_names, object)[proof.prediction]} | certifier.columns(proof) | asked
 
 
 def write(path: PathLike, dataset: Dataset, listing: dict[str, Any]) -> None:

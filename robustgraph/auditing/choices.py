@@ -5,12 +5,12 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from res_jax import Smoothed
 from robustgraph import hyperparameters, registry
 from robustgraph.auditing.named import Named
+from robustgraph.certifier import Certifier
 from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError
-from robustgraph.models.method import Method, check_task
+from robustgraph.models.method import Method, Wrapper, check_task
 from robustgraph.settings import Settings, check_number
 from robustgraph.threats.attack import Attack
 
@@ -38,7 +38,7 @@ def _classes(settings: Settings) -> list[Any]:
 
 def method(chosen: str | Method, task: str, dataset: Dataset | None = None) -> tuple[str, Method]:
     """A method that is given by name is adapted to the features of `dataset`. An object is left as it is."""
-    if type(chosen) is Smoothed:
+    if isinstance(chosen, Wrapper) and type(chosen) is type(registry.smoothed(chosen.base)):
         return registry.SMOOTHED + method(chosen.base, task)[0], chosen
     name, found = _named(
         chosen, Method, registry.entries(task), functools.partial(registry.method, task=task)
@@ -49,6 +49,13 @@ def method(chosen: str | Method, task: str, dataset: Dataset | None = None) -> t
 
 def attack(chosen: str | Attack) -> tuple[str, Attack]:
     return _named(chosen, Attack, registry.entries("attack"), registry.attack)
+
+
+def certifier(chosen: str | Certifier) -> tuple[str, Certifier]:
+    entries = registry.entries("certifier")
+    equal = (name for name, entry in entries.items() if entry.build() == chosen)
+    name = chosen if isinstance(chosen, str) else next(equal, chosen)
+    return _named(name, Certifier, entries, functools.partial(registry.build, "certifier"))
 
 
 def methods(chosen: Methods, task: str, dataset: Dataset | None = None) -> dict[str, Method]:

@@ -38,6 +38,8 @@ class Findings:
     certificates: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     listings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     """For each certified method, the columns of its file of certificates."""
+    outcomes: list[Outcome] = dataclasses.field(default_factory=list)
+    """What each of the rows was made from."""
     _stages: dict[tuple[str, str], list[anatomy.Stage]] = dataclasses.field(default_factory=dict)
 
     def add_row(self, outcome: Outcome, **extra: Any) -> None:
@@ -70,6 +72,7 @@ class Findings:
         if scores.listing:
             self.listings.setdefault(name, scores.listing)
         self.rows.append(row)
+        self.outcomes.append(outcome)
         stage = anatomy.Stage(level.rate, scores.correct.mean(axis=0), outcome.flips[0].pairs)
         self._stages.setdefault((name, described), []).append(stage)
 

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple, Protocol
 from robustgraph import progress
 from robustgraph.auditing import attacking, inputs, limits, timing
 from robustgraph.auditing.attacking import Attempt
-from robustgraph.auditing.cells import AttackCell, Sampling, ScoreCell, Scores
+from robustgraph.auditing.cells import AttackCell, Certifying, ScoreCell, Scores
 from robustgraph.auditing.findings import Findings, Outcome
 from robustgraph.auditing.inputs import Level
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.testbed import Testbed
+from robustgraph.certifier import Certifier
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.published import load_published, published_files
 from robustgraph.errors import InputError
@@ -39,7 +40,7 @@ class Setup(NamedTuple):
     rates: Sequence[float] | None
     budgets: Sequence[int] | None
     seeds: list[int]
-    sampling: Sampling
+    certifier: Named[Certifier]
 
     def testbed(self, threat: Threat, usual_rates: Sequence[float]) -> tuple[Testbed, list[Level]]:
         nodes = self.scenario.scored_nodes(threat, self.dataset, self.seeds[0])
@@ -51,9 +52,9 @@ class Setup(NamedTuple):
         )
         return Testbed(self.dataset, nodes, self.seeds, levels[-1].budget, self.scenario.inductive), levels
 
-    def sampling_of(self, method: Named[Method], listed: bool) -> Sampling | None:
+    def certifying(self, method: Named[Method], listed: bool) -> Certifying | None:
         """Says how a method is certified, if it can be."""
-        return self.sampling._replace(listed=listed) if method.value.traits.smoothed else None
+        return Certifying(self.certifier, listed) if self.certifier.value.covers(method.value) else None
 
 
 class Plan(Protocol):
@@ -127,8 +128,8 @@ class AttackPlan:
 
     def _score(self, runner: Runner, method: Named[Method], tried: Attempt, level: Level) -> Scores:
         each_target = self.threat.targeted and level.budget
-        sampling = None if each_target else self.setup.sampling_of(method, level == self.levels[0])
-        return runner.run(ScoreCell(self.testbed, method, tried.flips, self.threat.mode, sampling))
+        certifying = None if each_target else self.setup.certifying(method, level == self.levels[0])
+        return runner.run(ScoreCell(self.testbed, method, tried.flips, self.threat.mode, certifying))
 
     def _harms_more(
         self, runner: Runner, method: Named[Method], fewer: tuple[Attempt, Scores], scores: Scores
@@ -178,8 +179,8 @@ class PublishedPlan:
             testbed = testbeds.setdefault(
                 perturbation.split_digest, Testbed(dataset, dataset.split.test, setup.seeds, most_flips)
             )
-            sampling = setup.sampling_of(method, level == self.levels[0])
-            scores = runner.run(ScoreCell(testbed, method, [perturbation], self.threat.mode, sampling))
+            certifying = setup.certifying(method, level == self.levels[0])
+            scores = runner.run(ScoreCell(testbed, method, [perturbation], self.threat.mode, certifying))
             outcome = Outcome(testbed, method, self.name, self.threat, level, [perturbation], scores)
             findings.add_row(outcome, published=self.source)
             findings.notes += dataset.notes

@@ -16,7 +16,7 @@ from robustgraph.report import tables
 if TYPE_CHECKING:
     import numpy as np
 
-    from res_jax import Certificates
+    from robustgraph.certifier import Proof
     from robustgraph.data.dataset import Dataset
     from robustgraph.data.storage import SavedModel
     from robustgraph.threats.perturbation import Perturbation
@@ -53,7 +53,7 @@ class Results:
       predictions: each node's or graph's class name, from `train`, `predict` and `certify`.
       embeddings: one row a node or graph, from `train` and `predict` if asked for.
       perturbation: from `attack`.
-      certificates: from `certify`.
+      certificates: from `certify`, its rule's `Proof`. That of smoothing is a `res_jax.Certificates`.
     """
 
     content: dict[str, Any]
@@ -61,7 +61,7 @@ class Results:
     model: "SavedModel | None" = None
     predictions: "np.ndarray | None" = None
     perturbation: "Perturbation | None" = None
-    certificates: "Certificates | None" = None
+    certificates: "Proof | None" = None
     embeddings: "np.ndarray | None" = None
 
     @property

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from res_jax import Smoothed
 from robustgraph import hyperparameters, registry
 from robustgraph.auditing import fitting, limits, saved_settings
 from robustgraph.auditing.named import Named
@@ -45,12 +44,12 @@ def of(method: Named[Method], params: Params, dataset: Dataset, seed: int) -> Sa
     return SavedModel(method.name, settings, params, dataset.class_names, dataset.columns, provenance, seen)
 
 
-def as_smoothed(model: SavedModel, smoothed: Smoothed) -> SavedModel:
-    """Returns the model that votes as `smoothed` does, which alone its certificates are about."""
+def as_certified(model: SavedModel, method: Method) -> SavedModel:
+    """Returns the model that predicts as `method` does, which alone its certificates are about."""
     name = model.method
-    if not smoothed.traits.trains_with_noise:
+    if method.traits.smoothed and not method.traits.trains_with_noise:
         name = registry.SMOOTHED + name.removeprefix(registry.SMOOTHED)
-    return model._replace(method=name, settings=hyperparameters.as_dict(smoothed))
+    return model._replace(method=name, settings=hyperparameters.as_dict(method))
 
 
 def anchored(model: SavedModel) -> SavedModel:
@@ -106,7 +105,7 @@ def _rebuilt(model: SavedModel, task: str) -> Method:
 def _with_saved_noise(own: Method, model: SavedModel) -> Method:
     """A model that was certified must vote as it did then, whichever form of its method is passed."""
     if model.method.startswith(registry.SMOOTHED) and not own.traits.smoothed:
-        own = Smoothed(own)
+        own = registry.smoothed(own)
     return own.with_beta(model.settings["beta"]) if {"base", "beta"} <= model.settings.keys() else own
 
 

@@ -201,8 +201,10 @@ class AdaptivePlan:
         return self._clean(Named("mlp", registry.method("mlp", dataset.task))).accuracy
 
     def _clean(self, method: Named[Method], certified: bool = False) -> Scores:
-        sampling = self.setup.sampling_of(method, listed=True) if certified else None
-        return self.runner.run(ScoreCell(self.testbed, method, [self.testbed.untouched], sampling=sampling))
+        certifying = self.setup.certifying(method, listed=True) if certified else None
+        return self.runner.run(
+            ScoreCell(self.testbed, method, [self.testbed.untouched], certifying=certifying)
+        )
 
     def _trial(self, method: Named[Method], mode: str, label: str, flips: Flips, direct: bool) -> Trial:
         return Trial(label, flips, self.runner.run(ScoreCell(self.testbed, method, flips, mode)), direct)

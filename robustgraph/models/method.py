@@ -184,6 +184,10 @@ class Method(Settings, abc.ABC):
         """Says where the method misses its point on a `Dataset`'s graph. Not for use in `jit`."""
         return []
 
+    def embedder(self) -> Callable[[Params, Graph], Array] | None:
+        """Returns the function that gives each node's or graph's embedding without noise, if there is one."""
+        return None
+
     def unwrapped(self) -> "Method":
         """Returns the method inside all wrappers, which takes the same parameters."""
         return self
@@ -248,6 +252,9 @@ class Wrapper(Method):
 
     def remarks(self, features: Any, pairs: np.ndarray) -> list[str]:
         return self.base.remarks(features, pairs)
+
+    def embedder(self) -> Callable[[Params, Graph], Array] | None:
+        return self.base.embedder()
 
     def unwrapped(self) -> Method:
         return self.base.unwrapped()

@@ -134,13 +134,18 @@ def accuracy_tables(content: Content) -> list[Table]:
         for row in rows:
             line = lines.setdefault(row["budget"], [level(row)] + [""] * len(methods))
             worst = f"\n{row['worst_attack']}" if row.get("worst_attack", "none") != "none" else ""
-            line[1 + methods.index(row["method"])] = accuracy(row) + worst
+            proved = (
+                f"\nproved {percent(row['proved_accuracy'])}"
+                if row["budget"] and "proved_accuracy" in row
+                else ""
+            )
+            line[1 + methods.index(row["method"])] = accuracy(row) + worst + proved
         first, attacked = rows[0], threat != "none"
         below = _rauc_line(content, rows, methods) if attacked else _count_lines(content, rows)
         title = _measured(content, first)
         if attacked:
             title += f" under {'the worst attack' if 'worst_attack' in first else first['attack']}"
-        if content["command"] == "certify" and first.get("accuracy_mean") is not None:
+        if "unsmoothed_accuracy" in first:
             title += " of the smoothed model"
         title += f", {first['seeds']} seeds" if first["seeds"] > 1 else ""
         title += f": {threat}" if attacked else ""
@@ -162,23 +167,32 @@ def certificate_tables(content: Content) -> list[Table]:
     if not (entries := content.get("certificates")):
         return []
     first = entries[0]
+    beta = ["β"] * ("beta" in first)
     asked = [first["asked"]["edits"]] if first.get("asked") else []
+    proved = [f"any {counted(first['proved']['budget'], 'flip')} in all"] if "proved" in first else []
     rows = [
-        [entry["method"], level(entry), f"{entry['beta']:g}"]
+        [entry["method"], level(entry)]
+        + [f"{entry['beta']:g}" for _ in beta]
         + [percent(certified_at(entry, radius)) for radius in RADII]
         + [percent(entry["asked"]["certified"]) for _ in asked]
+        + [percent(entry["proved"]["accuracy"]) for _ in proved]
         + [percent(entry["no_edge_accuracy"])]
         for entry in entries
     ]
     what = "Share (%) that keeps its anchor" if first.get("anchors") else "Certified accuracy (%)"
-    how = f"{first['samples']:,} samples, α = {first['alpha']:g}" + " for all together" * first.get(
-        "simultaneous", False
+    title = f"{what} against any r edits at test time, {_how_certified(first)}"
+    header = ["method", "graph", *beta, *(f"r = {r}" for r in RADII), *asked, *proved, "no edges"]
+    return [Table(title, header, rows)]
+
+
+def _how_certified(entry: dict[str, Any]) -> str:
+    if "samples" not in entry:
+        return f"by the rule {entry['rule']}"
+    together = " for all together" * entry.get("simultaneous", False)
+    how = f"{entry['samples']:,} samples, α = {entry['alpha']:g}{together}"
+    return {"exact": "by exact enumeration", "paper": f"by the paper's rule, {how}"}.get(
+        entry.get("rule", ""), how
     )
-    how = {"exact": "by exact enumeration", "paper": f"by the paper's rule, {how}"}.get(
-        first.get("rule"), how
-    )
-    title = f"{what} against any r edits at test time, {how}"
-    return [Table(title, ["method", "graph", "β", *(f"r = {r}" for r in RADII), *asked, "no edges"], rows)]
 
 
 def all_tables(content: Content) -> list[Table]:

@@ -5,10 +5,8 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from res_jax.certificates import check_certifiable
 from robustgraph import registry
-from robustgraph.auditing import certification, choices, fitting, inputs, limits, named
-from robustgraph.auditing.cells import Sampling
+from robustgraph.auditing import certification, choices, fitting, inputs, limits, named, proving
 from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.jobs.job import TrainingJob
 from robustgraph.auditing.named import Named
@@ -17,6 +15,7 @@ from robustgraph.auditing.results import Results
 from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.auditing.store import file_name
 from robustgraph.auditing.worst_case import AdaptivePlan
+from robustgraph.certifier import Certifier
 from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.models.method import Method
@@ -36,6 +35,7 @@ class Audit(TrainingJob):
       seeds: how many times each method is trained, from `seed` upwards.
       published: "pro-gnn" or "sfr-gnn", to load that source's attacked graphs instead of attacking.
       beta: the smoothed methods' chance of dropping an edge. `samples` and `alpha` set their certificates.
+      rule: a `Certifier` or its name. It certifies each method that it covers, and may add `proved_accuracy`.
       floor: the accuracy above which an adaptive audit's RAUC counts. By default an MLP's.
     """
 
@@ -50,6 +50,7 @@ class Audit(TrainingJob):
     beta: float | None = None
     samples: int = 200
     alpha: float = 0.001
+    rule: str | Certifier = proving.USUAL_RULE
     floor: float | None = None
 
     def _run(self, destination: Destination) -> Results:
@@ -67,7 +68,8 @@ class Audit(TrainingJob):
             "alpha": self.alpha,
             "floor": self.floor,
         }
-        certified = [part.name for part in methods if setup.sampling_of(part, listed=True)]
+        settings |= proving.settings(setup.certifier, settings)
+        certified = [part.name for part in methods if setup.certifying(part, listed=True)]
         files = {name: f"certificates-{file_name(name)}.csv" for name in certified}
         files |= dict.fromkeys(certified[:1], "certificates.csv")
         runner = Runner(
@@ -76,12 +78,13 @@ class Audit(TrainingJob):
             dataset,
             settings,
             ["report.html", "nodes.html", *files.values()],
-            [*methods, *attacks],
+            [*methods, *attacks, setup.certifier],
         )
 
         notes = fitting.training_notes(dataset, methods) + inputs.rate_notes(setup.rates, plan.levels)
         findings = Findings(self.scenario, notes)
         sections = plan.run(runner, findings)
+        proving.add_proved_accuracy(runner, setup.certifier, findings)
         for name, listing in findings.listings.items():
             runner.write(
                 files[name], functools.partial(certification.write, dataset=dataset, listing=listing)
@@ -92,6 +95,10 @@ class Audit(TrainingJob):
     @property
     def _adaptive(self) -> bool:
         return isinstance(self.attack, str) and self.attack.strip().lower() == "adaptive"
+
+    @functools.cached_property
+    def _certifier(self) -> Named[Certifier]:
+        return proving.chosen(self.rule, samples=self.samples, alpha=self.alpha)
 
     def _setup(self) -> Setup:
         seeds = inputs.seeds(self.seed, self.seeds)
@@ -109,8 +116,7 @@ class Audit(TrainingJob):
         methods, attacks = self._parts(dataset)
         for method in methods:
             choices.check_unseen(method, dataset)
-        sampling = Sampling(self.samples, self.alpha)
-        return Setup(dataset, methods, attacks, self.scenario, rates, budgets, seeds, sampling)
+        return Setup(dataset, methods, attacks, self.scenario, rates, budgets, seeds, self._certifier)
 
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], list[Named[Attack]]]:
         usual = registry.DEFAULTS[self._task]
@@ -126,8 +132,9 @@ class Audit(TrainingJob):
             choices.methods(chosen, self._task, dataset), {} if self.published else attacks, self.settings
         )
         methods = [Named(part.name, choices.with_beta(part.value, self.beta)) for part in methods]
-        for method in (part.value for part in methods):
-            check_certifiable(method if method.traits.smoothed else None, self.samples, self.alpha)
+        for part in methods:
+            certifier = self._certifier.value
+            certifier.check(part.value if certifier.covers(part.value) else None, None)
         return methods, tuned or [Named(*pair) for pair in attacks.items()]
 
     def _plan(self, setup: Setup) -> Plan:

@@ -5,52 +5,91 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-import res_jax
-from res_jax import Smoothed
-from res_jax.anchors import check_anchors
-from res_jax.certificates import check_certifiable
-from res_jax.tradeoff import usable_betas
 from robustgraph import registry
-from robustgraph.auditing import certification, choices, fitting, inputs, limits, named, saved, timing
+from robustgraph.auditing import (
+    certification,
+    choices,
+    fitting,
+    inputs,
+    limits,
+    named,
+    proving,
+    saved,
+    timing,
+)
 from robustgraph.auditing.jobs import predictions
 from robustgraph.auditing.jobs.job import Job
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.results import Results
 from robustgraph.auditing.runner import Destination, Runner
+from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.storage import SavedModel, save_model
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
 from robustgraph.graphs.graph import Graph, Labelled
+from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
-from robustgraph.notes import Note
-from robustgraph.settings import check_number
+from robustgraph.settings import Settings
 
 
-class _Subject(NamedTuple):
-    """What is to be certified, and on which graph. `model` is None until it is trained."""
+class _Setup(NamedTuple):
+    """What is to be certified, and on which graph. `model` is None if it has yet to be trained."""
 
-    method: Named[Smoothed]
+    method: Named[Method]
     model: SavedModel | None
     anchors: int | None
     dataset: Dataset
     graph: Graph
     num_flips: int
 
+    @property
+    def model_file(self) -> str:
+        return "anchors.safetensors" if self.anchors else "model.safetensors"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Trained:
+    """The `proving.Subject` of this job."""
+
+    method: Named[Method]
+    model: SavedModel
+    dataset: Dataset
+    graph: Graph
+    seed: int
+
+    @property
+    def params(self) -> Params:
+        return self.model.params
+
+    def fingerprinted(self) -> Any:
+        """The graph may be spread over several hosts, so the data set stands for it."""
+        return self.method, jax.tree.leaves(self.params), self.dataset.replace(name="", notes=()), self.seed
+
+
+@dataclasses.dataclass(frozen=True)
+class _Noise(Settings):
+    """As a part of the run, it makes the store drop the cells of an earlier fresh seed."""
+
+    seed: int
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Certification(Job):
     """Trains `method`, by default res-grace or res-graphcl, or takes a saved `model`, and certifies it.
 
-    A method that is not smoothed yet is wrapped in `Smoothed`. The results hold the `certificates`, and the
-    smoothed `model` that they are about.
+    The rules of smoothing wrap a method in `Smoothed` unless it is smoothed already. The results hold the
+    `certificates`, and the `model` that they are about.
 
     Attributes:
-      rule: with `simultaneous` and `early_stop`, as in `res_jax.certify`.
+      rule: a `Certifier` or the name of one. Smoothing has "tight", "paper" and "exact", whose options from
+        `samples` to `batch_size` are those of `res_jax.certify`.
       radius: the edits of any kind to withstand, beside `deletions` that only delete. Given either and no
         `beta`, β is chosen for them on the validation labels.
+      rate: a share of the edges, or else `budget` a number of flips, under which to prove an accuracy.
       anchors: certifies an encoder without labels, by the nearest of this many k-means centres. The resulting
         `model` keeps them, for use on a changed graph.
       seed: of the training and the noise. By default it is 0 for a `method`, and fresh for a saved `model`.
@@ -60,118 +99,80 @@ class Certification(Job):
     _: dataclasses.KW_ONLY
     model: SavedModel | PathLike | None = None
     beta: float | None = None
+    rule: str | Certifier = proving.USUAL_RULE
     samples: int = 200
     alpha: float = 0.001
-    rule: str = "tight"
     simultaneous: bool = False
     early_stop: float | None = None
+    batch_size: int | None = None
     radius: int | None = None
     deletions: int | None = None
+    rate: float | None = None
+    budget: int | None = None
     anchors: int | None = None
-    batch_size: int | None = None
     seed: int | None = None
     settings: Mapping[str, Any] | None = None
 
     def _run(self, destination: Destination) -> Results:
         seed = inputs.seeds(self.seed or 0)[0] if self.model is None else inputs.noise_seed(self.seed)
-        if self.batch_size is not None:
-            check_number("batch_size", self.batch_size, whole=True, at_least=1, at_most=4096)
-        check_certifiable(None, self.samples, self.alpha, **self._options)
-        subject = self._untrained() if self.model is None else self._saved(saved.opened(self.model))
-        method, given, anchors, dataset, graph, _ = subject
-        if anchors is not None:
-            check_anchors(method.value, anchors)
-        choosing = self._chooses_beta(subject)
-        options: dict[str, Any] = self._options | {"simultaneous": self.simultaneous}
-        settings = {"methods": named.described([method]), "model": given and saved.identity(given)}
-        settings |= {"samples": self.samples, "alpha": self.alpha, **options, "anchors": anchors}
-        settings |= {"choosing_beta": choosing, "seed": seed if given is None else self.seed}
-        model_file = "anchors.safetensors" if anchors else "model.safetensors"
-        runner = Runner("certify", destination, dataset, settings, ["certificates.csv", model_file], [method])
+        self._check_request()
+        setup = self._untrained() if self.model is None else self._saved(saved.opened(self.model))
+        if setup.anchors is not None:
+            self._certifier.value.check_anchors(setup.method.value, setup.anchors)
+        choosing = self._chooses_beta(setup)
+        runner = self._claim(destination, setup, seed, choosing)
 
-        seed = runner.agreed(seed)
-        model, smoothed = _trained(subject, seed), method.value
-        notes = [] if anchors or given else fitting.training_notes(dataset, [method])
-        sections: dict[str, Any] = {"certificates": [], "noise_seed": seed}
-        if (edits := self._edits) is not None and choosing:
-            validation = saved.labelled(model, dataset, dataset.split.val).labelled
-            key, level = fitting.choice_key(seed), self._level(dataset)
-            tradeoff = res_jax.choose_beta(
-                key, smoothed, model.params, graph, validation, edits, self.samples, level
-            )
-            smoothed = tradeoff.applied_to(smoothed)
-            model = model._replace(
-                seen=model.seen and model.seen.including(dataset.item_ids[dataset.split.val])
-            )
-            sections["tables"] = [certification.tradeoff_table(tradeoff, edits)._asdict()]
-            notes.append(certification.tradeoff_note(tradeoff, edits))
-        model = saved.as_smoothed(model, smoothed)
-        found = res_jax.certify(
-            fitting.certificate_key(seed),
-            smoothed,
-            model.params,
-            graph,
-            self.samples,
-            self.alpha,
-            batch_size=self.batch_size,
-            **options,
-        )
-        listing = certification.listing(model.class_names, found, edits)
-        runner.write(model_file, functools.partial(save_model, model=model))
-        runner.write(
-            "certificates.csv", functools.partial(certification.write, dataset=dataset, listing=listing)
-        )
+        subject, tradeoff = self._trained(setup, runner.agreed(seed)), None
+        if choosing:
+            subject, tradeoff = self._with_best_beta(runner, subject)
+        subject = dataclasses.replace(subject, model=saved.as_certified(subject.model, subject.method.value))
+        proof = runner.run(proving.CertifyCell(self._certifier, subject, self._edits))
+        self._write(runner, setup, subject.model, proof)
+        return self._finish(runner, setup, subject, proof, tradeoff)
 
-        scored = saved.scored(model, dataset)
-        row = predictions.row(
-            model, smoothed, dataset, graph, scored, found.prediction, seed, subject.num_flips
-        )
-        row["method"], notes = method.name, notes + scored.notes
-        judged = (
-            Labelled.select(found.prediction, np.arange(dataset.num_items)) if anchors else scored.labelled
-        )
-        if len(judged):
-            summary = certification.summary([found], judged, edits) | {"anchors": anchors}
-            where = {key: row[key] for key in ("method", "rate", "budget", "targeted")}
-            sections["certificates"].append(where | summary)
-            row |= certification.columns(summary)
-            notes += [] if choosing or anchors else certification.notes(method.name, summary)
-        if len(scored.items):
-            unsmoothed = fitting.classes(smoothed.base, model.params, graph, seed)[scored.items]
-            row["unsmoothed_accuracy"] = float(np.mean(unsmoothed == scored.classes))
-        if found.samples and found.samples < self.samples:
-            notes.append(
-                Note(
-                    "sampling-stopped",
-                    f"Sampling stopped early, after {found.samples:,} of {self.samples:,} samples.",
-                )
-            )
-        names = predictions.class_names(model, found.prediction)
-        return runner.finish([row], notes, sections, model=model, predictions=names, certificates=found)
+    @functools.cached_property
+    def _certifier(self) -> Named[Certifier]:
+        names = ("samples", "alpha", "simultaneous", "early_stop", "batch_size")
+        return proving.chosen(self.rule, **{name: getattr(self, name) for name in names})
 
     @property
-    def _edits(self) -> res_jax.Edits | None:
+    def _edits(self) -> Edits | None:
         asked = self.radius is not None or self.deletions is not None
-        return res_jax.Edits(self.radius or 0, self.deletions or 0) if asked else None
+        return Edits(self.radius or 0, self.deletions or 0) if asked else None
 
-    @property
-    def _options(self) -> dict[str, Any]:
-        return {"rule": self.rule, "early_stop": self.early_stop, "edits": self._edits}
+    def _level(self, num_edges: int) -> inputs.Level | None:
+        """Returns the budget under which an accuracy is to be proved, if any."""
+        if self.rate is None and self.budget is None:
+            return None
+        rates, budgets = (None if given is None else [given] for given in (self.rate, self.budget))
+        return inputs.levels(rates, budgets, num_edges, None)[0]  # pyright: ignore[reportArgumentType]
 
-    def _level(self, dataset: Dataset) -> float:
-        return self.alpha / dataset.num_items if self.simultaneous else self.alpha
+    def _check_request(self) -> None:
+        """Makes the checks that need neither the graph nor the method."""
+        if self._edits is not None:
+            self._edits.check()
+        self._certifier.value.check(None, self._edits)
+        if self._level(1) is not None and not self._certifier.value.bounds_accuracy:
+            raise InputError(
+                f"The rule {self._certifier.name} proves no accuracy under a `rate` or `budget`. "
+                "Give `radius`."
+            )
 
-    def _smoothed(self, name: str, method: Method) -> Named[Smoothed]:
-        smoothed = choices.with_beta(method if isinstance(method, Smoothed) else Smoothed(method), self.beta)
-        assert isinstance(smoothed, Smoothed)
-        check_certifiable(smoothed, self.samples, self.alpha, **self._options)
-        return Named(name, smoothed)
+    def _classifier(self, name: str, method: Method) -> Named[Method]:
+        rule, certifier = self._certifier.name, self._certifier.value
+        method = choices.with_beta(certifier.classifier(method), self.beta)
+        if not certifier.covers(method):
+            raise InputError(f"The rule {rule} cannot certify {name}. Choose another `rule` or `method`.")
+        if self.beta is not None and not method.traits.smoothed:
+            raise InputError(f"The rule {rule} does not smooth {name}, and so has no use for `beta`.")
+        certifier.check(method, self._edits)
+        return Named(name, method)
 
-    def _untrained(self) -> _Subject:
-        def chosen(dataset: Dataset | None) -> Named[Smoothed]:
+    def _untrained(self) -> _Setup:
+        def chosen(dataset: Dataset | None) -> Named[Method]:
             defaults = registry.DEFAULTS[self._task].certified
             found = choices.one_method(self.method, defaults, self._task, self.settings, dataset)
-            return self._smoothed(found.name, found.value)
+            return self._classifier(found.name, found.value)
 
         chosen(None)
         dataset, num_flips = self._load()
@@ -180,45 +181,121 @@ class Certification(Job):
         method = chosen(dataset)
         if not (sharded := limits.shards(dataset, method.value)):
             limits.check_memory(dataset, [method])
-        return _Subject(method, None, self.anchors, dataset, dataset.graph(sharded=sharded), num_flips)
+        return _Setup(method, None, self.anchors, dataset, dataset.graph(sharded=sharded), num_flips)
 
-    def _saved(self, model: SavedModel) -> _Subject:
+    def _saved(self, model: SavedModel) -> _Setup:
         if self.settings or isinstance(self.method, str):
             raise InputError("A saved model brings its own method and hyperparameters.")
         dataset, num_flips = self._load()
         restored, dataset, graph = saved.restored(model, dataset, self.method)
-        method = self._smoothed(model.method, restored)
+        method = self._classifier(model.method, restored)
         limits.check_saved(dataset, method.name, method.value)
         anchors = model.trained_on.get("anchors") if self.anchors is None else self.anchors
-        return _Subject(method, model, anchors, dataset, graph, num_flips)
+        return _Setup(method, model, anchors, dataset, graph, num_flips)
 
-    def _chooses_beta(self, subject: _Subject) -> bool:
+    def _chooses_beta(self, setup: _Setup) -> bool:
         # A β that came through `settings` is as much the user's as one in `beta`.
-        if (
-            self._edits is None
-            or self.beta is not None
-            or f"{subject.method.name}.beta" in (self.settings or {})
-        ):
+        given = self.beta is not None or f"{setup.method.name}.beta" in (self.settings or {})
+        if self._edits is None or given or not setup.method.value.traits.smoothed:
             return False
-        if subject.anchors or self.rule != "tight" or not len(subject.dataset.split.val):
+        if setup.anchors or not len(setup.dataset.split.val):
             raise InputError("Choosing β takes validation labels and the tight rule. Give `beta`.")
-        usable_betas(self._edits, self.samples, self._level(subject.dataset))
+        self._certifier.value.check_choice(self._edits, setup.dataset.num_items)
         return True
 
+    def _claim(self, destination: Destination, setup: _Setup, seed: int, choosing: bool) -> Runner:
+        level = self._level(setup.dataset.edges_at_stake)
+        settings = {
+            "methods": named.described([setup.method]),
+            "model": setup.model and saved.identity(setup.model),
+            "samples": self.samples,
+            "alpha": self.alpha,
+            "rule": self._certifier.name,
+            "early_stop": self.early_stop,
+            "edits": self._edits,
+            "simultaneous": self.simultaneous,
+            "anchors": setup.anchors,
+            "choosing_beta": choosing,
+            "seed": seed if setup.model is None else self.seed,
+        } | ({} if level is None else {"levels": [level]})
+        settings |= proving.settings(self._certifier, settings)
+        parts = [setup.method, self._certifier, Named("noise", _Noise(seed))]
+        return Runner(
+            "certify", destination, setup.dataset, settings, ["certificates.csv", setup.model_file], parts
+        )
 
-def _trained(subject: _Subject, seed: int) -> SavedModel:
-    """Returns the subject's model, after fitting whatever it lacks."""
-    method, model, anchors, dataset, graph, _ = subject
-    if model is None:
-        timing.announce([[timing.of_fits(method, dataset, 1)]])
-    if anchors and (model is None or model.trained_on.get("anchors") != anchors):
-        params = res_jax.fit_anchors(
-            fitting.choice_key(seed), method.value, graph, anchors, model and model.params
-        )
-        return saved.anchored(
-            saved.of(method, params, dataset, seed) if model is None else model._replace(params=params)
-        )
-    if model is None:
-        (params,) = fitting.fit(method.value, [seed], graph, dataset.labels(), alone=True)
-        return saved.of(method, params, dataset, seed)
-    return model
+    def _trained(self, setup: _Setup, seed: int) -> _Trained:
+        """Fits whatever the model lacks."""
+        method, model, anchors, dataset, graph, _ = setup
+        if model is None:
+            timing.announce([[timing.of_fits(method, dataset, 1)]])
+        if anchors and (model is None or model.trained_on.get("anchors") != anchors):
+            key, fit = fitting.choice_key(seed), self._certifier.value.fit_anchors
+            params = fit(key, method.value, graph, anchors, model and model.params)
+            model = saved.anchored(
+                saved.of(method, params, dataset, seed) if model is None else model._replace(params=params)
+            )
+        if model is None:
+            (params,) = fitting.fit(method.value, [seed], graph, dataset.labels(), alone=True)
+            model = saved.of(method, params, dataset, seed)
+        return _Trained(method, model, dataset, graph, seed)
+
+    def _with_best_beta(self, runner: Runner, subject: _Trained) -> tuple[_Trained, Tradeoff]:
+        """The model then counts as having seen the validation nodes."""
+        assert self._edits is not None
+        model, dataset = subject.model, subject.dataset
+        validation = saved.labelled(model, dataset, dataset.split.val).labelled
+        tradeoff = runner.run(proving.TradeoffCell(self._certifier, subject, validation, self._edits))
+        method = Named(subject.method.name, tradeoff.applied_to(subject.method.value))
+        model = model._replace(seen=model.seen and model.seen.including(dataset.item_ids[dataset.split.val]))
+        return dataclasses.replace(subject, method=method, model=model), tradeoff
+
+    def _write(self, runner: Runner, setup: _Setup, model: SavedModel, proof: Proof) -> None:
+        listing = certification.listing(self._certifier.value, model.class_names, proof, self._edits)
+        runner.write(setup.model_file, functools.partial(save_model, model=model))
+        runner.write("certificates.csv", lambda path: certification.write(path, setup.dataset, listing))
+
+    def _summary(self, setup: _Setup, scored: saved.Scored, proof: Proof) -> dict[str, Any] | None:
+        """Anchors have no true class, so every item is judged by whether it keeps its own."""
+        everyone = np.arange(setup.dataset.num_items)
+        judged = Labelled.select(proof.prediction, everyone) if setup.anchors else scored.labelled
+        if not len(judged):
+            return None
+        summary = certification.summary(self._certifier, [proof], judged, self._edits)
+        if level := self._level(setup.dataset.edges_at_stake):
+            accuracy = self._certifier.value.proved_accuracy(proof, judged, level.budget)
+            summary["proved"] = level._asdict() | {"accuracy": accuracy}
+        return summary | {"anchors": setup.anchors}
+
+    def _finish(
+        self, runner: Runner, setup: _Setup, subject: _Trained, proof: Proof, tradeoff: Tradeoff | None
+    ) -> Results:
+        model, scored = subject.model, saved.scored(subject.model, setup.dataset)
+        summary = self._summary(setup, scored, proof)
+        row = _row(setup, subject, scored, proof, summary)
+        where = {key: row[key] for key in ("method", "rate", "budget", "targeted")}
+        sections = {"certificates": [where | summary] if summary else [], "noise_seed": subject.seed}
+        notes = [] if setup.anchors or setup.model else fitting.training_notes(setup.dataset, [setup.method])
+        if tradeoff and self._edits:
+            sections["tables"] = [certification.tradeoff_table(tradeoff, self._edits)._asdict()]
+            notes.append(certification.tradeoff_note(tradeoff, self._edits))
+        notes += scored.notes
+        if summary and not tradeoff and not setup.anchors:
+            notes += certification.notes(setup.method.name, summary)
+        notes = [*notes, *self._certifier.value.remarks(proof)]
+        names = predictions.class_names(model, proof.prediction)
+        return runner.finish([row], notes, sections, model=model, predictions=names, certificates=proof)
+
+
+def _row(
+    setup: _Setup, subject: _Trained, scored: saved.Scored, proof: Proof, summary: dict[str, Any] | None
+) -> dict[str, Any]:
+    method, graph, seed = subject.method.value, subject.graph, subject.seed
+    row = predictions.row(
+        subject.model, method, setup.dataset, graph, scored, proof.prediction, seed, setup.num_flips
+    )
+    row |= {"method": setup.method.name} | (certification.columns(summary) if summary else {})
+    if len(scored.items) and method.traits.smoothed:
+        plain = fitting.classes(certification.unsmoothed(method), subject.params, graph, seed)
+        row["unsmoothed_accuracy"] = float(np.mean(plain[scored.items] == scored.classes))
+    return row

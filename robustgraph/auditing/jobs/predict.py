@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from res_jax.certificates import check_certifiable
 from robustgraph.auditing import fitting, inputs, saved
 from robustgraph.auditing.jobs import predictions
 from robustgraph.auditing.jobs.job import Job
@@ -13,7 +12,7 @@ from robustgraph.auditing.results import Results
 from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.data.storage import SavedModel
 from robustgraph.files import PathLike
-from robustgraph.models.method import Method
+from robustgraph.models.method import Method, check_sampling
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,13 +37,13 @@ class Prediction(Job):
     alpha: float = 0.001
 
     def _run(self, destination: Destination) -> Results:
-        check_certifiable(None, self.samples, self.alpha)
+        check_sampling(self.samples, self.alpha)
         model, seed = saved.opened(self.model), inputs.noise_seed(self.seed)
         dataset, num_flips = self._load()
         method, dataset, graph = saved.restored(model, dataset, self.method)
         chosen = Named(model.method, method)
         if self.embeddings:
-            predictions.encoder_of(chosen)
+            predictions.embedder_of(chosen)
         settings = {"model": saved.identity(model)}
         if method.traits.random:
             settings |= {"seed": self.seed, "samples": self.samples, "alpha": self.alpha}

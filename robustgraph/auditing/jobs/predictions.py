@@ -1,10 +1,10 @@
 """The files and the row of one model's predictions, which `train`, `predict` and `certify` share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from res_jax import Encoder
 from robustgraph.auditing import fitting
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
@@ -32,17 +32,17 @@ def write(runner: Runner, model: SavedModel, dataset: Dataset, predicted: np.nda
     return names
 
 
-def encoder_of(method: Named[Method]) -> Encoder:
-    if not isinstance(encoder := method.value.unwrapped(), Encoder):
+def embedder_of(method: Named[Method]) -> Callable[[Params, Graph], Any]:
+    if (embed := method.value.embedder()) is None:
         raise InputError(f"{method.name} has no embeddings. Use an encoder, such as grace or graphcl.")
-    return encoder
+    return embed
 
 
 def write_embeddings(
     runner: Runner, method: Named[Method], params: Params, dataset: Dataset, graph: Graph
 ) -> np.ndarray:
     """Writes and returns the embeddings of the graph as it is, without any noise."""
-    rows = np.asarray(encoder_of(method).embed(params, graph))
+    rows = np.asarray(embedder_of(method)(params, graph))
     columns = {"node": dataset.item_ids} | {f"z{number}": column for number, column in enumerate(rows.T)}
     runner.write("embeddings.csv", lambda path: write_csv(path, columns))
     return rows

@@ -59,5 +59,5 @@ class Training(TrainingJob):
         defaults = registry.DEFAULTS[self._task].trained
         chosen = choices.one_method(self.method, defaults, self._task, self.settings, dataset)
         if self.embeddings:
-            predictions.encoder_of(chosen)
+            predictions.embedder_of(chosen)
         return chosen

@@ -1,0 +1,139 @@
+"""The cells that certify one trained model, and the choice of the certifier that they use."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from robustgraph import hyperparameters, registry
+from robustgraph.auditing import choices, fitting
+from robustgraph.auditing.findings import Findings
+from robustgraph.auditing.named import Named
+from robustgraph.auditing.runner import Cell, Runner
+from robustgraph.auditing.testbed import Testbed
+from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff, Victim, certified_accuracy
+from robustgraph.errors import InputError, unknown_name
+from robustgraph.graphs.graph import Graph, Labelled
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method
+
+USUAL_RULE = "tight"
+_USUAL_OPTIONS = {"samples": 200, "alpha": 0.001, "simultaneous": False}
+
+
+def chosen(rule: str | Certifier, **options: Any) -> Named[Certifier]:
+    """Returns the certifier of a job, with the job's `options`. An object keeps what they leave as usual."""
+    if isinstance(rule, str) and rule.strip().lower() not in registry.entries("certifier"):
+        raise unknown_name("rule", rule, registry.entries("certifier"))
+    name, certifier = choices.certifier(rule)
+    fields = {field.name for field in dataclasses.fields(certifier)}
+    given = {option: value for option, value in options.items() if value != _USUAL_OPTIONS.get(option)}
+    if unused := [option for option in given if option not in fields]:
+        raise InputError(f"The rule {name} has no use for `{unused[0]}`.")
+    changes = {
+        option: options[option] for option in fields & set(options if isinstance(rule, str) else given)
+    }
+    return Named(name, dataclasses.replace(certifier, **changes))
+
+
+def settings(certifier: Named[Certifier], recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns what tells this certifier from the usual one, beyond the settings that a run has `recorded`."""
+    values = {"rule": certifier.name} | hyperparameters.as_dict(certifier.value)
+    usual = {"rule": USUAL_RULE, **_USUAL_OPTIONS, **recorded, "batch_size": values.get("batch_size")}
+    own = {name: value for name, value in values.items() if name not in usual or usual[name] != value}
+    return {"certifier": own} if own else {}
+
+
+class Subject(Protocol):
+    """A trained model on a graph. A cell asks for them only if it is not stored, so they can come lazily."""
+
+    @property
+    def method(self) -> Named[Method]: ...
+    @property
+    def params(self) -> Params: ...
+    @property
+    def graph(self) -> Graph: ...
+    @property
+    def seed(self) -> int: ...
+
+
+class CleanModel(NamedTuple):
+    """The `Subject` that a testbed trains from the seed at `seed_index`, before any attack."""
+
+    testbed: Testbed
+    method: Named[Method]
+    seed_index: int
+
+    @property
+    def params(self) -> Params:
+        return self.testbed.clean_params(self.method.value)[self.seed_index]
+
+    @property
+    def graph(self) -> Graph:
+        return self.testbed.graph
+
+    @property
+    def seed(self) -> int:
+        return self.testbed.seeds[self.seed_index]
+
+
+@dataclasses.dataclass(frozen=True)
+class CertifyCell(Cell[Proof]):
+    certifier: Named[Certifier]
+    subject: Subject
+    threat: Edits | None = None
+
+    def compute(self) -> dict[str, Any]:
+        certifier, subject = self.certifier.value, self.subject
+        victim = Victim(certifier.classifier(subject.method.value), subject.params)
+        key = fitting.certificate_key(subject.seed)
+        return certifier.prove(key, victim, subject.graph, self.threat)._asdict()
+
+    def read(self, stored: dict[str, Any]) -> Proof:
+        fields = {name: np.array(part) if isinstance(part, list) else part for name, part in stored.items()}
+        return self.certifier.value.record(**fields)
+
+
+@dataclasses.dataclass(frozen=True)
+class TradeoffCell(Cell[Tradeoff]):
+    """The comparison of several β on the validation labels."""
+
+    certifier: Named[Certifier]
+    subject: Subject
+    validation: Labelled
+    threat: Edits
+
+    def compute(self) -> dict[str, Any]:
+        subject = self.subject
+        key, victim = fitting.choice_key(subject.seed), Victim(subject.method.value, subject.params)
+        found = self.certifier.value.choose_beta(key, victim, subject.graph, self.validation, self.threat)
+        return {"certified": list(found.certified.items()), "no_edges": found.no_edges}
+
+    def read(self, stored: dict[str, Any]) -> Tradeoff:
+        return Tradeoff(dict(stored["certified"]), stored["no_edges"])
+
+
+def clean_proofs(
+    runner: Runner, certifier: Named[Certifier], testbed: Testbed, method: Named[Method]
+) -> list[Proof]:
+    """Returns each seed's proof on the graph before any attack."""
+    models = (CleanModel(testbed, method, index) for index in range(len(testbed.seeds)))
+    return [runner.run(CertifyCell(certifier, model)) for model in models]
+
+
+def add_proved_accuracy(runner: Runner, certifier: Named[Certifier], findings: Findings) -> None:
+    """Adds to each row the proved floor under its accuracy, if there is one, as a mean over the seeds."""
+    rule = certifier.value
+    for row, outcome in zip(findings.rows, findings.outcomes, strict=True):
+        threat, truth, budget = outcome.threat, outcome.testbed.truth, outcome.level.budget
+        if not rule.bounds_accuracy or not rule.covers(outcome.method.value) or threat.mode != "evasion":
+            continue
+        floors = [
+            # Each target has the whole budget to itself, so nothing is gained by counting over all of them.
+            certified_accuracy(proof, truth, Edits(budget))
+            if threat.targeted
+            else rule.proved_accuracy(proof, truth, budget)
+            for proof in clean_proofs(runner, certifier, outcome.testbed, outcome.method)
+        ]
+        row["proved_accuracy"] = float(np.mean(floors))
