@@ -10,6 +10,7 @@ from .interface import Ledger as Ledger
 from .interface import Objective as Objective
 from .interface import ShortBudgetWarning as ShortBudgetWarning
 from .interface import Threat as Threat
+from .interface import Victim as Victim
 from .interface import budget_for as budget_for
 from .interface import guess_classes as guess_classes
 from .interface import option as option

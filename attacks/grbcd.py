@@ -35,6 +35,7 @@ class GRBCD(Attack):
     tasks = ("nodes", "graphs")
     knows_test_labels = True
     victim_loss = "masked-cross-entropy"
+    needs_gradient = True
 
     steps: int = option(100, at_least=1)
     block_size: int = option(100_000, at_least=2)

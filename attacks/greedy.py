@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from attacks.pair_gradient import PairGradient
-from attacks.pair_search import best_flips, default_tile_size, openings
+from attacks.pair_search import allowed_flips, best_flips, default_tile_size
 from robustgraph import devices, progress
 from robustgraph.errors import CannotAttackError
 from robustgraph.graphs.graph import Graph
@@ -56,7 +56,7 @@ def flip_greedily(
                 if broken_on_end == _PATIENCE:
                     raise _refusal(name, "is not finite. Lower its learning rate, or scale the features down")
                 continue
-            broken_on_end, allowed = 0, openings(ledger, test_degrees)
+            broken_on_end, allowed = 0, allowed_flips(ledger, test_degrees)
             scores, pairs = map(np.asarray, best_flips(slopes, allowed, tile_size, mesh, count == 1))
             order = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores > -np.inf)]
             if ledger.remaining == ledger.budget and len(order) and not scores[order].any():

@@ -2,10 +2,12 @@
 
 from robustgraph.settings import option
 from robustgraph.threats.attack import Attack, Knowledge, ShortBudgetWarning
+from robustgraph.threats.budget import budget_for
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.objectives import Objective
 from robustgraph.threats.surrogate import guess_classes
-from robustgraph.threats.threat import Threat, budget_for
+from robustgraph.threats.threat import Threat
+from robustgraph.threats.victim import Victim
 
 __all__ = [
     "Attack",
@@ -14,6 +16,7 @@ __all__ = [
     "Objective",
     "ShortBudgetWarning",
     "Threat",
+    "Victim",
     "budget_for",
     "guess_classes",
     "option",

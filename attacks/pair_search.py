@@ -27,7 +27,7 @@ def default_tile_size(num_nodes: int, only_best: bool) -> int:
     return int(np.clip(num_nodes // 48, _SMALLEST_TILE, _CPU_TILE)) if only_best else _CPU_TILE
 
 
-class Openings(NamedTuple):
+class AllowedFlips(NamedTuple):
     """The flips that a ledger allows now, in shapes that stay the same through an attack."""
 
     taken: Int[Array, "slots 2"]
@@ -38,7 +38,7 @@ class Openings(NamedTuple):
     insertable: Bool[Array, "degrees degrees"] | None = None
     """Under the degree test, whether nodes of two degree classes may be joined."""
 
-    def renumbered(self, order: Int[Array, "nodes"]) -> "Openings":
+    def renumbered(self, order: Int[Array, "nodes"]) -> "AllowedFlips":
         place = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
         return self._replace(
             taken=_low_first(place[self.taken]),
@@ -51,25 +51,25 @@ def _low_first(pairs: Int[Array, "pairs 2"]) -> Int[Array, "pairs 2"]:
     return jnp.stack([pairs.min(axis=1), pairs.max(axis=1)], axis=1)
 
 
-def openings(ledger: Ledger, test_degrees: bool) -> Openings:
+def allowed_flips(ledger: Ledger, test_degrees: bool) -> AllowedFlips:
     taken = np.concatenate([ledger.clean, ledger.flips])
     taken = np.pad(taken, ((0, ledger.capacity - len(taken)), (0, 0)))
-    deletable, open_nodes = ledger.allows(taken), (ledger.room > 0) & (ledger.threat.changes != "remove")
+    deletable, open_nodes = ledger.allows(taken), np.logical_or(*ledger.rules.ends(False))
     if not test_degrees:
-        return Openings(as_indices(taken), jnp.asarray(deletable), jnp.asarray(open_nodes))
+        return AllowedFlips(as_indices(taken), jnp.asarray(deletable), jnp.asarray(open_nodes))
     passes = partial(degree_test.passes, pair_sets.degrees(ledger.clean, ledger.num_nodes), ledger.degrees)
     deletable &= passes(ledger.degrees[taken[:, 0]], ledger.degrees[taken[:, 1]], -1)
     # k distinct degrees add up to at least k (k - 1) / 2, which bounds the table's size.
     values, classes = np.unique(ledger.degrees, return_inverse=True)
     values = np.resize(values, math.isqrt(4 * ledger.capacity) + 2)
     table = passes(values[:, None], values, 1)
-    return Openings(as_indices(taken), *map(jnp.asarray, (deletable, open_nodes, classes, table)))
+    return AllowedFlips(as_indices(taken), *map(jnp.asarray, (deletable, open_nodes, classes, table)))
 
 
 def _best_insertions(
     corners: Int[Array, "tiles 2"],
     gradient: PairGradient,
-    allowed: Openings,
+    allowed: AllowedFlips,
     size: int,
     bounds: Float[Array, "nodes"] | None = None,
 ) -> tuple[Float[Array, "nodes"], Int[Array, "nodes"]]:
@@ -121,7 +121,7 @@ def _corners(count: int, size: int, shares: int) -> np.ndarray:
 @partial(jax.jit, static_argnames=("tile_size", "mesh", "only_best"))
 def best_flips(
     gradient: PairGradient,
-    allowed: Openings,
+    allowed: AllowedFlips,
     tile_size: int = _CPU_TILE,
     mesh: Mesh | None = None,
     only_best: bool = False,
@@ -139,7 +139,7 @@ def best_flips(
         """Hosts may round differently, so all take the first device's."""
         return x if mesh is None else jax.lax.all_gather(x, devices.AXIS)[0]
 
-    def scores(corners: Array, gradient: PairGradient, allowed: Openings) -> tuple[Array, Array]:
+    def scores(corners: Array, gradient: PairGradient, allowed: AllowedFlips) -> tuple[Array, Array]:
         deletions = agreed(jnp.where(allowed.deletable, -gradient.at(allowed.taken), -jnp.inf))
         order = jnp.arange(count, dtype=jnp.int32)
         if only_best:

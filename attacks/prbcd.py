@@ -45,7 +45,7 @@ class PRBCD(ProjectedAttack):
         self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
     ) -> Block:
         size = max(self.block_size, 4 * ledger.budget)
-        if size >= (count_open(ledger) if ledger.shares else count_pairs(graph.num_nodes)):
+        if size >= (count_open(ledger) if ledger.rules.groups else count_pairs(graph.num_nodes)):
             return Block.complete(graph, ledger)
         inserts = ~ledger.is_clean_edge(kept.pairs)
         heaviest = kept.pairs[inserts][largest(kept.extent[inserts], size // 2)]

@@ -32,6 +32,7 @@ class ProjectedAttack(Attack):
 
     knows_test_labels = True
     victim_loss = "probability-margin"
+    needs_gradient = True
 
     steps: int = option(100, at_least=1)
     step_size: float = option(0.3, above=0)
@@ -48,6 +49,10 @@ class ProjectedAttack(Attack):
         self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
     ) -> Block:
         """Returns the pairs to consider, among them the most promising of `kept`."""
+
+    def projected(self, block: Block, extent: np.ndarray, ledger: Ledger) -> np.ndarray:
+        """Brings the extents back within the budget and the constraints."""
+        return np.asarray(within_budgets(block, extent, ledger.budget, ledger.rules))
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         assert knowledge.objective is not None
@@ -74,8 +79,7 @@ class ProjectedAttack(Attack):
                 steepest = np.partition(movable, -min(ledger.budget, len(movable)))[-ledger.budget :]
                 direction = free * gradient / steepest.mean() + self.sharpening * (step / self.steps) * extent
                 moved = extent + self.step_size / (tuning + 1) ** 0.5 * direction
-                budgets = ledger.shares.left if ledger.shares else ledger.budget
-                extent = np.asarray(within_budgets(block, moved, budgets, ledger.threat.node_budget))
+                extent = self.projected(block, moved, ledger)
 
         reserve = block.pairs[largest(np.where(block.allowed, gradient, -np.inf), 4 * ledger.budget)]
         solution = Solution.within(block, extent)

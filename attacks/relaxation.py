@@ -24,8 +24,9 @@ from robustgraph.threats.candidates import (
 )
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.objectives import Objective
-from robustgraph.threats.projection import project
+from robustgraph.threats.rules import Rules
 from robustgraph.threats.trimming import harm
+from robustgraph.threats.victim import jit_unless_on_host
 
 
 class Block(struct.PyTreeNode):
@@ -50,7 +51,7 @@ class Block(struct.PyTreeNode):
     @classmethod
     def complete(cls, graph: Graph, ledger: Ledger) -> Self:
         """Holds all pairs, which propagate as a dense matrix. In a collection, those within its graphs."""
-        if ledger.shares:
+        if ledger.rules.groups:
             absent = sample_insertions(np.random.default_rng(0), ledger, count_open(ledger))
             block = cls.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + len(absent))
             return block.replace(is_complete=True)
@@ -73,13 +74,17 @@ class Block(struct.PyTreeNode):
         return self.graph.with_weights(weights + jnp.where(weights == 0, 1, -weights) * extent)
 
 
-@jax.jit
+@jit_unless_on_host
 def slope(
     objective: Objective, key: PRNGKeyArray, block: Block, extent: Any
 ) -> tuple[Float[Array, ""], Float[Array, "pairs"]]:
     """Returns the objective and its gradient in the extents, which is 0 where no flip is allowed."""
-    value, gradient = jax.value_and_grad(lambda extent: objective(key, block.flipped(extent)))(extent)
-    return value, jnp.where(block.allowed, gradient, 0)
+    graph = block.flipped(extent)
+    value, in_weights = objective.gradient(key, graph)
+    pull_back = jax.vjp(lambda extent: block.flipped(extent).adjacency.weights, extent)[1]
+    return value, jnp.where(
+        block.allowed, pull_back(jnp.asarray(in_weights, graph.adjacency.weights.dtype))[0], 0
+    )
 
 
 def step_seconds(sizes: Sizes, block_size: int) -> float:
@@ -89,17 +94,9 @@ def step_seconds(sizes: Sizes, block_size: int) -> float:
 
 
 @jax.jit
-def within_budgets(block: Block, extent: Any, budget: Any, node_budget: Any) -> Float[Array, "pairs"]:
-    """Projects onto the budget, or in a collection onto each graph's.
-
-    With a `node_budget`, the pairs of an overloaded node then shrink to fit.
-    """
-    adjacency, index = block.graph.adjacency, block.graph.graph_index
-    extent = project(extent, budget, None if index is None else index.of_node[adjacency.pairs[:, 0]])
-    if node_budget is None:
-        return extent
-    share = node_budget / jnp.maximum(adjacency.replace(weights=extent).degrees(), node_budget)
-    return extent * share[adjacency.pairs].min(axis=1)
+def within_budgets(block: Block, extent: Any, budget: Any, rules: Rules) -> Float[Array, "pairs"]:
+    adjacency = block.graph.adjacency
+    return rules.project(adjacency.pairs, adjacency.weights != 0, extent, budget)
 
 
 class Solution(NamedTuple):

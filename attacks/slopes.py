@@ -70,7 +70,7 @@ class Slopes:
                 "instead. If it is only very confident, use `loss='margin'`."
             )
         others = f"`attack='dice'` and `attack='mettack'`, with `mode='{self.ledger.threat.mode}'`,"
-        blind = "`attack='random'`" if self.ledger.shares else others
+        blind = "`attack='random'`" if self.ledger.rules.groups else others
         return CannotAttackError(
             f"{self.name} cannot attack this victim, whose gradient in the edge weights {found} That does "
             f"not make it robust. {blind} can act without its gradient, but may find far less harm."

@@ -12,7 +12,7 @@ import scipy.special
 
 import robustgraph as rg
 from robustgraph.graphs import pairs as pair_sets
-from robustgraph.threats.objectives import margin
+from robustgraph.metrics.metric import margin
 
 _AT_ONCE, _TRIES, _FLIPS_A_ROUND = 120, 40, 40
 Model = Callable[[rg.Edges], np.ndarray]

@@ -3,6 +3,7 @@
 import argparse
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import gradient_free
 import graphs
@@ -17,7 +18,7 @@ from robustgraph.auditing.worst_case import USUAL_RATES
 from robustgraph.data.published import load_published
 from robustgraph.data.splits import stratified_split
 from robustgraph.models import losses
-from robustgraph.threats.objectives import Evasion
+from robustgraph.threats.objectives import Objective
 from sfr_jax import MLP, SFR, SFRPlus
 from sfr_jax.consensus import homophily
 
@@ -90,13 +91,20 @@ def ablation() -> None:
         show(name, figures + (evaded(method, cora, [0.1]) if method.final_strength else [clean]))
 
 
-class Distrust(Evasion):
+class Distrust(Objective):
     """Lowers the estimated homophily, so that the defence gives up the graph."""
 
     def __call__(self, key: PRNGKeyArray, graph: rg.Graph) -> Array:
-        return -homophily(self.method.prepare(self.params, graph.features), graph.adjacency)
+        victim: Any = self.victim
+        return -homophily(victim.method.prepare(victim.params, graph.features), graph.adjacency)
 
-    damage = __call__
+    def gradient(self, key: PRNGKeyArray, graph: rg.Graph) -> tuple[Array, Array]:
+        return jax.value_and_grad(lambda weights: self(key, graph.with_weights(weights)))(
+            graph.adjacency.weights
+        )
+
+    def harm(self, key: PRNGKeyArray, graph: rg.Graph) -> tuple[Array, Array]:
+        return self(key, graph), self(key, graph)
 
 
 def steps() -> None:
@@ -104,7 +112,7 @@ def steps() -> None:
     graph, labels, test = graph_of(cora), cora.labels(), cora.test_labels()
     params, prbcd = fitted(first, cora, graph), attacks.PRBCD(steps=50, step_size=0.15)
 
-    def aimed(objective: Evasion) -> list[np.ndarray]:
+    def aimed(objective: Objective) -> list[np.ndarray]:
         knowledge = attacks.Knowledge(labels, objective.targets, objective)
         return [
             prbcd(KEY, graph, knowledge, prbcd.threat(int(rate * cora.num_edges)))[0].pairs for rate in rates
@@ -113,7 +121,7 @@ def steps() -> None:
     print("Test accuracy on Cora at the rates", *rates)
     poisons = {
         "the validation nodes": (framed := aimed(rg.evasion(first, params, labels.val))),
-        "the trust": aimed(Distrust(test, first, "margin", params)),
+        "the trust": aimed(Distrust(rg.MethodVictim(first, params), test)),
         "the guesses, by search": searched(first, cora, rates),
     }
     for name, each in poisons.items():

@@ -96,6 +96,12 @@ def define_threat(values: Values) -> None:
         "num_targets", None, "Attack this many random test nodes one at a time.", flag_values=values
     )
     flags.DEFINE_integer("node_budget", None, "The most flips that may touch one node.", flag_values=values)
+    flags.DEFINE_float(
+        "degree_share",
+        None,
+        "At most this share of a node's degree, rounded down, in flips.",
+        flag_values=values,
+    )
     flags.DEFINE_enum("changes", "both", ["both", "add", "remove"], "The kinds of flip allowed.", values)
     flags.DEFINE_list(
         "protected",

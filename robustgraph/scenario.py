@@ -28,6 +28,7 @@ class Scenario:
       protected: ids of nodes that no flip may touch.
       inductive: train on the graph without its test nodes, and attack the whole graph by evasion.
       loss: what an attack aimed at a victim maximises: a key of `robustgraph.threats.objectives.LOSSES`.
+      degree_share: at most floor(this × its degree) flips may touch each node.
     """
 
     mode: str | None = None
@@ -39,6 +40,7 @@ class Scenario:
     knows_test_labels: bool | None = None
     inductive: bool = False
     loss: str | None = None
+    degree_share: float | None = None
 
     def __post_init__(self) -> None:
         for name in ("targets", "protected"):
@@ -64,6 +66,7 @@ class Scenario:
         threat = attack.threat(
             0,
             node_budget=self.node_budget,
+            degree_share=self.degree_share,
             changes=self.changes,
             protected=tuple(_indices(dataset, self.protected, "protected node")),
             **{name: value for name, value in chosen.items() if value is not None},

@@ -15,7 +15,7 @@ import robustgraph as rg
 from attacks import PRBCD, ApproximateMettack, Knowledge, MetaPGD, Mettack, Nettack, Threat
 from attacks.mettack import Goal
 from attacks.nettack import logits_after_flips
-from attacks.pair_search import best_flips, openings
+from attacks.pair_search import allowed_flips, best_flips
 from attacks.relaxation import Solution, slope
 from launch import api
 from res_jax import Smoothed
@@ -90,7 +90,7 @@ def test_a_surrogate_attacks_estimate_covers_its_peak(name, dataset):
     def flip(graph, labels, allowed):
         return best_flips(attack.gradient(KEY, graph, labels, goal)[1], allowed, only_best=True)
 
-    peak = planned(flip, graph, dataset.labels(), openings(Ledger(graph, Threat(1)), False))
+    peak = planned(flip, graph, dataset.labels(), allowed_flips(Ledger(graph, Threat(1)), False))
     assert peak <= limits.attack_memory(attack, dataset) <= 5 * peak
 
 
@@ -106,7 +106,7 @@ def test_an_aimed_attacks_estimate_covers_its_peak(name, dataset):
     block = attack.block(
         np.random.default_rng(0), *problem, Solution(np.zeros((0, 2), np.int32), np.zeros(0))
     )
-    peak = planned(slope, objective, KEY, block, np.zeros(len(block.allowed), np.float32))
+    peak = planned(jax.jit(slope), objective, KEY, block, np.zeros(len(block.allowed), np.float32))
     assert peak <= limits.attack_memory(attack, dataset, victim)
 
 

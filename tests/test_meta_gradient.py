@@ -11,7 +11,7 @@ from helpers import KEY, adjacency_matrix, normalized, quick, tiny_dataset
 from attacks import CLGA, ApproximateMettack, GraD, Knowledge, Mettack, Threat, degree_test
 from attacks.meta_gradient import Descent, Weights, meta_gradient
 from attacks.mettack import Goal
-from attacks.pair_search import best_flips, openings
+from attacks.pair_search import allowed_flips, best_flips
 from res_jax import Grace
 from robustgraph import GCN, poisoning
 from robustgraph.threats.ledger import Ledger
@@ -178,7 +178,7 @@ def test_the_tiled_search_finds_the_flip_that_brute_force_finds(tile_size, only_
                 and not (test_degrees and ratio >= 0.004)
             ):
                 options[u, v] = change * table[u, v]
-        scores, pairs = best_flips(gradient, openings(ledger, test_degrees), tile_size, None, only_best)
+        scores, pairs = best_flips(gradient, allowed_flips(ledger, test_degrees), tile_size, None, only_best)
         u, v = best = tuple(pairs[scores.argmax()].tolist())
         assert best == max(options, key=options.get)
         assert ledger.take(np.array([best])) == 1

@@ -10,7 +10,7 @@ from helpers import KEY, quick, tiny_collection, tiny_dataset
 
 from attacks import Mettack, Threat
 from attacks.mettack import Goal
-from attacks.pair_search import best_flips, openings
+from attacks.pair_search import allowed_flips, best_flips
 from res_jax import Smoothed
 from robustgraph import GCN, poisoning, registry
 from robustgraph.threats.ledger import Ledger
@@ -43,7 +43,7 @@ def meta_gradient_of_sfr(key, graph):
     return jax.grad(lambda weights: objective(key, graph.with_weights(weights)))(graph.adjacency.weights)
 
 
-ALLOWED, TEST = openings(Ledger(GRAPH, Threat(3)), test_degrees=True), DATASET.test_labels()
+ALLOWED, TEST = allowed_flips(Ledger(GRAPH, Threat(3)), test_degrees=True), DATASET.test_labels()
 PROGRAMS = {name: fitting(name) for name in registry.entries("nodes")} | {
     "voting": voting,
     "mettack": mettack_flip,

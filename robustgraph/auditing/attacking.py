@@ -46,7 +46,9 @@ def check_pairing(attack: Named[Attack], threat: Threat, method: Method, loss: s
     """Raises with the reason if the attack says nothing about the method."""
     check_exposed(method, threat.mode == "evasion")
     if attack.value.victim_loss:
-        check_attackable(method, loss or attack.value.victim_loss, threat.mode == "evasion")
+        check_attackable(
+            method, loss or attack.value.victim_loss, threat.mode == "evasion", attack.value.needs_gradient
+        )
     elif loss is not None:
         raise InputError(f"`loss` is for attacks aimed at a victim, and {attack.name} is not one.")
 

@@ -11,8 +11,8 @@ from robustgraph.files import PathLike
 from robustgraph.keys import fresh_seed
 from robustgraph.notes import FLIPS_APPLIED, Note
 from robustgraph.settings import check_number
+from robustgraph.threats.budget import budget_for
 from robustgraph.threats.perturbation import Perturbation
-from robustgraph.threats.threat import budget_for
 
 Source = Dataset | str | Callable[[], Dataset] | None
 Flips = Perturbation | PathLike | Callable[[Dataset], Perturbation] | None

@@ -39,7 +39,7 @@ class GCN(Supervised):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True)
+        return Traits(local=True, hops=2)
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
         first, second = jax.random.split(key)

@@ -53,6 +53,8 @@ class Traits(NamedTuple):
     """It is a vote over graphs that lose each edge by chance, so its predictions can be certified."""
     trains_with_noise: bool = False
     """Its noise is part of its training too, so its parameters are not those of the plain method."""
+    hops: int | None = None
+    """How many hops away the features that a node's logits depend on can lie. None if that is not known."""
 
 
 @dataclasses.dataclass(frozen=True)

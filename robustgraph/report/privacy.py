@@ -20,7 +20,16 @@ _HARMLESS = {
     *("source_column", "target_column", "id_column", "label_column", "ignore_columns", "weight"),
     *("method", "methods", "attack", "published", "set", "seed", "seeds", "floor", "hosts", "host"),
     *("rate", "rates", "budget", "budgets", "beta", "samples", "alpha", "rule"),
-    *("mode", "num_targets", "node_budget", "changes", "knows_test_labels", "inductive", "loss"),
+    *(
+        "mode",
+        "num_targets",
+        "node_budget",
+        "degree_share",
+        "changes",
+        "knows_test_labels",
+        "inductive",
+        "loss",
+    ),
 }
 """The arguments whose values hold nothing from inside the user's tables."""
 

@@ -17,10 +17,12 @@ from robustgraph.sizes import Sizes
 from robustgraph.threats import notes
 from robustgraph.threats.attempts import Attempt, on_all_targets, on_each_target
 from robustgraph.threats.candidates import count_allowed
+from robustgraph.threats.goals import Goal
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.objectives import Objective
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.threat import Threat
+from robustgraph.threats.victim import Victim, check_gradient
 
 Info = dict[str, Any]
 
@@ -32,7 +34,7 @@ class Knowledge(NamedTuple):
       labels: the training and validation labels.
       targets: the nodes to hurt, with the classes that the attacker takes for theirs. Those are the true
         classes only if the threat says that test labels are known: see `attacks.guess_classes`.
-      objective: the victim, for the attacks that aim at one.
+      objective: the victim and a loss on it, for the attacks that aim at one.
       hint: pairs from which the projected attacks start, such as another attack's flips. An attack that
         aims at a victim returns these if it finds nothing better.
       surrogate: what the attack learnt in `study`.
@@ -44,12 +46,28 @@ class Knowledge(NamedTuple):
     hint: np.ndarray | None = None
     surrogate: Any = None
 
-    def aimed_at(self, index: int) -> "Knowledge":
-        """Keeps one of the targets."""
-        target = jax.tree.map(lambda x: np.asarray(x)[index : index + 1], self.targets)
+    @property
+    def victim(self) -> Victim:
+        """The model under attack. Under poisoning it is retrained on each graph that it scores."""
+        if self.objective is None:
+            raise InputError("This attack needs a victim: give its Knowledge an objective.")
+        return self.objective.victim
+
+    def aimed_at(self, chosen: int | np.ndarray) -> "Knowledge":
+        """Keeps one of the targets, or those of a mask."""
+        targets = jax.tree.map(lambda x: np.asarray(x)[np.atleast_1d(chosen)], self.targets)
         return self._replace(
-            targets=target, objective=self.objective and self.objective.replace(targets=target)
+            targets=targets, objective=self.objective and self.objective.replace(targets=targets)
         )
+
+    def pursuing(self, goal: Goal) -> "Knowledge":
+        """Keeps the targets that the goal concerns, and makes the objective serve it."""
+        goal.check(self.labels.num_classes)
+        concerned = np.asarray(goal.concerns(self.targets.classes))
+        if not concerned.any():
+            raise InputError(f"The goal, {goal.describe()}, concerns none of the targets.")
+        kept = self if concerned.all() else self.aimed_at(concerned)
+        return kept._replace(objective=kept.objective and kept.objective.replace(goal=goal))
 
 
 class ShortBudgetWarning(UserWarning):
@@ -74,12 +92,19 @@ class Attack(Settings, abc.ABC):
     """Whether it usually knows the test labels."""
     victim_loss: ClassVar[str | None] = None
     """For an attack that aims at a victim's objective, the loss that suits it. None for the others."""
+    needs_gradient: ClassVar[bool] = False
+    """Whether it takes the victim's gradient. One that aims by scores alone serves every victim."""
     keeps_connected: ClassVar[bool] = False
     """Whether it obeys the singleton rule."""
     greedy: ClassVar[bool] = False
     """Whether its first k flips are also its answer for a budget of k."""
     direct: ClassVar[bool] = False
     """Whether its targeted form flips only pairs that hold the target."""
+
+    @property
+    def aims_at_victim(self) -> bool:
+        """Whether it looks at the victim, so that each victim needs a run of its own."""
+        return self.victim_loss is not None
 
     @abc.abstractmethod
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
@@ -132,16 +157,20 @@ class Attack(Settings, abc.ABC):
         allowed to spend, which also warns, and `info["spared"]` the budget that would do no further harm.
         """
         self.check(threat, graph.task)
-        name, nodes, objective = type(self).__name__, np.asarray(knowledge.targets.nodes), knowledge.objective
-        if self.victim_loss and objective is None:
+        name = type(self).__name__
+        if self.aims_at_victim and knowledge.objective is None:
             raise InputError(f"{name} needs a victim: give its Knowledge an objective.")
-        if not len(nodes):
+        if self.needs_gradient:
+            check_gradient(knowledge.victim.name, knowledge.victim.abilities)
+        if not len(knowledge.targets):
             raise InputError("The attack has no target. Mark some labelled nodes as test nodes.")
+        knowledge = knowledge.pursuing(threat.goal)
+        nodes = np.asarray(knowledge.targets.nodes)
         start = Ledger(graph, threat, self.keeps_connected, nodes)
         allowed = threat.budget * (len(nodes) if threat.targeted else 1)
 
         each: list[Attempt]
-        if not allowed or (self.victim_loss and objective and not objective.method.traits.uses_edges):
+        if not allowed or (self.aims_at_victim and not knowledge.victim.abilities.uses_edges):
             each = [(start.flips, {"spared": threat.budget})] * (len(nodes) if threat.targeted else 1)
         else:
             self._check_room(start, nodes)
@@ -149,6 +178,8 @@ class Attack(Settings, abc.ABC):
             knowledge = knowledge._replace(surrogate=self.study(study_key, graph, knowledge.labels))
             each = (on_each_target if threat.targeted else on_all_targets)(self, key, graph, knowledge, start)
 
+        for own, _ in each:
+            start.check(own)
         flips = np.concatenate([own for own, _ in each])
         counts = {count: sum(info.get(count, 0) for _, info in each) for count in notes.COUNTS}
         shortfall = allowed - len(flips) - counts["spared"] - counts["failed_targets"] * threat.budget
@@ -178,7 +209,7 @@ class Attack(Settings, abc.ABC):
         if not start.budget or not count_allowed(start):
             raise CannotAttackError(
                 "The threat allows no flip on this graph, so no attack can act. A flip is banned if either "
-                "end is protected. Loosen `protected`, `changes` or `node_budget`."
+                "end is protected. Loosen `protected`, `changes`, `node_budget` or `degree_share`."
             )
 
     def _no_flip(self, counts: dict[str, int]) -> CannotAttackError:

@@ -33,7 +33,7 @@ def on_all_targets(
     found = start.fork()
     info = attack.run(key, graph, knowledge, found)
     kept = found
-    if attack.victim_loss:
+    if attack.aims_at_victim:
         kept = _or_with_less(attack, key, graph, knowledge, start, _trimmed(key, knowledge, start, found))
     left = start.threat.budget - len(kept.flips)
     if kept is not found:

@@ -12,6 +12,7 @@ from robustgraph.threats.ledger import Ledger
 
 PairFilter = Callable[[np.ndarray], np.ndarray]
 _LISTABLE_PAIRS = 20_000_000
+_COUNTABLE_PAIRS = 5_000_000
 _ROUNDS = 64
 
 
@@ -23,21 +24,54 @@ def count_pairs(num_nodes: int) -> int:
     return num_nodes * (num_nodes - 1) // 2
 
 
+def open_nodes(ledger: Ledger) -> np.ndarray:
+    """Lists the nodes at which the threat leaves room for a flip of either kind."""
+    rules = ledger.threat_rules
+    return np.flatnonzero(np.any([*rules.ends(False), *rules.ends(True)], axis=0))
+
+
 def count_open(ledger: Ledger) -> int:
-    """Counts the pairs of nodes that both have room for a flip, and lie in one graph."""
-    free = np.flatnonzero(ledger.room > 0)
-    sizes = np.bincount(ledger.shares.graph_of[free]) if ledger.shares else np.array([len(free)])
+    """Counts the pairs of open nodes that lie in one graph."""
+    return _count_among(ledger, open_nodes(ledger))
+
+
+def _count_among(ledger: Ledger, nodes: np.ndarray) -> int:
+    groups = ledger.rules.groups
+    sizes = np.bincount(groups.group_of[nodes]) if groups else np.array([len(nodes)])
     return int(np.sum(sizes * (sizes - 1) // 2))
 
 
 def count_allowed(ledger: Ledger) -> int:
-    """Counts the pairs that the threat allows as the next flip, whatever an attack's own rules say."""
-    edges, flips = ledger.clean, ledger.flips
-    open_edges, open_flips = (np.minimum(*ledger.room[pairs].T) > 0 for pairs in (edges, flips))
-    deleted = ledger.is_clean_edge(flips)
-    deletions = int(open_edges.sum() - open_flips[deleted].sum())
-    insertions = count_open(ledger) - int(open_edges.sum() + open_flips[~deleted].sum())
-    return {"add": insertions, "remove": deletions, "both": insertions + deletions}[ledger.threat.changes]
+    """Counts the pairs that the threat allows as the next flip, whatever an attack's own rules say.
+
+    Under a rule that judges pairs and not nodes, on a graph too large to list them, it is an upper bound.
+    """
+    rules, used = ledger.threat_rules, pair_sets.merged(ledger.clean, ledger.flips)
+    edges = ledger.clean[~pair_sets.contains(ledger.flips, ledger.clean)]
+    deletions = int(rules.allows(edges, np.ones(len(edges), bool)).sum())
+    nodes = np.flatnonzero(np.logical_or(*rules.ends(False)))
+    insertions = _count_among(ledger, nodes)
+    if (
+        any(rule.pairwise and rule is not rules.groups for rule in rules.each)
+        and insertions <= _COUNTABLE_PAIRS
+    ):
+        groups = rules.groups.group_of if rules.groups else np.zeros(ledger.num_nodes, int)
+        listed = _pairs_within(np.random.default_rng(0), groups, nodes, insertions)
+        insertions = int(rules.allows(listed, np.zeros(len(listed), bool)).sum())
+    return deletions + insertions - int(rules.allows(used, np.zeros(len(used), bool)).sum())
+
+
+def _pairs_within(
+    rng: np.random.Generator, group_of: np.ndarray, nodes: np.ndarray, count: int
+) -> np.ndarray:
+    """Draws `count` uniform pairs of `nodes` that share a group, or lists all if there are no more."""
+    nodes = nodes[np.argsort(group_of[nodes], kind="stable")]
+    groups = group_of[nodes]
+    later = groups.searchsorted(groups, "right") - np.arange(len(nodes)) - 1
+    ends, total = np.cumsum(later), later.sum()
+    numbers = np.arange(total) if total <= count else rng.integers(total, size=count)
+    firsts = ends.searchsorted(numbers, "right")
+    return np.column_stack([nodes[firsts], nodes[firsts + ends[firsts] - numbers]])
 
 
 def all_pairs(num_nodes: int) -> np.ndarray:
@@ -52,7 +86,7 @@ def pairs_at(node: int, num_nodes: int) -> np.ndarray:
 
 def near_targets(targets: Labelled, ledger: Ledger) -> np.ndarray:
     """Returns the targets, and for a targeted attack their neighbours too. In a collection, their nodes."""
-    nodes = np.flatnonzero(ledger.room > 0) if ledger.shares else np.asarray(targets.nodes)
+    nodes = open_nodes(ledger) if ledger.rules.groups else np.asarray(targets.nodes)
     if not ledger.threat.targeted:
         return nodes
     return np.union1d(nodes, ledger.clean[np.isin(ledger.clean, nodes).any(axis=1)])
@@ -65,12 +99,13 @@ def sample_insertions(
 
     They are uniform over such pairs, or, given `anchors`, have one end drawn from those nodes.
     """
-    free = np.flatnonzero(ledger.room > 0)
-    anchors = free if anchors is None else anchors[ledger.room[anchors] > 0]
-    if ledger.threat.changes == "remove" or not len(anchors):
+    acting, other = ledger.rules.ends(False)
+    free = np.flatnonzero(acting | other)
+    anchors = np.flatnonzero(acting) if anchors is None else anchors[(acting | other)[anchors]]
+    if not len(anchors):
         return np.zeros((0, 2), np.int32)
-    if ledger.shares:
-        drawn = ledger.shares.pairs_among(rng, free, 2 * count + 16)
+    if ledger.rules.groups:
+        drawn = _pairs_within(rng, ledger.rules.groups.group_of, free, 2 * count + 16)
     elif len(anchors) * len(free) <= 4 * count:
         drawn = np.column_stack([np.repeat(anchors, len(free)), np.tile(free, len(anchors))])
     else:
@@ -78,6 +113,9 @@ def sample_insertions(
         drawn = np.column_stack([rng.choice(anchors, size), rng.choice(free, size)])
     pairs = pair_sets.canonical(drawn, ledger.num_nodes)
     chosen = ~ledger.is_clean_edge(pairs)
+    for rule in ledger.rules.each:
+        if rule.pairwise:
+            chosen &= rule.allows(pairs, np.zeros(len(pairs), bool))
     if len(flips := ledger.flips):
         chosen &= ~pair_sets.contains(flips, pairs)
     if len(places := np.flatnonzero(chosen)) > count:

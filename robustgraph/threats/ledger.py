@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from robustgraph.errors import InputError
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Edges, Graph, padded_size
-from robustgraph.threats.shares import Shares
+from robustgraph.threats.constraints import BudgetByGraph, CleanGraph, KeepLastEdge
+from robustgraph.threats.rules import Rules
 from robustgraph.threats.threat import Threat
 
 
@@ -18,9 +18,9 @@ class Ledger:
     Attributes:
       clean: the clean graph's pairs.
       weights: their weights.
-      room: how many more flips may touch each node.
+      budget: the flips that it may make in all.
+      rules: the threat's constraints and the attack's own, compiled, after the flips so far.
       degrees: each node's degree after the flips so far.
-      shares: for a collection of graphs, each one's part of the budget.
     """
 
     def __init__(self, graph: Graph, threat: Threat, keep_connected: bool = False, targets: Any = ()) -> None:
@@ -29,19 +29,16 @@ class Ledger:
         In a collection, only the graphs that are `targets` are attacked.
         """
         self.threat, self.keep_connected, self.num_nodes = threat, keep_connected, graph.num_nodes
-        if threat.protected and threat.protected[-1] >= graph.num_nodes:
-            raise InputError(f"Protected node {threat.protected[-1]} is not in the graph.")
         self.clean, self.weights = graph.adjacency.present()
         self.degrees = pair_sets.degrees(self.clean, graph.num_nodes)
         self.budget = min(threat.budget, graph.num_nodes * (graph.num_nodes - 1) // 2)
-        self.room = np.full(
-            graph.num_nodes, self.budget if threat.node_budget is None else threat.node_budget
-        )
-        self.room[list(threat.protected)] = 0
-        self.shares = graph.graph_index and Shares.split(self.budget, graph.graph_index, self.clean, targets)
-        if self.shares:
-            self.budget = int(self.shares.left.sum())
-            self.room[self.shares.left[self.shares.graph_of] == 0] = 0
+        clean = CleanGraph(graph, self.clean, self.degrees, np.asarray(targets), self.budget)
+        constraints = (() if graph.graph_index is None else (BudgetByGraph(),)) + threat.all_constraints
+        self._of_threat = len(constraints)
+        constraints += (KeepLastEdge(),) if keep_connected else ()
+        self.rules = Rules(tuple(constraint.compile(clean) for constraint in constraints), graph.num_nodes)
+        if self.rules.groups:
+            self.budget = min(self.budget, int(self.rules.groups.left.sum()))
         self._codes = np.append(pair_sets.encode(self.clean), -1)
         self._flipped: dict[int, None] = {}  # a set that keeps its order
         self._graph = graph
@@ -59,11 +56,15 @@ class Ledger:
         """Slots enough for the clean edges and any flips, so that one compiled program serves the attack."""
         return max(len(self._graph.adjacency.pairs), padded_size(len(self.clean) + self.budget))
 
+    @property
+    def threat_rules(self) -> Rules:
+        """`rules` without the attack's own."""
+        return self.rules.replace(each=self.rules.each[: self._of_threat])
+
     def fork(self) -> Self:
         """Returns a copy on which flips can be tried."""
         other = copy.copy(self)
-        other.degrees, other.room, other._flipped = self.degrees.copy(), self.room.copy(), dict(self._flipped)
-        other.shares = self.shares and self.shares._replace(left=self.shares.left.copy())
+        other._flipped = dict(self._flipped)
         return other
 
     def graph(self) -> Graph:
@@ -83,17 +84,8 @@ class Ledger:
 
     def allows(self, pairs: np.ndarray) -> np.ndarray:
         """Says for each pair whether it could be the next flip."""
-        u, v = pairs.T
-        allowed = (u != v) & (self.room[u] > 0) & (self.room[v] > 0)
-        if self.shares:
-            allowed &= self.shares.graph_of[u] == self.shares.graph_of[v]
-        if self._flipped:
-            allowed &= ~pair_sets.contains(self.flips, pairs)
-        if self.threat.changes != "both":
-            allowed &= self.is_clean_edge(pairs) == (self.threat.changes == "remove")
-        if self.keep_connected:
-            allowed &= ~self.is_clean_edge(pairs) | (np.minimum(self.degrees[u], self.degrees[v]) > 1)
-        return allowed
+        allowed = self.rules.allows(pairs, self.is_clean_edge(pairs))
+        return allowed & ~pair_sets.contains(self.flips, pairs) if self._flipped else allowed
 
     def take(self, pairs: np.ndarray, limit: int | None = None) -> int:
         """Flips the allowed ones of `pairs`, in order, until `limit` or the budget. Returns how many."""
@@ -104,18 +96,28 @@ class Ledger:
             chunk = pairs[start : 2 * start + 2 * wanted]
             start += len(chunk)
             chunk = chunk[self.allows(chunk)]
-            columns = chunk.tolist(), pair_sets.encode(chunk).tolist(), self.is_clean_edge(chunk).tolist()
-            for (u, v), code, deletes in zip(*columns, strict=True):
-                isolates = deletes and self.keep_connected and min(self.degrees[u], self.degrees[v]) <= 1
-                if code in self._flipped or isolates or not (self.room[u] and self.room[v]):
-                    continue
-                self._flipped[code] = None
-                for node in (u, v):
-                    self.room[node] -= 1
-                    self.degrees[node] += -1 if deletes else 1
-                if self.shares:
-                    self.room[self.shares.spend(u)] = 0
-                taken += 1
-                if taken == wanted:
-                    break
+            codes, deletes = pair_sets.encode(chunk), self.is_clean_edge(chunk)
+            made = np.flatnonzero(self.rules.select(chunk, deletes, _firsts(codes)))[: wanted - taken]
+            self._flipped |= dict.fromkeys(codes[made].tolist())
+            self.rules = self.rules.spend(chunk[made], deletes[made])
+            self.degrees = self.degrees.copy()
+            np.add.at(self.degrees, chunk[made], np.where(deletes[made], -1, 1)[:, None])
+            taken += len(made)
         return taken
+
+    def check(self, flips: np.ndarray) -> None:
+        """Raises unless all of `flips` could be made next, in their order. All results pass here."""
+        fresh = _firsts(pair_sets.encode(flips)) & ~pair_sets.contains(self.flips, flips)
+        allowed = fresh & self.rules.allows_in_turn(flips, self.is_clean_edge(flips), fresh)
+        if refused := len(flips) - int(allowed[: self.remaining].sum()):
+            raise RuntimeError(
+                f"{refused} of an attack's {len(flips)} flips break its threat ({self.threat.describe()}, "
+                f"{self.budget} flips). An attack must make its flips with `Ledger.take`."
+            )
+
+
+def _firsts(codes: np.ndarray) -> np.ndarray:
+    """Marks the first of each value."""
+    firsts = np.zeros(len(codes), bool)
+    firsts[np.unique(codes, return_index=True)[1]] = True
+    return firsts

@@ -66,8 +66,9 @@ def on_protection(ledger: Ledger, targets: np.ndarray) -> list[Note]:
     """Warns if the protected nodes rule out nearly all pairs that hold a scored node."""
     free = np.ones(ledger.num_nodes, bool)
     free[list(ledger.threat.protected)] = False
-    scored = np.flatnonzero(np.isin(ledger.shares.graph_of, targets)) if ledger.shares else targets
-    partners = free[scored] if ledger.shares else free
+    groups = ledger.rules.groups
+    scored = np.flatnonzero(np.isin(groups.group_of, targets)) if groups else targets
+    partners = free[scored] if groups else free
     share = free[scored].mean() * (partners.sum() - 1) / max(len(partners) - 1, 1)
     if not ledger.threat.protected or share >= _HARDLY_ANY:
         return []

@@ -1,30 +1,24 @@
-"""What an attacker maximises. An objective maps (key, graph) to a scalar, and hides the victim behind it."""
-
-import abc
-from collections.abc import Callable
+"""What an attacker maximises. An objective is a loss on a victim, and maps (key, graph) to a scalar."""
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from robustgraph.errors import InputError, unknown_name
+from robustgraph.errors import unknown_name
 from robustgraph.graphs.graph import Graph, Labelled, Labels
+from robustgraph.metrics.decisions import Accuracy, metric_of
+from robustgraph.metrics.metric import Metric, NodeLoss, margin
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Logits, Method
-from robustgraph.models.training import relaxed_adam
-
-NodeLoss = Callable[[Logits, Int[Array, "nodes"]], Float[Array, "nodes"]]
+from robustgraph.threats.goals import Goal
+from robustgraph.threats.method_victim import MethodVictim, abilities_of
+from robustgraph.threats.retrained import Retrained
+from robustgraph.threats.victim import Scores, Victim, check_gradient, check_mode
 
 
 def _own(scores: Logits, classes: Array) -> Array:
     return jnp.sum(scores * jax.nn.one_hot(classes, scores.shape[-1], dtype=scores.dtype), axis=-1)
-
-
-def margin(scores: Logits, classes: Int[Array, "nodes"]) -> Float[Array, "nodes"]:
-    """Returns each node's score for its class minus its best other score."""
-    others = jnp.where(classes[:, None] == jnp.arange(scores.shape[-1]), -jnp.inf, scores)
-    return _own(scores, classes) - others.max(axis=-1)
 
 
 def _cross_entropy(logits: Logits, classes: Array) -> Array:
@@ -47,83 +41,74 @@ on nodes that are already wrong, which the saturating ones avoid."""
 
 
 class Objective(struct.PyTreeNode):
-    """The mean loss of a victim on `targets`. Gradients come from its relaxed form, scores from itself."""
+    """The mean loss of a victim on `targets`. Gradients come from its relaxed form, scores from itself.
 
+    An attack replaces `goal` by that of its threat.
+    """
+
+    victim: Victim
     targets: Labelled
-    method: Method = struct.field(pytree_node=False)
-    loss: str = struct.field(pytree_node=False)
+    loss: str = struct.field(pytree_node=False, default="tanh-margin")
+    goal: Goal = struct.field(pytree_node=False, default_factory=Goal)
 
-    @abc.abstractmethod
-    def logits(self, method: Method, key: PRNGKeyArray, graph: Graph) -> Logits:
-        """Returns every node's logits under one form of the victim."""
-
-    def __call__(self, key: PRNGKeyArray, graph: Graph) -> Float[Array, ""]:
-        logits = self.logits(self.method.relaxed(), key, graph)[self.targets.nodes]
-        return jnp.mean(LOSSES[self.loss](logits, self.targets.classes))
+    def __post_init__(self) -> None:
+        check_loss(self.loss)
 
     @property
-    def is_random(self) -> bool:
-        """Whether the exact victim's answers depend on the key."""
-        return self.method.traits.random
+    def metric(self) -> Metric:
+        """What is attacked: the targets' own metric, or under a narrower goal the share that resist it."""
+        return metric_of(self.targets) if self.goal == Goal() else Accuracy()
+
+    def __call__(self, key: PRNGKeyArray, graph: Graph) -> Float[Array, ""]:
+        return self.of_scores(self.victim.relaxed().scores(graph, key))
+
+    def of_scores(self, scores: Scores) -> Float[Array, ""]:
+        """Returns the loss, given every node's scores."""
+        return self.metric.attack_loss(LOSSES[self.loss], *self._at_targets(scores))
+
+    def gradient(self, key: PRNGKeyArray, graph: Graph) -> tuple[Float[Array, ""], Float[Array, "edges"]]:
+        """Returns the loss and its gradient in the edge weights, for a victim in JAX or on the host."""
+        return self.victim.gradient(graph, key, self.of_scores)
 
     def harm(self, key: PRNGKeyArray, graph: Graph) -> tuple[Float[Array, ""], Float[Array, ""]]:
-        """Returns the exact victim's error rate, and to break ties its mean negated margin."""
-        logits, classes = self.logits(self.method, key, graph)[self.targets.nodes], self.targets.classes
-        # Counting the right ones makes the rate exactly 1 when there are none.
-        error = 1 - jnp.mean(logits.argmax(axis=1) == classes)
-        return error, jnp.mean(LOSSES["probability-margin"](logits, classes))
+        """Returns the harm to the exact victim, such as its error rate, and a negated margin for ties."""
+        logits, classes = self._at_targets(self.victim.scores(graph, key))
+        closeness = self.metric.attack_loss(LOSSES["probability-margin"], logits, classes)
+        return self.metric.harm(logits, classes), closeness
+
+    def _at_targets(self, scores: Scores) -> tuple[Scores, Int[Array, "targets"]]:
+        return self.goal.restated(jnp.asarray(scores)[self.targets.nodes], self.targets.classes)
 
 
-class Evasion(Objective):
-    params: Params
-
-    def logits(self, method: Method, key: PRNGKeyArray, graph: Graph) -> Logits:
-        return method.apply(self.params, graph, key)
-
-
-class Poisoning(Objective):
-    labels: Labels
-
-    @property
-    def is_random(self) -> bool:
-        return True
-
-    def __call__(self, key: PRNGKeyArray, graph: Graph) -> Float[Array, ""]:
-        with relaxed_adam():
-            return super().__call__(key, graph)
-
-    def logits(self, method: Method, key: PRNGKeyArray, graph: Graph) -> Logits:
-        fit_key, apply_key = jax.random.split(key)
-        return method.apply(method.fit(fit_key, graph, self.labels)[0], graph, apply_key)
+def objective_for(victim: Victim, mode: str, targets: Labelled, loss: str = "tanh-margin") -> Objective:
+    """Scores a graph by running any victim on it, and under poisoning by refitting the victim first."""
+    check_mode(victim.name, victim.abilities, mode)
+    return Objective(Retrained(victim) if mode == "poisoning" else victim, targets, loss)
 
 
-def evasion(method: Method, params: Params, targets: Labelled, loss: str = "tanh-margin") -> Evasion:
-    """Scores a graph by running the trained victim on it. A smoothed victim gives its expectation."""
-    check_attackable(method, loss, evasive=True)
-    return Evasion(targets, method, loss, params)
+def evasion(method: Method, params: Params, targets: Labelled, loss: str = "tanh-margin") -> Objective:
+    """Scores a graph by running the trained method on it. A smoothed one gives its expectation."""
+    return objective_for(MethodVictim(method, params), "evasion", targets, loss)
 
 
-def poisoning(method: Method, labels: Labels, targets: Labelled, loss: str = "tanh-margin") -> Poisoning:
-    """Scores a graph by retraining the victim on it. The score's gradient is the meta-gradient."""
-    check_attackable(method, loss, evasive=False)
-    return Poisoning(targets, method, loss, labels)
+def poisoning(method: Method, labels: Labels, targets: Labelled, loss: str = "tanh-margin") -> Objective:
+    """Scores a graph by retraining the method on it. The score's gradient is the meta-gradient."""
+    return objective_for(MethodVictim(method, None, labels), "poisoning", targets, loss)
 
 
-def check_attackable(method: Method, loss: str, evasive: bool) -> None:
-    """Raises unless gradients of this loss can reach the method's edges."""
+def check_loss(loss: str) -> None:
     if loss not in LOSSES:
         raise unknown_name("loss", loss, LOSSES)
+
+
+def check_attackable(method: Method, loss: str, evasive: bool, needs_gradient: bool = True) -> None:
+    """Raises, before any training, unless an attack with this loss can aim at the method."""
+    check_loss(loss)
     check_exposed(method, evasive)
-    if not method.traits.differentiable:
-        raise InputError(
-            f"{type(method).__name__} has no gradient in the edges. Use an attack that needs none."
-        )
+    if needs_gradient:
+        check_gradient(type(method).__name__, abilities_of(method))
 
 
 def check_exposed(method: Method, evasive: bool) -> None:
-    """Raises if the method would only seem to resist this mode of attack."""
-    name = type(method).__name__
-    if not evasive and not method.traits.retrains:
-        raise InputError("A model that is already trained cannot be poisoned. Attack it by evasion.")
-    if evasive and method.traits.stores_graph:
-        raise InputError(f"{name} keeps its training graph, so it only looks immune to evasion. Poison it.")
+    """Raises, before any training, if the method would only seem to resist this mode of attack."""
+    check_mode(type(method).__name__, abilities_of(method), "evasion" if evasive else "poisoning")

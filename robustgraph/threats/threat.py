@@ -1,20 +1,14 @@
 """What an attacker may do, as data."""
 
 import dataclasses
-import math
-from fractions import Fraction
 
 from robustgraph.errors import InputError
-from robustgraph.settings import Settings, check_number, option
+from robustgraph.settings import Settings, option
+from robustgraph.threats.constraints import Constraint, DegreeShare, NodeBudget, OneKind, Protected
+from robustgraph.threats.goals import Goal
 
 MODES = ("evasion", "poisoning")
 CHANGES = ("both", "add", "remove")
-
-
-def budget_for(rate: float, num_edges: int) -> int:
-    """Returns floor(rate × edges), counting each undirected edge once. 0.29 × 100 is 29, not 28."""
-    check_number("rate", rate, at_least=0, at_most=1)
-    return math.floor(Fraction(str(float(rate))) * num_edges)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +23,9 @@ class Threat(Settings):
       changes: "add" allows only insertions, and "remove" only deletions.
       protected: nodes that no flip may touch: a flip is banned if either end is one of them.
       knows_test_labels: whether the attacker sees the targets' true classes, or has to predict them.
+      degree_share: at most floor(this × its clean degree) flips may touch each node. None for no limit.
+      goal: which of the targets to hurt, and what counts as success. By default, any error.
+      constraints: further limits on the flips, beyond those that the fields above stand for.
     """
 
     budget: int = option(0, at_least=0)
@@ -38,23 +35,33 @@ class Threat(Settings):
     changes: str = option("both", choices=CHANGES)
     protected: tuple[int, ...] = ()
     knows_test_labels: bool = True
+    degree_share: float | None = None
+    goal: Goal = dataclasses.field(default_factory=Goal)
+    constraints: tuple[Constraint, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "protected", tuple(sorted({int(node) for node in self.protected})))
-        if self.node_budget is not None:
-            check_number("node_budget", self.node_budget, whole=True, at_least=0)
-        if self.protected and self.protected[0] < 0:
-            raise InputError(f"Protected nodes are indices from 0; got {self.protected[0]}.")
+        object.__setattr__(self, "protected", Protected(self.protected).nodes)
+        object.__setattr__(self, "constraints", tuple(self.constraints))
+        if not isinstance(self.goal, Goal):
+            raise InputError(f"`goal` must be a Goal, such as HideClass(1); got {self.goal!r}.")
+        for constraint in self.all_constraints:
+            if not isinstance(constraint, Constraint):
+                raise InputError(f"`constraints` must hold Constraint objects; got {constraint!r}.")
+
+    @property
+    def all_constraints(self) -> tuple[Constraint, ...]:
+        """Those that the fields stand for, and then `constraints`."""
+        named = (
+            None if self.changes == "both" else OneKind(self.changes),
+            None if self.node_budget is None else NodeBudget(self.node_budget),
+            None if self.degree_share is None else DegreeShare(self.degree_share),
+            Protected(self.protected) if self.protected else None,
+        )
+        return (*filter(None, named), *self.constraints)
 
     def describe(self) -> str:
-        """States everything but the budget in words."""
-        parts = [self.mode, "targeted" if self.targeted else "global"]
+        """States everything but the number of flips in words."""
+        parts = [self.mode, "targeted" if self.targeted else "global", self.goal.describe()]
         parts.append("test labels known" if self.knows_test_labels else "test labels unknown")
-        if self.changes != "both":
-            parts.append("insertions only" if self.changes == "add" else "deletions only")
-        if self.node_budget is not None:
-            parts.append(f"at most {self.node_budget} flips a node")
-        if self.protected:
-            parts.append(f"{len(self.protected)} protected nodes")
-        return ", ".join(parts)
+        return ", ".join(filter(None, parts + [limit.describe() for limit in self.all_constraints]))

@@ -8,13 +8,14 @@ from jaxtyping import PRNGKeyArray
 
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.objectives import Objective
+from robustgraph.threats.victim import jit_unless_on_host
 
 _ONE_BY_ONE = 48
 """Up to this many flips, each is tried on its own. A longer list is cut at a few lengths."""
 _CUTS = 8
 _CONFIRMATIONS = 3
 
-_harm = jax.jit(lambda objective, key, graph: objective.harm(key, graph))
+_harm = jit_unless_on_host(lambda objective, key, graph: objective.harm(key, graph))
 
 
 def harm(objective: Objective, key: PRNGKeyArray, ledger: Ledger) -> tuple[float, float]:
@@ -25,7 +26,7 @@ def harm(objective: Objective, key: PRNGKeyArray, ledger: Ledger) -> tuple[float
 
 def steady_error(objective: Objective, key: PRNGKeyArray, ledger: Ledger) -> float:
     """Returns the exact victim's error rate. For a random one it is the mean over a few fresh keys."""
-    keys = list(jax.random.split(key, _CONFIRMATIONS)) if objective.is_random else [key]
+    keys = list(jax.random.split(key, _CONFIRMATIONS)) if objective.victim.abilities.random else [key]
     return float(np.mean([harm(objective, own, ledger)[0] for own in keys]))
 
 

@@ -1,0 +1,70 @@
+"""A `Method` and its parameters as a victim."""
+
+from typing import Any, Self
+
+from flax import struct
+from jaxtyping import PRNGKeyArray
+
+from robustgraph.graphs.graph import Graph, Labels
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Method, check_task, compiled
+from robustgraph.models.threshold import fitted
+from robustgraph.precision import precise
+from robustgraph.threats.victim import Abilities, Scores, Victim, check_mode
+
+
+def abilities_of(method: Method) -> Abilities:
+    """Returns what a method offers an attacker once it is trained, and given its labels."""
+    traits = method.traits
+    return Abilities(
+        on_host=False,
+        gradient=traits.differentiable,
+        refits=traits.retrains,
+        hops=traits.hops if traits.uses_edges else 0,
+        random=traits.random,
+        uses_edges=traits.uses_edges,
+        stores_graph=traits.stores_graph,
+    )
+
+
+class MethodVictim(Victim, struct.PyTreeNode):
+    """A trained method. With the `labels` that it trains on, it can be refitted too."""
+
+    method: Method = struct.field(pytree_node=False)
+    params: Params
+    labels: Labels | None = None
+    inputs: Any = None
+    """The result of `Method.prepared`, once `prepared` has fixed the features."""
+
+    @property
+    def name(self) -> str:
+        return type(self.method).__name__
+
+    @property
+    def abilities(self) -> Abilities:
+        offered = abilities_of(self.method)
+        return offered._replace(refits=offered.refits and self.labels is not None)
+
+    def scores(self, graph: Graph, key: PRNGKeyArray) -> Scores:
+        if self.inputs is None:
+            return self.method.apply(self.params, graph, key)
+        return precise(self.method.logits_from)(self.params, self.inputs, graph.adjacency, key)
+
+    def prepared(self, graph: Graph) -> Self:
+        check_task(self.method, graph.task)
+        return self.replace(inputs=_prepare(self.method, self.params, graph.inputs))
+
+    def relaxed(self) -> Self:
+        relaxed = self.method.relaxed()
+        return self if relaxed == self.method else self.replace(method=relaxed, inputs=None)
+
+    def refit(self, key: PRNGKeyArray, graph: Graph) -> Self:
+        check_mode(self.name, self.abilities, "poisoning")
+        assert self.labels is not None
+        return self.replace(params=fitted(self.method, key, graph, self.labels), inputs=None)
+
+
+@compiled
+@precise
+def _prepare(method: Method, params: Params, inputs: Any) -> Any:
+    return method.prepared(params, inputs)

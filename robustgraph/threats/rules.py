@@ -1,0 +1,246 @@
+"""Constraints in their compiled form: arrays, with pure functions that work on NumPy and under `jit`.
+
+Flips come in batches of any shape: `pairs` is (..., 2), and `deletes` marks those that remove a clean edge.
+The rules do not know the total budget, nor which pairs are flipped already. Their caller keeps both.
+"""
+
+import functools
+import operator
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from robustgraph.threats.projection import project
+
+
+def namespace(*trees: Any) -> Any:
+    """Returns `jax.numpy` if any array is JAX's, and else NumPy."""
+    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
+
+
+class Rule(struct.PyTreeNode):
+    """One compiled constraint. A mask writes `allows`. One with room to use up also writes the rest."""
+
+    pairwise: ClassVar[bool] = True
+    """Whether it can refuse a pair although `ends` marks both of its nodes."""
+
+    def allows(self, pairs: Any, deletes: Any) -> Any:
+        """Says for each flip whether it could be the next one."""
+        raise NotImplementedError(f"{type(self).__name__} must write `allows`.")
+
+    def allows_in_turn(self, pairs: Any, deletes: Any, amounts: Any, made: Any) -> Any:
+        """Says for each flip of a list whether its amount fits after those before it that are `made`."""
+        return self.allows(pairs, deletes)
+
+    def spend(self, pairs: Any, deletes: Any, amounts: Any) -> Self:
+        """Returns the rule after each flip was made `amounts` times: 1, 0, or -1 to take it back."""
+        return self
+
+    def ends(self, deletes: bool) -> tuple[Any, Any]:
+        """Marks the nodes that may be the acting end of one kind of flip, and those that may be the other."""
+        return True, True
+
+    def shrink(self, pairs: Any, deletes: Any, extent: Any) -> Any:
+        """Lowers the extents of relaxed flips, each of which is allowed alone, until they fit together."""
+        return extent
+
+
+class KindMask(Rule):
+    """Allows only deletions, or only insertions."""
+
+    pairwise = False
+
+    deletions: bool = struct.field(pytree_node=False)
+
+    def allows(self, pairs: Any, deletes: Any) -> Any:
+        return deletes == self.deletions
+
+    def ends(self, deletes: bool) -> tuple[Any, Any]:
+        return deletes == self.deletions, deletes == self.deletions
+
+
+class NodeMask(Rule):
+    """Allows the flips whose ends are both `free`."""
+
+    pairwise = False
+
+    free: Any
+
+    def allows(self, pairs: Any, deletes: Any) -> Any:
+        return namespace(self, pairs).asarray(self.free)[pairs].all(axis=-1)
+
+    def ends(self, deletes: bool) -> tuple[Any, Any]:
+        return self.free, self.free
+
+
+class Room(Rule):
+    """What is `left` in each of some accounts. A subclass says which of them a flip is charged to."""
+
+    left: Any
+
+    def charges(self, pairs: Any, deletes: Any) -> tuple[Any, Any]:
+        """Returns the accounts of each flip, along a last axis, and the cost to each of them."""
+        raise NotImplementedError(f"{type(self).__name__} must write `charges`.")
+
+    def admits(self, pairs: Any) -> Any:
+        """Says which pairs may be flipped where there is room."""
+        return True
+
+    def allows(self, pairs: Any, deletes: Any) -> Any:
+        return self._covers(*self.charges(pairs, deletes), 0) & self.admits(pairs)
+
+    def allows_in_turn(self, pairs: Any, deletes: Any, amounts: Any, made: Any) -> Any:
+        accounts, costs = self.charges(pairs, deletes)
+        costs = costs * amounts[:, None]
+        earlier = _earlier_sums(accounts.ravel(), (costs * made[:, None]).ravel())
+        return self._covers(accounts, costs, earlier.reshape(accounts.shape)) & self.admits(pairs)
+
+    def spend(self, pairs: Any, deletes: Any, amounts: Any) -> Self:
+        accounts, costs = self.charges(pairs, deletes)
+        costs = (costs * amounts[..., None]).astype(self.left.dtype)
+        if namespace(self, accounts, costs) is jnp:
+            return self.replace(left=jnp.asarray(self.left).at[accounts].add(-costs))
+        np.subtract.at(left := self.left.copy(), accounts, costs)
+        return self.replace(left=left)
+
+    def _covers(self, accounts: Any, costs: Any, used: Any) -> Any:
+        left = namespace(self, accounts).asarray(self.left)
+        return ((costs <= 0) | (costs + used <= left[accounts])).all(axis=-1)
+
+
+class NodeRoom(Room):
+    """The room left at each node. A flip is charged to both of its ends, and a negative cost makes room."""
+
+    pairwise = False
+
+    insertion_cost: int = struct.field(pytree_node=False, default=1)
+    deletion_cost: int = struct.field(pytree_node=False, default=1)
+
+    def charges(self, pairs: Any, deletes: Any) -> tuple[Any, Any]:
+        xp = namespace(pairs, deletes)
+        costs = xp.where(deletes, self.deletion_cost, self.insertion_cost)
+        return pairs, xp.broadcast_to(costs[..., None], pairs.shape)
+
+    def ends(self, deletes: bool) -> tuple[Any, Any]:
+        cost = self.deletion_cost if deletes else self.insertion_cost
+        has_room = (self.left >= cost) | (cost <= 0)
+        return has_room, has_room
+
+    def shrink(self, pairs: Any, deletes: Any, extent: Any) -> Any:
+        """Scales the pairs of an overloaded node down to fit."""
+        costs, left = jnp.maximum(self.charges(pairs, deletes)[1][:, 0], 0), jnp.maximum(self.left, 0)
+        load = jax.ops.segment_sum(jnp.tile(costs * extent, 2), pairs[:, ::-1].T.ravel(), len(left))
+        share = jnp.where(load > left, left / load, 1)
+        return jnp.where(costs > 0, extent * share[pairs].min(axis=1), extent)
+
+
+class GroupRoom(Room):
+    """The room left in each group of nodes, such as a graph of a collection. No flip joins two groups."""
+
+    group_of: Any
+
+    def charges(self, pairs: Any, deletes: Any) -> tuple[Any, Any]:
+        xp = namespace(self, pairs)
+        groups = xp.asarray(self.group_of)[pairs[..., :1]]
+        return groups, xp.ones_like(groups)
+
+    def admits(self, pairs: Any) -> Any:
+        groups = namespace(self, pairs).asarray(self.group_of)[pairs]
+        return groups[..., 0] == groups[..., 1]
+
+    def ends(self, deletes: bool) -> tuple[Any, Any]:
+        has_room = namespace(self).asarray(self.left > 0)[self.group_of]
+        return has_room, has_room
+
+    def shrink(self, pairs: Any, deletes: Any, extent: Any) -> Any:
+        return project(extent, self.left, self.charges(pairs, deletes)[0][:, 0])
+
+
+class Rules(struct.PyTreeNode):
+    """All the rules of a threat on one graph. Spending keeps its shapes, so it can be a loop's state."""
+
+    each: tuple[Rule, ...]
+    num_nodes: int = struct.field(pytree_node=False)
+
+    @property
+    def groups(self) -> GroupRoom | None:
+        """The rule that divides the budget among groups of nodes, if there is one."""
+        return next((rule for rule in self.each if isinstance(rule, GroupRoom)), None)
+
+    def allows(self, pairs: Any, deletes: Any) -> Any:
+        """Says for each flip whether it could be the next one."""
+        answers = (rule.allows(pairs, deletes) for rule in self.each)
+        return functools.reduce(operator.and_, answers, pairs[..., 0] != pairs[..., 1])
+
+    def allows_in_turn(self, pairs: Any, deletes: Any, made: Any, amounts: Any = None) -> Any:
+        """Says for each flip of a list whether it is allowed after those before it that are `made`."""
+        amounts = namespace(pairs).ones(len(pairs), np.int32) if amounts is None else amounts
+        answers = (rule.allows_in_turn(pairs, deletes, amounts, made) for rule in self.each)
+        return functools.reduce(operator.and_, answers, pairs[:, 0] != pairs[:, 1])
+
+    def select(self, pairs: Any, deletes: Any, wanted: Any, amounts: Any = None) -> Any:
+        """Marks the `wanted` flips that a pass down the list would make, skipping those that no longer fit.
+
+        `amounts` makes them relaxed flips, each of which is kept whole or not at all. A flip's fate depends
+        only on those before it, so repeating one batched test settles on that pass's answer, in a few rounds.
+        """
+
+        def again(state: tuple[Any, Any]) -> tuple[Any, Any]:
+            return wanted & self.allows_in_turn(pairs, deletes, state[0], amounts), state[0]
+
+        def unsettled(state: tuple[Any, Any]) -> Any:
+            return (state[0] != state[1]).any()
+
+        state = again((wanted, wanted))
+        if namespace(self, pairs, deletes, wanted, amounts) is jnp:
+            return jax.lax.while_loop(unsettled, again, state)[0]
+        while unsettled(state):
+            state = again(state)
+        return state[0]
+
+    def spend(self, pairs: Any, deletes: Any, mask: Any = True) -> Self:
+        """Returns the rules after the flips that `mask` marks. It does not ask whether they are allowed."""
+        return self._charged(pairs, deletes, mask, 1)
+
+    def refund(self, pairs: Any, deletes: Any, mask: Any = True) -> Self:
+        """Undoes `spend`. Taking back a flip that made room for others can overdraw a rule."""
+        return self._charged(pairs, deletes, mask, -1)
+
+    def ends(self, deletes: bool) -> tuple[Any, Any]:
+        """Marks the nodes that may be the acting end of one kind of flip, and those that may be the other.
+
+        The masks say where to look for flips. Only `allows` has the last word.
+        """
+        acting = other = namespace(self).ones(self.num_nodes, bool)
+        for acts, receives in (rule.ends(deletes) for rule in self.each):
+            acting, other = acting & acts, other & receives
+        return acting, other
+
+    def project(self, pairs: Any, deletes: Any, extent: Any, budget: Any) -> Any:
+        """Projects relaxed flips onto the budget or its groups' shares, then shrinks them to fit the rest."""
+        if self.groups is None:
+            extent = project(extent, budget)
+        for rule in self.each:
+            extent = rule.shrink(pairs, deletes, extent)
+        return extent
+
+    def _charged(self, pairs: Any, deletes: Any, mask: Any, sign: int) -> Self:
+        xp = namespace(pairs, mask)
+        amounts = xp.broadcast_to(xp.where(mask, sign, 0), pairs.shape[:-1])
+        return self.replace(each=tuple(rule.spend(pairs, deletes, amounts) for rule in self.each))
+
+
+def _earlier_sums(accounts: Any, costs: Any) -> Any:
+    """Returns for each entry the sum of the costs before it in the same account."""
+    xp = namespace(accounts, costs)
+    order = xp.argsort(accounts, stable=True)
+    ordered, sums = accounts[order], xp.concat([xp.zeros(1, costs.dtype), xp.cumsum(costs[order])])[:-1]
+    within = sums - sums[xp.searchsorted(ordered, ordered)]
+    if xp is jnp:
+        return jnp.zeros_like(within).at[order].set(within)
+    earlier = np.empty_like(within)
+    earlier[order] = within
+    return earlier
