@@ -20,3 +20,4 @@ from .nettack import Nettack as Nettack
 from .pgd import PGD as PGD
 from .prbcd import PRBCD as PRBCD
 from .random import Random as Random
+from .suites import ADAPTIVE as ADAPTIVE

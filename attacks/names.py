@@ -28,4 +28,5 @@ ATTACKS = {
     "dice": Entry("random deletions within classes and insertions between them", lambda: attacks.Dice()),
     "random": Entry("uniformly random flips", lambda: attacks.Random()),
 }
-ENTRIES = {"attack": ATTACKS}
+SUITES = {"adaptive": Entry("the worst case over many attacks and transfers; slow", lambda: attacks.ADAPTIVE)}
+ENTRIES = {"attack": ATTACKS, "suite": SUITES}

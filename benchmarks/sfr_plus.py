@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 import attacks
 import robustgraph as rg
-from robustgraph.auditing.worst_case import USUAL_RATES
+from attacks import ADAPTIVE
 from robustgraph.data.published import load_published
 from robustgraph.data.splits import stratified_split
 from robustgraph.models import losses
@@ -108,7 +108,7 @@ class Distrust(Objective):
 
 
 def steps() -> None:
-    cora, rates, first = rg.load_dataset("cora"), USUAL_RATES[1:], WHOLE.teacher()
+    cora, rates, first = rg.load_dataset("cora"), ADAPTIVE.rates[1:], WHOLE.teacher()
     graph, labels, test = graph_of(cora), cora.labels(), cora.test_labels()
     params, prbcd = fitted(first, cora, graph), attacks.PRBCD(steps=50, step_size=0.15)
 

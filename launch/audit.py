@@ -16,7 +16,10 @@ def define_flags(values: Values) -> None:
     usual = ",".join(registry.DEFAULTS["nodes"].audited)
     flags.DEFINE_list("methods", None, f"For nodes by default {usual}. smoothed-NAME smooths any.", values)
     flags.DEFINE_string(
-        "attack", None, "By default mettack, or prbcd for whole graphs. adaptive tries many.", values
+        "attack",
+        None,
+        "One attack or several. By default mettack, or prbcd for whole graphs. adaptive is a suite.",
+        values,
     )
     flags.DEFINE_list("rates", None, "Budgets as shares of the edges. By default 0,0.05,0.1,0.2.", values)
     flags.DEFINE_list("budgets", None, "Budgets as numbers of flips, instead of --rates.", values)

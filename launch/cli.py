@@ -7,12 +7,14 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from absl import flags
 
 from launch.flag_names import as_flags
 from robustgraph.errors import InputError, unknown_name
+from robustgraph.plugins import load_plugin
 
 COMMANDS = {
     "audit": "attack a graph, train defences on it, certify them, and write a report",
@@ -30,6 +32,9 @@ _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every terminal or pipe has ± and β
+    # `python -m` looks in the working directory first, where a user's attacks.py would hide our package.
+    if sys.path[0] == os.getcwd() != str(Path(__file__).parents[1]):  # noqa: PTH109
+        sys.path.append(sys.path.pop(0))
     sys.exit(run(sys.argv[1:] if argv is None else argv))
 
 
@@ -72,6 +77,9 @@ def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> int:
         raise unknown_name("command", name, COMMANDS)
     command = importlib.import_module(f"launch.{name}")
     command.define_flags(values)
+    flags.DEFINE_multi_string(
+        "plugin", [], "A Python file that registers your own methods, attacks or metrics. May repeat.", values
+    )
     if _HELP.intersection(arguments):
         print(_help(name, command.__doc__ or "", values))
         return 0
@@ -90,6 +98,8 @@ def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> int:
             from launch import hosts
 
             hosts.join(*place)
+    for plugin in values.plugin:
+        load_plugin(os.path.expanduser(plugin))  # noqa: PTH111
     typed = [part for part in arguments if part.lstrip("-").partition("=")[0] != "overwrite"]
     results = command.run(values, shlex.join(["robustgraph", name, *typed]))
     if results is not None and results.folder is not None:  # of several hosts, only the first has one

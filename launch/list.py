@@ -16,11 +16,19 @@ def define_flags(values: Values) -> None:
 
 
 def run(values: Values, command_line: str) -> None:
+    titles = {
+        "nodes": "methods",
+        "graphs": "graph_methods",
+        "attack": "attacks",
+        "suite": "suites",
+        "metric": "metrics",
+        "certifier": "rules",
+    }
     kinds = {
-        "methods": {name: entry.summary for name, entry in registry.entries("nodes").items()},
-        "graph_methods": {name: entry.summary for name, entry in registry.entries("graphs").items()},
-        "attacks": {name: entry.summary for name, entry in registry.entries("attack").items()},
-        "rules": {name: entry.summary for name, entry in registry.entries("certifier").items()},
+        **{
+            title: {name: entry.summary for name, entry in registry.entries(kind).items()}
+            for kind, title in titles.items()
+        },
         "datasets": DATASETS,
         "tables": TABLES,
     }
@@ -36,7 +44,8 @@ def run(values: Values, command_line: str) -> None:
                 "",
                 sep="\n",
             )
-    print(f"{registry.SMOOTHED}NAME smooths any method. audit --attack=adaptive finds the worst case.")
+    for prefix, entry in registry.entries("prefix").items():
+        print(f"{prefix}NAME {entry.summary}.")
 
 
 if __name__ == "__main__":

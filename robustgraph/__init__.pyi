@@ -59,6 +59,7 @@ from .models.method import Wrapper as Wrapper
 from .models.supervised import Supervised as Supervised
 from .models.training import train as train
 from .notes import Note as Note
+from .plugins import load_plugin as load_plugin
 from .registry import register as register
 from .scenario import Scenario as Scenario
 from .settings import option as option
@@ -81,6 +82,8 @@ from .threats.rules import NodeMask as NodeMask
 from .threats.rules import NodeRoom as NodeRoom
 from .threats.rules import Rule as Rule
 from .threats.rules import Rules as Rules
+from .threats.suite import Member as Member
+from .threats.suite import Suite as Suite
 from .threats.threat import Threat as Threat
 from .threats.victim import Abilities as Abilities
 from .threats.victim import Victim as Victim

@@ -2,31 +2,60 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.settings import Settings
-from robustgraph.settings import is_built_in as is_built_in
 
 S = TypeVar("S", bound=Settings)
 _PLAIN = (bool, int, float, str)
 
 
-def _values(settings: Settings) -> dict[str, Any]:
+@runtime_checkable
+class HasFields(Protocol):
+    """Something in a field of a method, such as a user's flax module, that has hyperparameters of its own."""
+
+    def fields(self) -> dict[str, Any]: ...
+
+    def with_fields(self, **changes: Any) -> Self: ...
+
+
+def _values(holder: Any) -> dict[str, Any]:
     """NumPy's scalars, which a sweep over `np.arange` yields, count as the plain values that they hold."""
-    values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
+    if isinstance(holder, Settings):
+        values = {field.name: getattr(holder, field.name) for field in dataclasses.fields(holder)}
+    else:
+        values = holder.fields()
     return {name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()}
 
 
-def as_dict(settings: Settings) -> dict[str, Any]:
-    """Returns every plain hyperparameter, in dictionaries that nest as the settings do."""
+def parts(holder: Settings | HasFields) -> dict[str, Any]:
+    """Returns the fields that have hyperparameters of their own."""
     return {
-        name: as_dict(value) if isinstance(value, Settings) else value
-        for name, value in _values(settings).items()
-        if isinstance(value, (Settings, *_PLAIN))
+        name: value
+        for name, value in _values(holder).items()
+        if isinstance(value, Settings) or (isinstance(value, HasFields) and as_dict(value))
     }
+
+
+def as_dict(holder: Settings | HasFields) -> dict[str, Any]:
+    """Returns every plain hyperparameter, in dictionaries that nest as the settings do."""
+    nested = parts(holder)
+    return {
+        name: as_dict(value) if name in nested else value
+        for name, value in _values(holder).items()
+        if name in nested or isinstance(value, _PLAIN)
+    }
+
+
+def replaced(holder: Any, changes: Mapping[str, Any]) -> Any:
+    return (
+        dataclasses.replace(holder, **changes)
+        if isinstance(holder, Settings)
+        else holder.with_fields(**changes)
+    )
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -53,9 +82,7 @@ def converted(path: str, value: Any, current: Any) -> Any:
 
 def _replaced(settings: Any, path: str, value: Any) -> Any:
     name, _, rest = path.partition(".")
-    return dataclasses.replace(
-        settings, **{name: _replaced(getattr(settings, name), rest, value) if rest else value}
-    )
+    return replaced(settings, {name: _replaced(getattr(settings, name), rest, value) if rest else value})
 
 
 def full_path(current: Mapping[str, Any], name: str) -> str:

@@ -55,12 +55,16 @@ class Settings:
                 raise unknown_name(field.name, str(value), choices)
 
 
+def is_plain(value: Any) -> bool:
+    return isinstance(value, numbers.Real | np.bool_ | str)
+
+
 def is_built_in(settings: Any) -> bool:
     """Says whether the settings hold no code of the user's, so that their plain values describe them in full.
 
     No trait could say this, since a user's subclass would inherit it.
     """
     if not isinstance(settings, Settings):
-        return isinstance(settings, numbers.Real | np.bool_ | str)
+        return is_plain(settings)
     values = (getattr(settings, field.name) for field in dataclasses.fields(settings))
     return type(settings).__module__.split(".")[0] in _OUR_PACKAGES and all(map(is_built_in, values))

@@ -8,10 +8,10 @@ import pytest
 from command_helpers import DATASET, contents
 from helpers import quick
 
+from attacks import ADAPTIVE
 from launch import api
-from robustgraph import GCN, hyperparameters, report
+from robustgraph import GCN, hyperparameters, registry, report
 from robustgraph.auditing import limits
-from robustgraph.auditing.worst_case import AdaptivePlan
 
 SMALL = GCN(epochs=12, hidden=8)
 BUDGETS = [0, 5, 8]
@@ -34,8 +34,10 @@ class Masked(GCN):
 def audit(methods, budgets, seeds=1, dataset=DATASET, **options):
     settings = {
         f"{name}.{path}": value
-        for name, attack in AdaptivePlan.attacks().items()
-        for path, value in hyperparameters.flattened(hyperparameters.as_dict(quick(attack))).items()
+        for name in ADAPTIVE.attacks
+        for path, value in hyperparameters.flattened(
+            hyperparameters.as_dict(quick(registry.attack(name)))
+        ).items()
     }
     return api.audit(
         dataset, methods, "adaptive", budgets=budgets, seeds=seeds, floor=0.2, settings=settings, **options

@@ -168,7 +168,7 @@ def test_without_out_each_setting_gets_a_folder_of_its_own(graph, tmp_path, monk
 @pytest.mark.parametrize("name", [*registry.entries("nodes"), "smoothed-sfr", *registry.entries("attack")])
 def test_recorded_settings_rebuild_every_method_and_attack(name):
     built = registry.attack(name) if name in registry.entries("attack") else registry.method(name)
-    assert hyperparameters.is_built_in(built), "its audits would never resume"
+    assert is_built_in(built), "its audits would never resume"
     assert hyperparameters.updated(built, json.loads(json.dumps(hyperparameters.as_dict(built)))) == built
 
 

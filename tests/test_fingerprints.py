@@ -7,7 +7,6 @@ import pytest
 from command_helpers import DATASET
 
 import robustgraph as rg
-from launch import api
 from launch.flag_names import as_flags
 from robustgraph.auditing.named import Named
 from robustgraph.fingerprints import OpaqueError, fingerprint
@@ -66,19 +65,6 @@ def test_what_cannot_be_read_is_never_taken_for_the_same():
     with pytest.raises(OpaqueError):
         fingerprint(threading.Lock())
     assert Named("mine", method).digest != Named("mine", method).digest
-
-
-def test_a_users_method_resumes_until_its_code_changes_and_the_baselines_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("robustgraph.report.files", lambda _: {})
-
-    def resumed(source):
-        methods = {"gcn": rg.GCN(epochs=12, hidden=8), "mine": own_method(source)}
-        return api.audit(DATASET, methods, "dice", budgets=[0], seeds=1, out=tmp_path).content["notes"][-1:]
-
-    resumed(SOURCE)
-    assert resumed(SOURCE)[0].startswith("2 finished cells")
-    assert resumed(SOURCE.replace("1.0", "2.0"))[0].startswith("1 finished cell")
-    assert len(list(tmp_path.glob("cells/*"))) == 2
 
 
 def test_a_command_shows_arguments_as_its_flags():

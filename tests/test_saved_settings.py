@@ -8,6 +8,7 @@ import res_jax
 from robustgraph import GCN, InputError, hyperparameters, registry
 from robustgraph.auditing import settings_history
 from robustgraph.auditing.saved_settings import rebuilt, recorded
+from robustgraph.settings import is_built_in
 
 NAMES = [
     (prefix + name, task)
@@ -25,7 +26,7 @@ def test_every_setting_of_every_method_is_recorded():
     unrecorded, lost = {}, {}
     for name, task in NAMES:
         method, known = registry.method(name, task), recorded(name, task, registry.method)
-        assert hyperparameters.is_built_in(method), f"{name} has a setting that a saved model would not store"
+        assert is_built_in(method), f"{name} has a setting that a saved model would not store"
         unrecorded |= {f"{task}: {name}": paths} if (paths := flat(method).keys() - known.keys()) else {}
         lost |= {f"{task}: {name}": paths} if (paths := known.keys() - flat(method).keys()) else {}
     assert not unrecorded, (

@@ -4,6 +4,7 @@ The variables of both are a plain dictionary of collections, of which the optimi
 NNX rests on JAX's private names and fails to import beside some releases, so only an NNX model imports it.
 """
 
+import dataclasses
 import inspect
 import sys
 import types
@@ -28,6 +29,7 @@ from robustgraph.models.training import State
 # A factory is called again to predict, when no labels are at hand. Under `jit` only a shape can carry the
 # number of classes there, so its variables include an array of that length.
 _CLASSES = "num_classes"
+_NOT_TUNED = ("parent", "name", "num_features", "num_classes", "rngs")
 _CALL = "__call__(self, features, edges)"
 
 
@@ -72,10 +74,33 @@ def from_flax(
 
 
 class _Flax(Model):
-    def __init__(self, source: Any, identity: tuple[Any, ...]) -> None:
+    def __init__(self, source: Any, identity: tuple[Any, ...], chosen: dict[str, Any] | None = None) -> None:
         super().__init__(*identity)
-        self._source = source
+        self._source, self._chosen = source, chosen or {}
         self._is_factory = not _is_module(source)
+
+    def fields(self) -> dict[str, Any]:
+        """Returns a linen module's fields, or the arguments of a factory that have defaults."""
+        if isinstance(self._source, linen.Module):
+            return {
+                field.name: getattr(self._source, field.name)
+                for field in dataclasses.fields(self._source)
+                if field.name not in _NOT_TUNED
+            }
+        parameters = inspect.signature(self._signed).parameters.values() if self._is_factory else ()
+        return {part.name: part.default for part in parameters if part.name not in _NOT_TUNED} | self._chosen
+
+    def with_fields(self, **changes: Any) -> "_Flax":
+        if isinstance(self._source, linen.Module):
+            return _Flax(module := self._source.clone(**changes), (module,))
+        chosen = self._chosen | changes
+        return _Flax(self._source, (self._source, tuple(sorted(chosen.items()))), chosen)
+
+    @property
+    def _signed(self) -> Any:
+        """The signature of an NNX class is that of its metaclass, which names nothing."""
+        is_class = isinstance(self._source, type)
+        return types.MethodType(self._source.__init__, self._source) if is_class else self._source
 
     def init(self, key: PRNGKeyArray, features: Matrix, edges: Edges, num_classes: int) -> Params:
         module = self._build(key, features.shape[1], num_classes)
@@ -123,16 +148,15 @@ class _Flax(Model):
     def _build(self, key: PRNGKeyArray, num_features: int, num_classes: int) -> Any:
         if not self._is_factory:
             return self._source
-        # The signature of an NNX class is that of its metaclass, which names nothing.
-        is_class = isinstance(self._source, type)
-        signed = types.MethodType(self._source.__init__, self._source) if is_class else self._source
         named: dict[str, Any] = {"num_features": num_features, "num_classes": num_classes}
-        if "rngs" in inspect.signature(signed).parameters:
+        if "rngs" in inspect.signature(self._signed).parameters:
             from robustgraph.adapters import nnx_modules
 
             named["rngs"] = nnx_modules.streams(key)
-        args, kwargs = arguments(signed, (), named, "factory(num_features, num_classes, rngs), or with fewer")
-        module = self._source(*args, **kwargs)
+        args, kwargs = arguments(
+            self._signed, (), named, "factory(num_features, num_classes, rngs), or with fewer"
+        )
+        module = self._source(*args, **kwargs | self._chosen)
         if not _is_module(module):
             raise InputError(f"The factory returned a {type(module).__name__}. It must return a flax module.")
         if _is_nnx(module) and "rngs" not in named:

@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import NamedTuple
 
 from robustgraph.auditing.cells import AttackCell, Attacked
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.store import file_name
-from robustgraph.auditing.testbed import Testbed
+from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.data.flips import write_flips
 from robustgraph.errors import InputError
 from robustgraph.models.method import Method
@@ -58,10 +59,10 @@ def nothing(testbed: Testbed, threat: Threat) -> Attempt:
     return Attempt({"": Attacked(testbed.dataset.perturbation((), () if threat.targeted else None), [])})
 
 
-def attempt(runner: Runner, cell: AttackCell, as_poison: bool = False) -> Attempt:
+def attempt(runner: Runner, cell: AttackCell, hints: Flips = (), as_poison: bool = False) -> Attempt:
     """Runs the cell's attack: once for all victims if it does not look at them, and else for its victim.
 
-    `as_poison` says that an evasion's flips will be trained on.
+    An aimed attack may start from `hints`. `as_poison` says that an evasion's flips will be trained on.
     """
     testbed, attack, threat, victim = cell.testbed, cell.attack, cell.threat, cell.victim
     if not threat.budget:
@@ -77,9 +78,12 @@ def attempt(runner: Runner, cell: AttackCell, as_poison: bool = False) -> Attemp
         return nothing(testbed, threat)
     # Evasion is white-box, so each seed's model gets its own attack. Poison has to work on any seed.
     seeds = testbed.seeds if threat.mode == "evasion" and not as_poison else testbed.seeds[:1]
+    starts = itertools.cycle(hints or [None])
     return Attempt(
         {
-            f"{label}-on-{victim.name}-seed{seed}": runner.run(dataclasses.replace(cell, seed_index=index))
+            f"{label}-on-{victim.name}-seed{seed}": runner.run(
+                dataclasses.replace(cell, seed_index=index, hint=next(starts))
+            )
             for index, seed in enumerate(seeds)
         }
     )

@@ -2,19 +2,21 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from robustgraph import hyperparameters, registry
 from robustgraph.auditing.named import Named
 from robustgraph.certifier import Certifier
 from robustgraph.data.dataset import Dataset
-from robustgraph.errors import InputError
+from robustgraph.errors import InputError, unknown_name
 from robustgraph.models.method import Method, Wrapper, check_task
-from robustgraph.settings import Settings, check_number
+from robustgraph.settings import Settings, check_number, is_plain
 from robustgraph.threats.attack import Attack
+from robustgraph.threats.suite import Suite
 
 Methods = str | Method | Sequence[str | Method] | Mapping[str, str | Method]
+AttackChoice = str | Attack | Suite | Sequence[str | Attack | Suite] | Mapping[str, str | Attack | Suite]
 
 
 def _named(
@@ -32,8 +34,16 @@ def _named(
 
 
 def _classes(settings: Settings) -> list[Any]:
+    """Returns all that hyperparameters cannot change: the classes, and any code or weights that they hold."""
     values = (getattr(settings, field.name) for field in dataclasses.fields(settings))
-    return [type(settings), *(_classes(value) for value in values if isinstance(value, Settings))]
+    return [
+        type(settings),
+        *(
+            _classes(value) if isinstance(value, Settings) else value
+            for value in values
+            if not is_plain(value)
+        ),
+    ]
 
 
 def method(chosen: str | Method, task: str, dataset: Dataset | None = None) -> tuple[str, Method]:
@@ -56,6 +66,49 @@ def certifier(chosen: str | Certifier) -> tuple[str, Certifier]:
     equal = (name for name, entry in entries.items() if entry.build() == chosen)
     name = chosen if isinstance(chosen, str) else next(equal, chosen)
     return _named(name, Certifier, entries, functools.partial(registry.build, "certifier"))
+
+
+class Attacks(NamedTuple):
+    """An audit's attacks. With a suite, they are its members, and one worst case is taken over all."""
+
+    named: dict[str, Attack]
+    suite: Suite | None = None
+    suite_name: str = ""
+
+
+def attacks(chosen: AttackChoice) -> Attacks:
+    """Beside a suite, any other attack joins it."""
+    if isinstance(chosen, Mapping):
+        pairs = [(name, _attack_or_suite(part)[1]) for name, part in chosen.items()]
+    else:
+        listed = chosen.split(",") if isinstance(chosen, str) else chosen
+        pairs = list(map(_attack_or_suite, listed if isinstance(listed, Iterable) else [listed]))
+    if not pairs or any(dict(pairs)[name] != part for name, part in pairs):
+        raise InputError("Give at least one attack, and no two of one name. A dictionary can name each.")
+    named = {name: part for name, part in pairs if isinstance(part, Attack)}
+    suites = {name: part for name, part in pairs if isinstance(part, Suite)}
+    if len(suites) > 1:
+        raise InputError(f"An audit takes one suite; got {' and '.join(suites)}.")
+    for suite_name, suite in suites.items():
+        members = {name: registry.attack(name) for name in suite.attacks}
+        for name, joining in named.items():
+            if members.get(name, joining) != joining:
+                raise InputError(
+                    f"{suite_name} has its own {name}. Pass a dictionary that names yours otherwise."
+                )
+            suite = suite.joined_by(name, joining.modes)
+        return Attacks(members | named, suite, suite_name)
+    return Attacks(named)
+
+
+def _attack_or_suite(chosen: str | Attack | Suite) -> tuple[str, Attack | Suite]:
+    if isinstance(chosen, Suite):
+        return chosen.version, chosen
+    if isinstance(chosen, str) and (name := chosen.strip().lower()) not in registry.entries("attack"):
+        if name not in registry.entries("suite"):
+            raise unknown_name("attack", chosen, [*registry.entries("attack"), *registry.entries("suite")])
+        return name, registry.build("suite", name)
+    return attack(chosen)
 
 
 def methods(chosen: Methods, task: str, dataset: Dataset | None = None) -> dict[str, Method]:

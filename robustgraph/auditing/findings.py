@@ -40,7 +40,6 @@ class Findings:
     """For each certified method, the columns of its file of certificates."""
     outcomes: list[Outcome] = dataclasses.field(default_factory=list)
     """What each of the rows was made from."""
-    _stages: dict[tuple[str, str], list[anatomy.Stage]] = dataclasses.field(default_factory=dict)
 
     def add_row(self, outcome: Outcome, **extra: Any) -> None:
         """The flips that the row describes are the first seed's."""
@@ -68,13 +67,12 @@ class Findings:
             row |= certification.columns(summary)
             if not any(entry["method"] == name for entry in self.certificates):
                 self.notes += certification.notes(name, summary)
-            self.certificates.append({"method": name} | where | summary)
+            entry = {"method": name, "attack": outcome.attack if level.budget else "none"} | where | summary
+            self.certificates += [entry] * (entry not in self.certificates)
         if scores.listing:
             self.listings.setdefault(name, scores.listing)
         self.rows.append(row)
         self.outcomes.append(outcome)
-        stage = anatomy.Stage(level.rate, scores.correct.mean(axis=0), outcome.flips[0].pairs)
-        self._stages.setdefault((name, described), []).append(stage)
 
     def add_attack(self, outcome: Outcome, aimed: bool) -> None:
         """Adds what an attack did, once."""
@@ -89,14 +87,22 @@ class Findings:
         if not any(entry.items() <= other.items() for other in self.attacks):
             self.attacks.append(entry | anatomy.describe_flips(outcome.testbed.dataset, outcome.flips[0]))
 
-    def exposed(self, testbed: Testbed) -> list[dict[str, Any]]:
-        """Returns, for each method and threat with a clean row, the nodes that it loses first."""
-        return [
-            {
-                "method": name,
-                "threat": threat,
-                "nodes": anatomy.most_exposed(testbed.dataset, testbed.nodes, clean.correct, attacked),
-            }
-            for (name, threat), (clean, *attacked) in self._stages.items()
-            if not len(clean.flips)
-        ]
+    def exposed(self) -> list[dict[str, Any]]:
+        """Returns the nodes that each method loses first, where one set of nodes has a clean row too."""
+        found, curves = [], {}
+        for row, outcome in zip(self.rows, self.outcomes, strict=True):
+            curves.setdefault((row["method"], row["attack"], row["threat"]), []).append(outcome)
+        for (method, attack, threat), (clean, *attacked) in curves.items():
+            testbed = clean.testbed
+            if not len(clean.flips[0]) and all(outcome.testbed is testbed for outcome in attacked):
+                stages = [
+                    anatomy.Stage(
+                        outcome.level.rate, outcome.scores.correct.mean(axis=0), outcome.flips[0].pairs
+                    )
+                    for outcome in attacked
+                ]
+                nodes = anatomy.most_exposed(
+                    testbed.dataset, testbed.nodes, clean.scores.correct.mean(axis=0), stages
+                )
+                found.append({"method": method, "attack": attack, "threat": threat, "nodes": nodes})
+        return found

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from robustgraph import hyperparameters, progress
+from robustgraph import progress
 from robustgraph.adapters import check_edge_weights
 from robustgraph.auditing.named import Named
 from robustgraph.data.dataset import Dataset
@@ -19,6 +19,7 @@ from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.models.seeds import fit_seeds
 from robustgraph.notes import Note
+from robustgraph.settings import is_built_in
 
 _LARGE = 100_000
 """From this many edges on, any fit is long enough to report its epochs."""
@@ -80,7 +81,7 @@ def check_finite(params: Params) -> None:
 def check_own_model(method: Method, params: Params, graph: Graph) -> None:
     """Tests a user's model itself: a vote over it would hide any fault that changes no class."""
     method = method.unwrapped()
-    if not hyperparameters.is_built_in(method):
+    if not is_built_in(method):
         check_edge_weights(method, params, graph)
 
 

@@ -13,6 +13,7 @@ from robustgraph.errors import InputError
 from robustgraph.memory import GIB, available_memory
 from robustgraph.models.gcn import GCN
 from robustgraph.models.method import Method
+from robustgraph.settings import is_built_in
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Attack
 from robustgraph.threats.threat import Threat
@@ -29,7 +30,8 @@ def _size(count: float) -> str:
 
 def _largest_setting(method: Method, names: tuple[str, ...], least: int) -> int:
     settings = hyperparameters.flattened(hyperparameters.as_dict(method))
-    return max([least, *(value for path, value in settings.items() if path.split(".")[-1] in names)])
+    found = (value for path, value in settings.items() if path.split(".")[-1] in names)
+    return max([least, *(value for value in found if isinstance(value, int))])
 
 
 def _width(method: Method, dataset: Dataset) -> int:
@@ -40,9 +42,7 @@ def _graph_memory(method: Method, dataset: Dataset) -> int:
     """Estimates the indexed graph, with its features as the method reads them."""
     settings, whole = hyperparameters.as_dict(method), 4 * dataset.num_nodes * dataset.features.shape[1]
     # `size` counts only the stored entries of a sparse matrix. A user's model gets dense features.
-    sparse = (
-        hyperparameters.is_built_in(method) or settings.get("sparse_features")
-    ) and dataset.task == "nodes"
+    sparse = (is_built_in(method) or settings.get("sparse_features")) and dataset.task == "nodes"
     if dataset.task == "graphs":
         whole *= 2  # batches hold copies of their graphs' features
     edges = dataset.num_edges + min(dataset.num_edges, _COPIED_UP_TO)
@@ -95,7 +95,7 @@ def shards(dataset: Dataset, method: Method) -> bool:
     """Whether a fit is too large for one device, but fits when all of them share the edges."""
     spared = _spared_by_sharding(dataset)
     excess = method_memory(method, dataset) - available_memory()
-    return 0 < excess <= spared and dataset.task == "nodes" and hyperparameters.is_built_in(method)
+    return 0 < excess <= spared and dataset.task == "nodes" and is_built_in(method)
 
 
 def check_memory(dataset: Dataset, work: Sequence[Named[Method | Attack]], flips: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""The audits with one attack: run here, or published by others. A plan checks everything before it runs."""
+"""The audits of single attacks: run here, or published by others. A plan checks everything before it runs."""
 
 import dataclasses
 import itertools
@@ -41,6 +41,8 @@ class Setup(NamedTuple):
     budgets: Sequence[int] | None
     seeds: list[int]
     certifier: Named[Certifier]
+    testbeds: dict[Any, Testbed]
+    """Attacks on the same nodes share their clean models."""
 
     def testbed(self, threat: Threat, usual_rates: Sequence[float]) -> tuple[Testbed, list[Level]]:
         nodes = self.scenario.scored_nodes(threat, self.dataset, self.seeds[0])
@@ -50,7 +52,8 @@ class Setup(NamedTuple):
         levels = inputs.levels(
             rates, budgets, self.dataset.edges_at_stake, len(nodes) if threat.targeted else None
         )
-        return Testbed(self.dataset, nodes, self.seeds, levels[-1].budget, self.scenario.inductive), levels
+        testbed = Testbed(self.dataset, nodes, self.seeds, levels[-1].budget, self.scenario.inductive)
+        return self.testbeds.setdefault((nodes.tobytes(), levels[-1].budget), testbed), levels
 
     def certifying(self, method: Named[Method], listed: bool) -> Certifying | None:
         """Says how a method is certified, if it can be."""
@@ -65,10 +68,23 @@ class Plan(Protocol):
         ...
 
 
+def _shared(setup: Setup) -> Scenario:
+    """Several attacks are compared under one threat, as far as they have one in common."""
+    attacks, scenario = [attack.value for attack in setup.attacks], setup.scenario
+    modes = [mode for mode in attacks[0].modes if all(mode in attack.modes for attack in attacks)]
+    if modes and not (scenario.mode or scenario.inductive or setup.dataset.task == "graphs"):
+        scenario = dataclasses.replace(scenario, mode=modes[0])
+    if scenario.knows_test_labels is None:
+        return dataclasses.replace(
+            scenario, knows_test_labels=any(attack.knows_test_labels for attack in attacks)
+        )
+    return scenario
+
+
 class AttackPlan:
-    def __init__(self, setup: Setup) -> None:
-        self.setup, (self.attack,) = setup, setup.attacks
-        self.threat = setup.scenario.threat(self.attack.value, setup.dataset)
+    def __init__(self, setup: Setup, attack: Named[Attack]) -> None:
+        self.setup, self.attack = setup, attack
+        self.threat = _shared(setup).threat(attack.value, setup.dataset)
         for method in setup.methods:
             attacking.check_pairing(self.attack, self.threat, method.value, setup.scenario.loss)
         self.testbed, self.levels = setup.testbed(self.threat, USUAL_RATES)
@@ -105,7 +121,7 @@ class AttackPlan:
                     "try `attack='adaptive'`.",
                 )
             )
-        return {"exposed": findings.exposed(self.testbed)}
+        return {}
 
     def _costs(self, level: Level, method: Named[Method]) -> Iterator[timing.Cost]:
         threat, seeds = dataclasses.replace(self.threat, budget=level.budget), len(self.setup.seeds)
@@ -193,12 +209,11 @@ class PublishedPlan:
                 "defence.",
             )
         )
-        first, *others = testbeds.values()
-        if others:
+        if len(testbeds) > 1:
             findings.notes.append(
                 Note.warning(
                     "different-splits",
                     "these graphs were made for different splits, and each is scored on its own.",
                 )
             )
-        return {"exposed": [] if others else findings.exposed(first)}
+        return {}

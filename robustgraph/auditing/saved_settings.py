@@ -4,7 +4,6 @@ A file stores every setting that its method had. What it lacks comes from the tw
 `settings_history`, never from today's defaults, which give only the classes and their nesting.
 """
 
-import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -55,16 +54,11 @@ def _first_defaults(name: str, task: str, build: Build) -> Mapping[str, Any]:
     return settings_history.FIRST_DEFAULTS[task].get(name, {})
 
 
-def _parts(settings: Settings) -> dict[str, Settings]:
-    values = {field.name: getattr(settings, field.name) for field in dataclasses.fields(settings)}
-    return {name: value for name, value in values.items() if isinstance(value, Settings)}
-
-
 def _added(settings: Settings, prefix: str = "") -> dict[str, Any]:
     values = {}
     for kind in reversed(type(settings).__mro__):
         values |= hyperparameters.flattened(settings_history.ADDED.get(kind.__name__, {}), prefix)
-    for name, part in _parts(settings).items():
+    for name, part in hyperparameters.parts(settings).items():
         values = _added(part, f"{prefix}{name}.") | values
     return values
 
@@ -72,7 +66,11 @@ def _added(settings: Settings, prefix: str = "") -> dict[str, Any]:
 def _holding(settings: S, values: Mapping[str, Any], prefix: str = "") -> S:
     """Sets all of an object's values at once, since a mix of old and new ones need not be valid."""
     own = {
-        name: values[prefix + name] for name in hyperparameters.as_dict(settings).keys() - _parts(settings)
+        name: values[prefix + name]
+        for name in hyperparameters.as_dict(settings).keys() - hyperparameters.parts(settings)
     }
-    parts = {name: _holding(part, values, f"{prefix}{name}.") for name, part in _parts(settings).items()}
-    return dataclasses.replace(settings, **own, **parts)
+    parts = {
+        name: _holding(part, values, f"{prefix}{name}.")
+        for name, part in hyperparameters.parts(settings).items()
+    }
+    return hyperparameters.replaced(settings, own | parts)

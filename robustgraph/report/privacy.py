@@ -16,7 +16,19 @@ WITHHELD = "…"
 _SECTIONS = {"command", "rows", "dataset", "certificates", "rauc", "trials", "versions", "device"}
 _ABOUT_SINGLE_NODES = {"targets", "protected"}
 _HARMLESS = {
-    *("dataset", "edges", "nodes", "graphs", "flips", "model", "data_dir", "out", "encoding", "split_seed"),
+    *(
+        "dataset",
+        "edges",
+        "nodes",
+        "graphs",
+        "flips",
+        "model",
+        "plugin",
+        "data_dir",
+        "out",
+        "encoding",
+        "split_seed",
+    ),
     *("source_column", "target_column", "id_column", "label_column", "ignore_columns", "weight"),
     *("method", "methods", "attack", "published", "set", "seed", "seeds", "floor", "hosts", "host"),
     *("rate", "rates", "budget", "budgets", "beta", "samples", "alpha", "rule"),

@@ -14,10 +14,10 @@ from robustgraph.auditing.plans import AttackPlan, Plan, PublishedPlan, Setup
 from robustgraph.auditing.results import Results
 from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.auditing.store import file_name
-from robustgraph.auditing.worst_case import AdaptivePlan
+from robustgraph.auditing.worst_case import WorstCasePlan
 from robustgraph.certifier import Certifier
 from robustgraph.data.dataset import Dataset
-from robustgraph.errors import InputError, unknown_name
+from robustgraph.errors import InputError
 from robustgraph.models.method import Method
 from robustgraph.scenario import Scenario
 from robustgraph.threats.attack import Attack
@@ -30,17 +30,18 @@ class Audit(TrainingJob):
     Attributes:
       methods: names or `Method`s, or a dictionary that names them. By default those of gcn, mlp, sfr,
         sfr-plus and res-grace that can use the graph.
-      attack: a name, an `Attack`, or "adaptive" for the worst case over many. By default Mettack.
+      attack: a name or an `Attack`, or several, each of which gets its own rows. A suite, such as "adaptive",
+        gives the worst case over many, which any other attack beside it joins. By default Mettack.
       rates: the budgets, as shares of the edges. `budgets` gives them as numbers of flips instead.
       seeds: how many times each method is trained, from `seed` upwards.
       published: "pro-gnn" or "sfr-gnn", to load that source's attacked graphs instead of attacking.
       beta: the smoothed methods' chance of dropping an edge. `samples` and `alpha` set their certificates.
       rule: a `Certifier` or its name. It certifies each method that it covers, and may add `proved_accuracy`.
-      floor: the accuracy above which an adaptive audit's RAUC counts. By default an MLP's.
+      floor: the accuracy above which a suite's RAUC counts. By default an MLP's.
     """
 
     methods: choices.Methods | None = None
-    attack: str | Attack | None = None
+    attack: choices.AttackChoice | None = None
     _: dataclasses.KW_ONLY
     rates: Sequence[float] | None = None
     budgets: Sequence[int] | None = None
@@ -56,12 +57,14 @@ class Audit(TrainingJob):
     def _run(self, destination: Destination) -> Results:
         setup = self._setup()
         dataset, methods, attacks = setup.dataset, setup.methods, setup.attacks
-        plan = self._plan(setup)
-        limits.check_memory(dataset, methods, plan.levels[-1].budget)
+        plans = self._plans(setup)
+        levels = sorted({level for plan in plans for level in plan.levels})
+        limits.check_memory(dataset, methods, max(level.budget for level in levels))
         settings = {
             "methods": named.described(methods),
             "attacks": {attacks[0].name: self.published} if self.published else named.described(attacks),
-            "levels": plan.levels,
+            "suite": self._attacks.suite and self._attacks.suite.version,
+            "levels": levels,
             "scenario": dataclasses.asdict(self.scenario),
             "seeds": setup.seeds,
             "samples": self.samples,
@@ -81,20 +84,24 @@ class Audit(TrainingJob):
             [*methods, *attacks, setup.certifier],
         )
 
-        notes = fitting.training_notes(dataset, methods) + inputs.rate_notes(setup.rates, plan.levels)
+        notes = fitting.training_notes(dataset, methods) + inputs.rate_notes(setup.rates, levels)
         findings = Findings(self.scenario, notes)
-        sections = plan.run(runner, findings)
+        sections = {name: section for plan in plans for name, section in plan.run(runner, findings).items()}
         proving.add_proved_accuracy(runner, setup.certifier, findings)
         for name, listing in findings.listings.items():
             runner.write(
                 files[name], functools.partial(certification.write, dataset=dataset, listing=listing)
             )
-        sections |= {"attacks": findings.attacks, "certificates": findings.certificates}
+        sections |= {
+            "attacks": findings.attacks,
+            "certificates": findings.certificates,
+            "exposed": findings.exposed(),
+        }
         return runner.finish(findings.rows, findings.notes, sections, pages=_report)
 
-    @property
-    def _adaptive(self) -> bool:
-        return isinstance(self.attack, str) and self.attack.strip().lower() == "adaptive"
+    @functools.cached_property
+    def _attacks(self) -> choices.Attacks:
+        return choices.attacks(registry.DEFAULTS[self._task].attack if self.attack is None else self.attack)
 
     @functools.cached_property
     def _certifier(self) -> Named[Certifier]:
@@ -106,30 +113,24 @@ class Audit(TrainingJob):
         budgets = None if self.budgets is None else list(self.budgets)
         if self.published is None:  # the published Nettack graphs have rates above 1
             inputs.check_budgets(rates, budgets)
-        elif self._adaptive or self.flips is not None:
-            raise InputError("Published attacks go with neither `attack='adaptive'` nor `flips`.")
-        if self.floor is not None and not self._adaptive:
-            raise InputError("Only an adaptive audit has a floor.")
+        elif len(self._attacks.named) > 1 or self.flips is not None:
+            raise InputError("`published` goes with one attack, and with neither a suite nor `flips`.")
+        if self.floor is not None and self._attacks.suite is None:
+            raise InputError("Only an audit with a suite, such as `attack='adaptive'`, has a floor.")
         self._parts(None)
         dataset = self.scenario.encoded(self._load()[0])
         dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
         methods, attacks = self._parts(dataset)
         for method in methods:
             choices.check_unseen(method, dataset)
-        return Setup(dataset, methods, attacks, self.scenario, rates, budgets, seeds, self._certifier)
+        return Setup(dataset, methods, attacks, self.scenario, rates, budgets, seeds, self._certifier, {})
 
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], list[Named[Attack]]]:
-        usual = registry.DEFAULTS[self._task]
-        attack = usual.attack if self.attack is None else self.attack
-        if isinstance(attack, str) and attack.strip().lower() not in (
-            *registry.entries("attack"),
-            "adaptive",
-        ):
-            raise unknown_name("attack", attack, [*registry.entries("attack"), "adaptive"])
-        attacks = AdaptivePlan.attacks() if self._adaptive else dict([choices.attack(attack)])
+        usual, (attacks, suite, _) = registry.DEFAULTS[self._task], self._attacks
+        settings = {**(suite.settings if suite else {}), **(self.settings or {})}
         chosen = choices.usable(usual.audited, self._task, dataset) if self.methods is None else self.methods
         methods, tuned = choices.configured(
-            choices.methods(chosen, self._task, dataset), {} if self.published else attacks, self.settings
+            choices.methods(chosen, self._task, dataset), {} if self.published else attacks, settings
         )
         methods = [Named(part.name, choices.with_beta(part.value, self.beta)) for part in methods]
         for part in methods:
@@ -137,10 +138,15 @@ class Audit(TrainingJob):
             certifier.check(part.value if certifier.covers(part.value) else None, None)
         return methods, tuned or [Named(*pair) for pair in attacks.items()]
 
-    def _plan(self, setup: Setup) -> Plan:
+    def _plans(self, setup: Setup) -> list[Plan]:
         if self.published is not None:
-            return PublishedPlan(setup, self.published, self.data_dir)
-        return AdaptivePlan(setup, self.floor) if self._adaptive else AttackPlan(setup)
+            return [PublishedPlan(setup, self.published, self.data_dir)]
+        usual, suite, name = self._attacks
+        if suite is None:
+            return [AttackPlan(setup, attack) for attack in setup.attacks]
+        if choices.configured({}, usual, suite.settings)[1] != setup.attacks:
+            suite = dataclasses.replace(suite, version=f"{suite.version}+changed")
+        return [WorstCasePlan(setup, name, suite, self.floor)]
 
 
 def _report(content: dict[str, Any]) -> Mapping[str, bytes]:

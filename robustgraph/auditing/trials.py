@@ -1,0 +1,190 @@
+"""Tries a suite's attacks on a method: those that ignore it, those aimed at it, and those aimed at others."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from robustgraph import registry
+from robustgraph.auditing import attacking, limits, timing
+from robustgraph.auditing.cells import AttackCell, ScoreCell, Scores
+from robustgraph.auditing.named import Named
+from robustgraph.auditing.runner import Runner
+from robustgraph.auditing.testbed import Flips, Testbed
+from robustgraph.errors import CannotAttackError, InputError
+from robustgraph.models.method import Method
+from robustgraph.notes import NOT_RUN, Note
+from robustgraph.threats.attack import Attack
+from robustgraph.threats.suite import Member, Suite
+from robustgraph.threats.threat import Threat
+
+_LARGE_FROM = 3000
+
+
+class Trial(NamedTuple):
+    """One attack that was tried on one method. It is `direct` if it was aimed at that method."""
+
+    label: str
+    flips: Flips
+    scores: Scores
+    direct: bool
+
+
+def lowest(trials: Sequence[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.scores.accuracy)
+
+
+@dataclasses.dataclass(eq=False)
+class Trials:
+    """Attributes:
+    attacks: the suite's attacks by name, with the user's settings.
+    incomplete: the methods and threats for which an attack could not be run.
+    """
+
+    runner: Runner
+    testbed: Testbed
+    suite: Suite
+    attacks: Mapping[str, Attack]
+    methods: Sequence[Named[Method]]
+    notes: list[Note] = dataclasses.field(default_factory=list)
+    incomplete: set[tuple[str, Threat]] = dataclasses.field(default_factory=set)
+    _aimed: dict[tuple[str, Threat], list[Trial]] = dataclasses.field(default_factory=dict)
+
+    def on(self, method: Named[Method], threat: Threat) -> list[Trial]:
+        """Returns everything that was tried on one method."""
+        found = self._blind(method, threat) + self._aimed_at(method, threat)
+        for source, mode in itertools.product(self._sources, dict.fromkeys(["evasion", threat.mode])):
+            if (source.name, mode) != (method.name, threat.mode):
+                found += self._transfer(source, mode, method, threat)
+        return found
+
+    def costs(self, method: Named[Method], threat: Threat, first: bool) -> Iterator[timing.Cost]:
+        """Estimates `on`. The attacks that ignore the victim count only for the `first` method and budget."""
+        testbed, members = self.testbed, self.suite.members[threat.mode]
+        yield timing.of_scoring(method, threat, testbed, len(members) + 2 * len(self._sources))
+        runs = len(testbed.seeds) if threat.mode == "evasion" else 1
+        for attack in (self._attack(member, method) for member in members):
+            if not attack.value.victim_loss:
+                if first and limits.fits(attack.value, testbed.dataset):
+                    yield timing.of_attack(attack, None, threat, testbed)
+            elif not self._obstacle(attack, method, threat):
+                yield timing.of_attack(attack, method, threat, testbed, runs)
+
+    @property
+    def _sources(self) -> list[Named[Method]]:
+        """A plain GCN is always a source of transfers: they are what reveals masked gradients."""
+        plain = Named("gcn", registry.method("gcn", self.testbed.dataset.task))
+        return list({method.name: method for method in (plain, *self.methods)}.values())
+
+    def _members(self, threat: Threat, aimed: bool) -> list[Member]:
+        members = self.suite.members[threat.mode]
+        return [member for member in members if bool(self.attacks[member.attack].victim_loss) == aimed]
+
+    def _blind(self, method: Named[Method], threat: Threat) -> list[Trial]:
+        members = self._members(threat, aimed=False)
+        return [trial for member in members for trial in self._try(member, None, threat, method, threat.mode)]
+
+    def _aimed_at(self, method: Named[Method], threat: Threat) -> list[Trial]:
+        if not method.value.traits.uses_edges:
+            return []
+        if (method.name, threat) not in self._aimed:
+            found = self._through_teacher(method, threat)
+            for member in self._members(threat, aimed=True):
+                if obstacle := self._obstacle(self._attack(member, method), method, threat):
+                    self.notes.append(
+                        Note(
+                            NOT_RUN, f"Not run: {member.attack} on {method.name} by {threat.mode}. {obstacle}"
+                        )
+                    )
+                    continue
+                hints = self._start(method, threat, found) if member.refines else ()
+                found += self._try(member, method, threat, method, threat.mode, hints)
+            self._aimed[method.name, threat] = found
+        return self._aimed[method.name, threat]
+
+    def _obstacle(self, attack: Named[Attack], method: Named[Method], threat: Threat) -> str | None:
+        """Says why an attack cannot be aimed at a method."""
+        try:
+            attacking.check_pairing(attack, threat, method.value, None)
+        except InputError as error:
+            return str(error)
+        if threat.mode == "poisoning" and method.value.traits.slow:
+            return "Its training is too long to repeat at every step. Other attacks may flatter it."
+        return None
+
+    def _through_teacher(self, method: Named[Method], threat: Threat) -> list[Trial]:
+        """Poisons a method that trains on a teacher's predictions, by evading the teacher."""
+        if threat.mode == "evasion" or (teacher := method.value.teacher()) is None:
+            return []
+        victim, evasion = (
+            Named(f"{method.name}-teacher", teacher),
+            dataclasses.replace(threat, mode="evasion"),
+        )
+        found = self._try(self.suite.at_teacher, victim, evasion, method, "poisoning")
+        return [trial._replace(label=f"{trial.label} on its teacher") for trial in found]
+
+    def _start(self, method: Named[Method], threat: Threat, aimed: list[Trial]) -> Flips:
+        known = self._blind(method, threat)
+        if threat.mode == "poisoning":
+            known += self._transfer(method, "evasion", method, threat)
+        return self._best_known(method, threat, known + aimed).flips if known + aimed else ()
+
+    def _transfer(
+        self, source: Named[Method], mode: str, method: Named[Method], threat: Threat
+    ) -> list[Trial]:
+        """Tries on `method` the flips that hurt `source` most by `mode`."""
+        if not (aimed := self._aimed_at(source, dataclasses.replace(threat, mode=mode))):
+            return []
+        best = self._best_known(source, threat, aimed)
+        flips = best.flips if threat.mode == "evasion" else best.flips[:1]
+        scores = self.runner.run(ScoreCell(self.testbed, method, flips, threat.mode))
+        return [Trial(f"{best.label} from {source.name}", flips, scores, source.name == method.name)]
+
+    def _best_known(self, method: Named[Method], threat: Threat, trials: list[Trial]) -> Trial:
+        """Returns the trial that the attacker takes for the most harmful, from what the attacker knows."""
+        if threat.knows_test_labels:
+            return lowest(trials)
+        clean = self.runner.run(ScoreCell(self.testbed, method, [self.testbed.untouched]))
+        return min(trials, key=lambda trial: trial.scores.seen_by(threat, clean))
+
+    def _attack(self, member: Member, victim: Named[Method] | None) -> Named[Attack]:
+        large = self.testbed.dataset.num_nodes > _LARGE_FROM or (victim and victim.value.traits.slow)
+        member = member._replace(attack=member.on_large) if large and member.on_large else member
+        attack: Any = self.attacks[member.attack]
+        if member.step_factor != 1:
+            attack = dataclasses.replace(attack, step_size=attack.step_size * member.step_factor)
+        if member.loss and not attack.victim_loss:
+            attack = dataclasses.replace(attack, loss=member.loss)
+        return Named(member.label, attack)
+
+    def _try(
+        self,
+        member: Member,
+        victim: Named[Method] | None,
+        threat: Threat,
+        method: Named[Method],
+        mode: str,
+        hints: Flips = (),
+    ) -> list[Trial]:
+        """Runs a member under `threat`, and scores `method` on its flips by `mode`.
+
+        One that applies but cannot run leaves the figure incomplete.
+        """
+        attack, dataset = self._attack(member, victim), self.testbed.dataset
+        if dataset.task not in attack.value.tasks:
+            return []
+        try:
+            if not limits.fits(attack.value, dataset, victim and victim.value):
+                raise CannotAttackError("It would not fit in memory.")
+            cell = AttackCell(self.testbed, attack, threat, victim, loss=member.loss)
+            tried = attacking.attempt(self.runner, cell, hints, as_poison=mode == "poisoning")
+        except CannotAttackError as error:
+            self.notes.append(
+                Note.warning(NOT_RUN, f"{attack.name} was not run on {method.name} by {mode}. {error}")
+            )
+            self.incomplete.add((method.name, dataclasses.replace(threat, mode=mode)))
+            return []
+        tried.write(self.runner, self.testbed)
+        self.notes += tried.notes
+        scores = self.runner.run(ScoreCell(self.testbed, method, tried.flips, mode))
+        return [Trial(attack.name, tried.flips, scores, direct=victim is not None)]

@@ -1,0 +1,61 @@
+"""A suite of attacks, as data. An audit runs them all on each method, and keeps the worst case."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+
+class Member(NamedTuple):
+    """One attack of a suite.
+
+    Attributes:
+      attack: its name in the registry, or in the audit that it joins.
+      loss: replaces the attack's own.
+      step_factor: multiplies its step size.
+      on_large: the attack that takes its place on a large graph, or for a slow victim.
+      refines: whether it starts from the most harmful flips known so far.
+    """
+
+    attack: str
+    loss: str | None = None
+    step_factor: float = 1.0
+    on_large: str | None = None
+    refines: bool = False
+
+    @property
+    def label(self) -> str:
+        step = [f"step-x{self.step_factor:g}"] if self.step_factor != 1 else []
+        return "_".join([self.attack, *([self.loss] if self.loss else []), *step])
+
+
+@dataclasses.dataclass(frozen=True)
+class Suite:
+    """Each method faces every member, and the most harmful flips that were aimed at the other methods.
+
+    Attributes:
+      version: the name under which its figures compare. Changing a member or its effort makes a new one.
+      members: for "evasion" and for "poisoning", in the order in which they run.
+      at_teacher: evades the model from whose predictions a method learns, which poisons the method.
+      settings: the hyperparameters that it fixes, such as {"prbcd.steps": 50}. The user's own go on top.
+      rates: the budgets, unless the user gives others.
+    """
+
+    registered_as: ClassVar[str] = "suite"
+
+    version: str
+    members: Mapping[str, tuple[Member, ...]]
+    at_teacher: Member
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    rates: tuple[float, ...] = (0, 0.025, 0.05, 0.1, 0.15)
+
+    @property
+    def attacks(self) -> list[str]:
+        """The names of the attacks that it may run."""
+        listed = [member for members in self.members.values() for member in members]
+        names = (name for member in (*listed, self.at_teacher) for name in (member.attack, member.on_large))
+        return list(dict.fromkeys(filter(None, names)))
+
+    def joined_by(self, name: str, modes: tuple[str, ...]) -> "Suite":
+        """Returns the suite with one more attack, which makes it another version."""
+        members = {mode: (*own, *[Member(name)] * (mode in modes)) for mode, own in self.members.items()}
+        return dataclasses.replace(self, version=f"{self.version}+{name}", members=members)
