@@ -20,6 +20,7 @@ def define_flags(values: Values) -> None:
     flags.DEFINE_float(
         "alpha", 0.001, "The chance that such a vote names the wrong class.", flag_values=values
     )
+    shared_flags.define_predictions(values)
     shared_flags.define_graph_and_output(values)
 
 
@@ -32,6 +33,8 @@ def run(values: Values, command_line: str) -> Any:
     return predict(
         model=model,
         embeddings=values.embeddings,
+        probabilities=values.probabilities,
+        show_split=values.show_split,
         seed=values.seed,
         samples=values.samples,
         alpha=values.alpha,

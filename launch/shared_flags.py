@@ -42,6 +42,14 @@ def define_graph_and_output(values: Values) -> None:
     flags.DEFINE_integer(
         "split_seed", 0, "The seed of the split, if your nodes have none.", 0, flag_values=values
     )
+    flags.DEFINE_string(
+        "metric",
+        None,
+        "What is selected on, attacked and headlined: accuracy, balanced-accuracy, macro-f1, roc-auc, "
+        "average-precision or recall. By default accuracy, or balanced-accuracy if your classes are uneven.",
+        values,
+    )
+    flags.DEFINE_string("positive", None, "The class to find. Of two, by default the rarer.", values)
     _define_columns(values)
     define_places(values)
 
@@ -85,6 +93,13 @@ def define_training(values: Values) -> None:
     flags.DEFINE_multi_string(
         "set", [], "A hyperparameter, such as sfr.finetune_epochs=10. May repeat.", values
     )
+
+
+def define_predictions(values: Values) -> None:
+    flags.DEFINE_bool(
+        "probabilities", False, "Add a column p_CLASS for each class to predictions.csv.", values
+    )
+    flags.DEFINE_bool("show_split", False, "Add each node's part of the split to predictions.csv.", values)
 
 
 def define_threat(values: Values) -> None:
@@ -164,7 +179,7 @@ def path(text: str | None) -> Any:
 def graph_and_output(
     values: Values, command_line: str, columns: Any = None, labelled: bool = True
 ) -> dict[str, Any]:
-    """Returns a job's `dataset`, `flips` and `out`. `columns` are those of a saved model.
+    """Returns a job's `dataset`, `flips`, `metric`, `positive` and `out`. `columns` are a saved model's.
 
     The graph is read only when the job asks for it, so a bad setting is refused before a long download.
     """
@@ -204,7 +219,7 @@ def graph_and_output(
 
     task = "graphs" if values.graphs is not None or name in COLLECTIONS else "nodes"
     graph = {"dataset": Deferred(read_dataset, task), "flips": None if values.flips is None else read_flips}
-    return graph | output(values, command_line)
+    return graph | {"metric": values.metric, "positive": values.positive} | output(values, command_line)
 
 
 def output(values: Values, command_line: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from launch.shared_flags import Values
 def define_flags(values: Values) -> None:
     flags.DEFINE_string("method", None, "The method. By default sfr, or gcn for whole graphs.", values)
     flags.DEFINE_bool("embeddings", False, "Also write an encoder's embeddings.csv.", values)
+    shared_flags.define_predictions(values)
     shared_flags.define_graph_and_output(values)
     shared_flags.define_training(values)
 
@@ -21,6 +22,8 @@ def run(values: Values, command_line: str) -> Any:
     return train(
         method=values.method,
         embeddings=values.embeddings,
+        probabilities=values.probabilities,
+        show_split=values.show_split,
         **shared_flags.training(values),
         **shared_flags.graph_and_output(values, command_line),
     )

@@ -12,6 +12,8 @@ from robustgraph import progress
 from robustgraph.certifier import Edits, Tradeoff
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Graph, Labelled
+from robustgraph.metrics.certified import certified_metric, share
+from robustgraph.metrics.decisions import metric_of
 from robustgraph.models.layers import Params
 
 _BETAS = (0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 0.9999, 0.99999)
@@ -52,11 +54,13 @@ def choose_beta(
         np.asarray(validation.classes),
         min(samples, _SAMPLES),
     )
-    certified = {}
+    validation, certified = metric_of(validation).for_selection().on(validation), {}
     for beta in progress.track(usable_betas(edits, samples, alpha), "choosing β"):
         votes = count_votes(method.base, params, graph, key, beta, drawn)[nodes]
         runner_up, top = np.sort(votes, axis=1)[:, -2:].T * samples // drawn
         holds = bounds.survives(bounds.margin(top, runner_up, samples, alpha), beta, *edits)
-        certified[beta] = float(np.mean(holds & (votes.argmax(axis=1) == classes)))
+        certified[beta] = share(validation, holds & (votes.argmax(axis=1) == classes))
     no_edges = edgeless_classes(method.base, params, graph)
-    return Tradeoff(certified, float(np.mean(no_edges[nodes] == classes)))
+    return Tradeoff(
+        certified, share(validation, no_edges[nodes] == classes), certified_metric(validation).name
+    )

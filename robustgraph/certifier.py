@@ -92,6 +92,8 @@ class Tradeoff(NamedTuple):
     certified: dict[float, float]
     """For each β, an estimate of the share that is correct and certified."""
     no_edges: float
+    metric: str = "accuracy"
+    """How the nodes were counted."""
 
     @property
     def beta(self) -> float:

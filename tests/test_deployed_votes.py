@@ -12,7 +12,7 @@ from helpers import KEY, softmax, tiny_dataset
 
 from res_jax import Flip, Grace, Smoothed, certify, fit_anchors
 from res_jax.probe import fit_probe
-from robustgraph import GCN, Edges, Graph, InputError, Wrapper, fresh_seed, key_from
+from robustgraph import GCN, Edges, Graph, InputError, Labelled, Wrapper, fresh_seed, key_from
 from robustgraph.graphs.coins import drop_edges, survivors
 from robustgraph.graphs.sparse import dense
 from robustgraph.models.abstention import majority
@@ -121,7 +121,7 @@ PROGRAMS = {
     "scores": lambda: Smoothed(SMALL).averaged(3).apply(ENCODED, DENSE, KEY),
     "bind": lambda: Smoothed(GCN()).bind(PARAMS, DENSE.features, KEY)(DENSE.adjacency),
     "embed": lambda: SMALL.embed(ENCODED, DENSE),
-    "probe": lambda: fit_probe(KEY, *[(ROWS[0], rg.Labelled(ROWS[1], ROWS[1]))] * 2, 2),
+    "probe": lambda: fit_probe(KEY, *[(ROWS[0], Labelled(ROWS[1], ROWS[1]))] * 2, 2),
     "anchors": lambda: fit_anchors(KEY, Smoothed(SMALL), DENSE, 2, ENCODED),
 }
 

@@ -96,7 +96,7 @@ class Lab:
                 )
                 for changes in progress.track(candidates, "tuning")
             ]
-            chosen = tune.best(trials)["settings"]
+            chosen = tune.best(trials, testbed.metric)["settings"]
             described = ", ".join(f"{name}={value}" for name, value in chosen.items())
             self._searches[key] = hyperparameters.updated(cell.method, chosen), {"chosen": described}
         return self._searches[key]
@@ -168,7 +168,7 @@ def _columns(accuracies: Any) -> Row:
 
 
 def scored(scores: Scores) -> Row:
-    return _columns(scores.accuracies) | scores.ranking
+    return dict(scores.figures)
 
 
 def _scores(lab: Lab, testbed: Testbed, method: Method, flips: Flips, mode: str) -> Scores:

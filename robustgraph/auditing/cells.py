@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustgraph.auditing import certification, fitting
+from robustgraph.auditing import certification, fitting, scoring
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Cell
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.certifier import Certifier, Victim
+from robustgraph.errors import InputError
+from robustgraph.metrics.metric import Metric
 from robustgraph.models.method import Method
 from robustgraph.notes import Note, from_json, to_json
 from robustgraph.threats.attack import Attack
@@ -59,7 +61,11 @@ class Scores(NamedTuple):
     predicted: np.ndarray
     """Each seed's class for each scored node."""
     correct: np.ndarray
-    ranking: dict[str, float]
+    figures: scoring.Figures
+    """The fields of a row: each metric's mean, spread and value for each seed."""
+    metric: Metric
+    """The headline."""
+    num_classes: int
     certificates: dict[str, Any] | None = None
     """The summary of `certification`, if the method was certified."""
     listing: dict[str, Any] | None = None
@@ -69,7 +75,13 @@ class Scores(NamedTuple):
     def of(cls, testbed: Testbed, found: dict[str, Any]) -> "Scores":
         predicted = np.asarray(found["predicted"])
         correct = predicted == np.asarray(testbed.truth.classes)
-        return cls(predicted, correct, found["ranking"], found.get("certificates"), found.get("listing"))
+        names, metric = testbed.dataset.class_names, testbed.metric
+        figures = scoring.columns(metric, names, found["figures"])
+        if figures[f"{metric.column}_mean"] is None:
+            raise InputError(f"{metric.name} has no finite value on this model's answers.")
+        return cls(
+            predicted, correct, figures, metric, len(names), found.get("certificates"), found.get("listing")
+        )
 
     @property
     def accuracies(self) -> np.ndarray:
@@ -79,12 +91,25 @@ class Scores(NamedTuple):
     def accuracy(self) -> float:
         return float(self.accuracies.mean())
 
+    @property
+    def value(self) -> float:
+        """The mean of the headline metric."""
+        return self.figures[f"{self.metric.column}_mean"]
+
+    @property
+    def merit(self) -> float:
+        """The same, turned so that the attacker wants it low."""
+        return self.metric.merit(self.value)
+
     def seen_by(self, threat: Threat, clean: "Scores") -> float:
-        """Returns the accuracy as the attacker judges it. Without the test labels, that is the share of the
-        predictions that are still the clean ones."""
-        return (
-            self.accuracy if threat.knows_test_labels else float(np.mean(self.predicted == clean.predicted))
-        )
+        """Returns the merit as the attacker judges it. Without the test labels, the clean predictions stand
+        for them."""
+        if threat.knows_test_labels:
+            return self.merit
+        metric = self.metric.for_decisions() if self.metric.reads_scores else self.metric
+        predicted, guessed = self.predicted.ravel(), clean.predicted.ravel()
+        value = metric.value(predicted, scoring.certain(predicted, self.num_classes), guessed)
+        return float(metric.merit(value) if np.isfinite(value) else np.mean(predicted == guessed))
 
 
 class Certifying(NamedTuple):
@@ -101,21 +126,22 @@ class ScoreCell(Cell[Scores]):
     flips: Flips
     mode: str = "evasion"
     certifying: Certifying | None = None
+    metrics: Sequence[Metric] = dataclasses.field(default_factory=scoring.registered)
 
     def compute(self) -> dict[str, Any]:
         testbed, method = self.testbed, self.method.value
         evaluations = testbed.evaluations(method, self.flips, self.mode)
         if self.certifying is None:
-            return testbed.score(method, evaluations)
+            return testbed.score(method, evaluations, self.metrics)
         (certifier, listed), evaluations = self.certifying, list(evaluations)
-        rule = certifier.value
+        rule, names = certifier.value, testbed.dataset.class_names
         found = [
             rule.prove(fitting.certificate_key(testbed.seeds[index]), Victim(method, params), graph, None)
             for index, params, graph, _ in evaluations
         ]
-        return testbed.score(method, evaluations) | {
-            "certificates": certification.summary(certifier, found, testbed.truth),
-            "listing": certification.listing(rule, testbed.dataset.class_names, found[0]) if listed else None,
+        return testbed.score(method, evaluations, self.metrics) | {
+            "certificates": certification.summary(certifier, found, testbed.truth, None, names),
+            "listing": certification.listing(rule, names, found[0]) if listed else None,
         }
 
     def read(self, stored: dict[str, Any]) -> Scores:

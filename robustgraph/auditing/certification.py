@@ -1,17 +1,18 @@
 """Turns certificates into the curves, columns and file that `certify` and `audit` share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from robustgraph.auditing.named import Named
-from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff, certified_accuracy
+from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff
 from robustgraph.data.csv_files import write_csv
 from robustgraph.data.dataset import Dataset
 from robustgraph.errors import counted
 from robustgraph.files import PathLike
 from robustgraph.graphs.graph import Labelled
+from robustgraph.metrics import certified
 from robustgraph.models.method import Method, Wrapper
 from robustgraph.notes import Note
 from robustgraph.report import tables
@@ -30,9 +31,17 @@ def unsmoothed(method: Method) -> Method:
 
 
 def summary(
-    certifier: Named[Certifier], runs: Sequence[Proof], test: Labelled, edits: Edits | None = None
+    certifier: Named[Certifier],
+    runs: Sequence[Proof],
+    test: Labelled,
+    edits: Edits | None = None,
+    class_names: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Returns the certified accuracy at radius 0, 1, ... and the no-edge control, as means over runs."""
+    """Returns the certified accuracy at radius 0, 1, ... and the no-edge control, as means over runs.
+
+    Where `test` has another metric, every figure is its `certified_metric`, which "metric" names. With
+    `class_names`, "by_class" holds each class's certified recall against edits of any kind.
+    """
 
     def curve(deletions: bool) -> list[float]:
         top = max((run.deletion_radius if deletions else run.insertion_radius).max() for run in runs)
@@ -40,26 +49,56 @@ def summary(
         return [mean(Edits(0, radius) if deletions else Edits(radius)) for radius in radii]
 
     def mean(edits: Edits) -> float:
-        return float(np.mean([certified_accuracy(run, test, edits) for run in runs]))
+        return float(np.mean([certified.share(test, counts) for counts in safe(edits)]))
+
+    def safe(edits: Edits) -> list[np.ndarray]:
+        return [(run.prediction[nodes] == classes) & run.holds(edits)[nodes] for run in runs]
 
     nodes, classes = np.asarray(test.nodes), np.asarray(test.classes)
-    made = certifier.value.described(runs[0])
+    made, insertions = certifier.value.described(runs[0]), curve(deletions=False)
+    sizes = np.bincount(classes)
+    found = [np.bincount(classes, np.mean(safe(Edits(radius)), axis=0)) for radius in range(len(insertions))]
+    controls = [certified.share(test, run.no_edge_prediction[nodes] == classes) for run in runs]
     return made | {
         "rule": made.get("rule", certifier.name),
         "asked": edits and {"edits": _described(edits), "certified": mean(edits)},
-        "insertions": curve(deletions=False),
+        "metric": certified.certified_metric(test).name,
+        "insertions": insertions,
+        "by_class": {
+            name: [float(counts[number] / size) for counts in found]
+            for number, (name, size) in enumerate(zip(class_names, sizes, strict=False))
+            if size
+        },
         "deletions": curve(deletions=True),
         "abstained": float(np.mean([run.insertion_radius[nodes] < 0 for run in runs])),
-        "no_edge_accuracy": float(np.mean([run.no_edge_prediction[nodes] == classes for run in runs])),
+        "no_edge_accuracy": float(np.mean(controls)),
     }
 
 
-def columns(summary: dict[str, Any]) -> dict[str, float]:
+def columns(summary: dict[str, Any]) -> dict[str, Any]:
     """Returns what a certified method adds to its row."""
-    certified = {f"certified_at_{radius}": tables.certified_at(summary, radius) for radius in tables.RADII}
+    at = {f"certified_at_{radius}": tables.certified_at(summary, radius) for radius in tables.RADII}
+    classes = {name: {"insertions": curve} for name, curve in summary["by_class"].items()}
+    each = {
+        f"certified_at_{radius}_by_class": {
+            name: tables.certified_at(own, radius) for name, own in classes.items()
+        }
+        for radius in tables.RADII
+        if classes
+    }
     asked = {"certified": summary["asked"]["certified"]} if summary["asked"] else {}
-    proved = {"proved_accuracy": summary["proved"]["accuracy"]} if "proved" in summary else {}
-    return certified | asked | proved | {"no_edge_accuracy": summary["no_edge_accuracy"]}
+    proved = {name: value for name, value in summary.get("proved", {}).items() if name.startswith("proved_")}
+    control = {"no_edge_accuracy": summary["no_edge_accuracy"], "certified_metric": summary["metric"]}
+    return at | asked | proved | control | each
+
+
+def floors(test: Labelled, proved_accuracy: Callable[[Labelled], float]) -> dict[str, float]:
+    """Returns a row's `proved_accuracy`, and the same for the certified metric if that is another."""
+    column = certified.certified_metric(test).column
+    return {
+        f"proved_{column}": certified.floor(test, proved_accuracy),
+        "proved_accuracy": proved_accuracy(test),
+    }
 
 
 def notes(name: str, summary: dict[str, Any]) -> list[Note]:
@@ -85,7 +124,7 @@ def notes(name: str, summary: dict[str, Any]) -> list[Note]:
 
 def tradeoff_table(tradeoff: Tradeoff, edits: Edits) -> tables.Table:
     return tables.Table(
-        f"Estimated certified accuracy (%) against {_described(edits)}, on the validation labels",
+        f"Estimated certified {tradeoff.metric} (%) against {_described(edits)}, on the validation labels",
         [*(f"β = {beta:g}" for beta in tradeoff.certified), "no edges"],
         [[tables.percent(share) for share in (*tradeoff.certified.values(), tradeoff.no_edges)]],
     )

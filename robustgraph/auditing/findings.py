@@ -3,8 +3,6 @@
 import dataclasses
 from typing import Any
 
-import numpy as np
-
 from robustgraph.auditing import anatomy, certification
 from robustgraph.auditing.cells import Scores
 from robustgraph.auditing.inputs import Level
@@ -54,13 +52,13 @@ class Findings:
             "flips": len(outcome.flips[0]),
             "seeds": len(testbed.seeds),
             "accuracy_mean": scores.accuracy,
-            "accuracy_std": float(np.std(scores.accuracies)),
+            "accuracy_std": scores.figures["accuracy_std"],
             "threat": described,
             "mode": threat.mode,
             **where,
             "scored_nodes": len(testbed.nodes),
             "uses_edges": outcome.method.value.traits.uses_edges,
-            **scores.ranking,
+            **scores.figures,
             **extra,
         }
         if summary := scores.certificates:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +13,7 @@ from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Graph, Labels
 from robustgraph.keys import key_from
-from robustgraph.metrics.ranking import RocAuc
+from robustgraph.metrics.training import can_validate
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.models.seeds import fit_seeds
@@ -89,21 +88,11 @@ def classes(method: Method, params: Params, graph: Graph, seed: int) -> np.ndarr
     return np.asarray(method.apply(params, graph, prediction_key(seed))).argmax(axis=1)
 
 
-def roc_auc(
-    method: Method, params: Params, graph: Graph, seed: int, truth: np.ndarray, items: np.ndarray
-) -> float | None:
-    """Scores whole graphs of two classes. A smoothed model ranks them by its mean probability,
-    since a rare class may win no vote at all."""
-    if graph.task != "graphs" or set(truth.tolist()) != {0, 1}:
-        return None
-    logits = method.scores(prediction_key(seed), params, graph, _RANKING_SAMPLES)[items]
-    return float(RocAuc(1).value(None, logits, truth)) if logits.shape[1] == 2 else None
-
-
-def ranking_columns(areas: list[Any]) -> dict[str, float]:
-    if not areas or None in areas:
-        return {}
-    return {"roc_auc_mean": float(np.mean(areas)), "roc_auc_std": float(np.std(areas))}
+def scores(
+    method: Method, params: Params, graph: Graph, seed: int, samples: int = _RANKING_SAMPLES
+) -> np.ndarray:
+    """Returns log-probabilities. A smoothed model averages them, since a rare class may win no vote."""
+    return method.scores(prediction_key(seed), params, graph, samples)
 
 
 def training_notes(dataset: Dataset, methods: Sequence[Named[Method]]) -> list[Note]:
@@ -127,4 +116,15 @@ def training_notes(dataset: Dataset, methods: Sequence[Named[Method]]) -> list[N
                 "no-validation", f"there are no validation {dataset.task}, so training keeps its last epoch."
             )
         )
-    return notes
+    return notes + _validation_notes(dataset)
+
+
+def _validation_notes(dataset: Dataset) -> list[Note]:
+    metric, val = dataset.metric, dataset.classes[dataset.split.val]
+    if metric is None or not len(val) or can_validate(metric, val, dataset.num_classes):
+        return []
+    text = (
+        f"the validation {dataset.task} lack a class that {metric.name} needs, so training keeps its last "
+        "epoch and picks no threshold. Mark some of each class as val."
+    )
+    return [Note.warning("class-not-validated", text)]

@@ -151,7 +151,7 @@ class AttackPlan:
         self, runner: Runner, method: Named[Method], fewer: tuple[Attempt, Scores], scores: Scores
     ) -> bool:
         if self.threat.knows_test_labels:
-            return fewer[1].accuracy < scores.accuracy
+            return fewer[1].merit < scores.merit
         clean = runner.run(ScoreCell(self.testbed, method, [self.testbed.untouched]))
         return fewer[1].seen_by(self.threat, clean) < scores.seen_by(self.threat, clean)
 

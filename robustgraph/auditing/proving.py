@@ -1,13 +1,14 @@
 """The cells that certify one trained model, and the choice of the certifier that they use."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from robustgraph import hyperparameters, registry
-from robustgraph.auditing import choices, fitting
+from robustgraph.auditing import certification, choices, fitting
 from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Cell, Runner
@@ -108,10 +109,14 @@ class TradeoffCell(Cell[Tradeoff]):
         subject = self.subject
         key, victim = fitting.choice_key(subject.seed), Victim(subject.method.value, subject.params)
         found = self.certifier.value.choose_beta(key, victim, subject.graph, self.validation, self.threat)
-        return {"certified": list(found.certified.items()), "no_edges": found.no_edges}
+        return {
+            "certified": list(found.certified.items()),
+            "no_edges": found.no_edges,
+            "metric": found.metric,
+        }
 
     def read(self, stored: dict[str, Any]) -> Tradeoff:
-        return Tradeoff(dict(stored["certified"]), stored["no_edges"])
+        return Tradeoff(dict(stored["certified"]), stored["no_edges"], stored["metric"])
 
 
 def clean_proofs(
@@ -130,10 +135,16 @@ def add_proved_accuracy(runner: Runner, certifier: Named[Certifier], findings: F
         if not rule.bounds_accuracy or not rule.covers(outcome.method.value) or threat.mode != "evasion":
             continue
         floors = [
-            # Each target has the whole budget to itself, so nothing is gained by counting over all of them.
-            certified_accuracy(proof, truth, Edits(budget))
-            if threat.targeted
-            else rule.proved_accuracy(proof, truth, budget)
+            certification.floors(truth, functools.partial(_proved, rule, proof, budget, threat.targeted))
             for proof in clean_proofs(runner, certifier, outcome.testbed, outcome.method)
         ]
-        row["proved_accuracy"] = float(np.mean(floors))
+        row |= {name: float(np.mean([each[name] for each in floors])) for name in floors[0]}
+
+
+def _proved(rule: Certifier, proof: Proof, budget: int, targeted: bool, nodes: Labelled) -> float:
+    """Each target has the whole budget to itself, so nothing is gained by counting over all of them."""
+    return (
+        certified_accuracy(proof, nodes, Edits(budget))
+        if targeted
+        else rule.proved_accuracy(proof, nodes, budget)
+    )

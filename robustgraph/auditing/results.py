@@ -52,6 +52,7 @@ class Results:
       model: from `train`.
       predictions: each node's or graph's class name, from `train`, `predict` and `certify`.
       embeddings: one row a node or graph, from `train` and `predict` if asked for.
+      probabilities: one column a class, from `train` and `predict` if asked for.
       perturbation: from `attack`.
       certificates: from `certify`, its rule's `Proof`. That of smoothing is a `res_jax.Certificates`.
     """
@@ -63,6 +64,7 @@ class Results:
     perturbation: "Perturbation | None" = None
     certificates: "Proof | None" = None
     embeddings: "np.ndarray | None" = None
+    probabilities: "np.ndarray | None" = None
 
     @property
     def rows(self) -> list[dict[str, Any]]:

@@ -97,10 +97,12 @@ class Runner:
           files: the names that the job is sure to write beside its results.
           parts: the methods and attacks. Where the user's code in them changes, it is still the same run.
         """
+        if dataset and dataset.metric:
+            settings = {**settings, "metric": dataset.metric.name, "positive_index": dataset.metric.positive}
         self.command, self.dataset, self.settings = command, dataset, _plain(dict(settings))
         self.resumed, self._command_line, self._code = 0, destination.command_line, code_digest()
         self._records: dict[str, Any] = {}
-        graph = dataset and fingerprint(dataset.replace(name="", notes=()))
+        graph = dataset and fingerprint(dataset.replace(name="", notes=(), metric=None))
         run = {"command": command, "graph": graph, "version": self._code} | self.settings
         digest, folder = fingerprint(json.dumps(run, sort_keys=True)), destination.folder
         if not folder and destination.parent is not None:

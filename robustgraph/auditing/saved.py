@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from robustgraph import hyperparameters, registry
-from robustgraph.auditing import fitting, limits, saved_settings
+from robustgraph.auditing import fitting, headline, limits, saved_settings
 from robustgraph.auditing.named import Named
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.digests import IdDigests
@@ -37,7 +37,7 @@ def _graph_digest(dataset: Dataset) -> str:
 def of(method: Named[Method], params: Params, dataset: Dataset, seed: int) -> SavedModel:
     """Returns the model that was just trained. What one that came trained has seen is unknown."""
     traits = method.value.traits
-    provenance = {"dataset": dataset.name, "seed": seed, "task": dataset.task}
+    provenance = {"dataset": dataset.name, "seed": seed, "task": dataset.task} | headline.recorded(dataset)
     provenance |= {"graph": _graph_digest(dataset)} if traits.stores_graph else {}
     seen = IdDigests.of(_labelled_ids(dataset)) if traits.retrains else None
     settings = hyperparameters.as_dict(method.value)
@@ -57,7 +57,8 @@ def anchored(model: SavedModel) -> SavedModel:
     fitting.check_finite(model.params)
     count = len(model.params["probe"]["bias"])
     names = tuple(f"anchor {number}" for number in range(count))
-    return model._replace(class_names=names, trained_on=model.trained_on | {"anchors": count}, seen=None)
+    kept = {name: value for name, value in model.trained_on.items() if name not in ("metric", "positive")}
+    return model._replace(class_names=names, trained_on=kept | {"anchors": count}, seen=None)
 
 
 def opened(model: SavedModel | PathLike) -> SavedModel:

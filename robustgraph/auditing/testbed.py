@@ -6,17 +6,19 @@ It is the only place where attacks and methods meet, and it has no code for any 
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from robustgraph import progress
-from robustgraph.auditing import fitting
+from robustgraph.auditing import fitting, scoring
 from robustgraph.data.dataset import Dataset
 from robustgraph.fingerprints import fingerprint
 from robustgraph.graphs.graph import Graph, Labelled, Labels, padded_size
+from robustgraph.metrics.decisions import Accuracy
+from robustgraph.metrics.metric import Metric
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.threats.attack import Attack, Knowledge, ShortBudgetWarning
@@ -57,6 +59,14 @@ class Testbed:
     inductive: bool = False
     _fitted: dict[Method, list[Params]] = dataclasses.field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if len(self.nodes) and self.metric.balances:
+            scoring.check_defined(self.metric, self.dataset.classes[self.nodes], self.dataset.num_classes)
+
+    @functools.cached_property
+    def metric(self) -> Metric:
+        return self.dataset.metric or Accuracy()
+
     def fingerprinted(self) -> str:
         return self._digest
 
@@ -76,7 +86,7 @@ class Testbed:
 
     @functools.cached_property
     def truth(self) -> Labelled:
-        return Labelled.select(self.dataset.classes, self.nodes)
+        return self.metric.on(Labelled.select(self.dataset.classes, self.nodes))
 
     @functools.cached_property
     def untouched(self) -> Perturbation:
@@ -112,7 +122,7 @@ class Testbed:
             predicted = fitting.classes(victim, self.clean_params(victim)[seed_index], self.graph, seed)
             targets = Labelled.select(predicted, self.nodes)
 
-        objective = None
+        targets, objective = self.metric.on(targets), None
         if victim is not None:
             # A saturating loss has no gradient left at one confident node.
             loss = loss or ("margin" if threat.targeted else attack.victim_loss)
@@ -147,11 +157,19 @@ class Testbed:
         for place in progress.track(places.tolist(), "scoring targets"):
             yield perturbation.for_target(self.nodes[place]), places[place : place + 1]
 
-    def score(self, method: Method, evaluations: Iterator[Evaluation] | list[Evaluation]) -> dict[str, Any]:
-        """Returns each seed's class for each scored node, and the columns that judge a ranking."""
-        predicted, areas = np.zeros((len(self.seeds), len(self.nodes)), int), []
+    def score(
+        self, method: Method, evaluations: Iterable[Evaluation], others: Sequence[Metric] | None = None
+    ) -> dict[str, Any]:
+        """Returns each seed's class for each scored node, and the figures of the headline and `others`."""
+        metrics, names = scoring.applying(self.metric, others), self.dataset.class_names
+        predicted = np.zeros((len(self.seeds), len(self.nodes)), int)
+        ranks = any(metric.reads_scores for metric in metrics)
+        blank = scoring.blank_scores(len(self.nodes), len(names))
+        scores = [blank.copy() if ranks else blank for _ in self.seeds]
         for index, params, graph, scored in evaluations:
             nodes, seed = self.nodes[scored], self.seeds[index]
-            areas.append(fitting.roc_auc(method, params, graph, seed, self.dataset.classes[nodes], nodes))
             predicted[index, scored] = fitting.classes(method, params, graph, seed)[nodes]
-        return {"predicted": predicted, "ranking": fitting.ranking_columns(areas)}
+            if ranks:
+                scores[index][scored] = fitting.scores(method, params, graph, seed)[nodes]
+        found = scoring.figures(metrics, names, list(predicted), scores, self.dataset.classes[self.nodes])
+        return {"predicted": predicted, "figures": found}

@@ -31,7 +31,7 @@ class Trial(NamedTuple):
 
 
 def lowest(trials: Sequence[Trial]) -> Trial:
-    return min(trials, key=lambda trial: trial.scores.accuracy)
+    return min(trials, key=lambda trial: trial.scores.merit)
 
 
 @dataclasses.dataclass(eq=False)

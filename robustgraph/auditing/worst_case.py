@@ -120,9 +120,9 @@ class WorstCasePlan:
     ) -> float | None:
         """Adds a row for each budget, with the worst trial up to it. Returns the curve's RAUC."""
         mode, method = curve
-        worst = envelope([{trial.label: trial.scores.accuracy for trial in found} for found in trials])
-        rates, accuracies = [level.rate for level in self.levels], [low.accuracy for low in worst]
-        area = None if any(gaps) else rauc(rates, accuracies, floor)
+        worst = envelope([{trial.label: trial.scores.merit for trial in found} for found in trials])
+        rates, merits = [level.rate for level in self.levels], [low.merit for low in worst]
+        area = None if any(gaps) else rauc(rates, merits, self.testbed.metric.merit(floor))
         shared = {"suite": self.suite.version, "rauc": area, "rauc_up_to": rates[-1]}
         for level, low, incomplete in zip(self.levels, worst, gaps, strict=True):
             trial = next(trial for trial in trials[low.level] if trial.label == low.attack)
@@ -139,7 +139,7 @@ class WorstCasePlan:
         """Whether the floor is that of the published figures."""
         dataset = self.setup.dataset
         is_cora = (dataset.columns[0].name, dataset.num_edges) == _CORA
-        return self.floor is None and is_cora and not self.testbed.inductive
+        return self.floor is None and is_cora and not (self.testbed.inductive or self.testbed.metric.balances)
 
     def _floor(self, runner: Runner) -> float:
         if self.floor is not None:
@@ -147,11 +147,17 @@ class WorstCasePlan:
         if self._on_cora:
             return _CORA_FLOOR
         mlp = Named("mlp", registry.method("mlp", self.setup.dataset.task))
-        return self._untouched(runner, mlp).scores.accuracy
+        return self._untouched(runner, mlp).scores.value
 
 
 def _listed(trial: Trial) -> dict[str, Any]:
-    return {"attack": trial.label, "direct": trial.direct, "accuracy_mean": trial.scores.accuracy}
+    metric = trial.scores.metric
+    figures = {
+        "metric": metric.name,
+        "accuracy_mean": trial.scores.accuracy,
+        f"{metric.column}_mean": trial.scores.value,
+    }
+    return {"attack": trial.label, "direct": trial.direct} | figures
 
 
 def _masking_notes(name: str, mode: str, level: Level, trials: list[Trial]) -> list[Note]:
@@ -159,12 +165,12 @@ def _masking_notes(name: str, mode: str, level: Level, trials: list[Trial]) -> l
     if not (direct and others):
         return []
     other, own = lowest(others), lowest(direct)
-    if other.scores.accuracy >= own.scores.accuracy - _MASKING_GAP:
+    if other.scores.merit >= own.scores.merit - _MASKING_GAP:
         return []
     budget = tables.level(level._asdict() | {"targeted": False})
     text = (
         f"the gradients of {name} may be masked. By {mode} at {budget}, "
-        f"{other.label} leaves {tables.percent(other.scores.accuracy)}% and the best direct attack "
-        f"{tables.percent(own.scores.accuracy)}%, so a stronger attack probably exists."
+        f"{other.label} leaves {tables.percent(other.scores.value)}% and the best direct attack "
+        f"{tables.percent(own.scores.value)}%, so a stronger attack probably exists."
     )
     return [Note.self_check("masked-gradients", text)]

@@ -36,6 +36,13 @@ def load_dataset(name: str = "synthetic", data_dir: PathLike | None = None) -> "
     """Loads a named data set from `data_dir` or ROBUSTGRAPH_DATA, and downloads what is not there."""
     if name not in DATASETS:
         raise unknown_name("data set", name, DATASETS)
+    from robustgraph.metrics.decisions import Accuracy
+
+    # Published figures are accuracies, whatever the sizes of the classes.
+    return _loaded(name, data_dir).replace(metric=Accuracy())
+
+
+def _loaded(name: str, data_dir: PathLike | None) -> "Dataset":
     from robustgraph.data import planetoid, pro_gnn, synthetic, unsplit
 
     if name == "synthetic":

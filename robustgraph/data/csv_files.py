@@ -1,6 +1,7 @@
 """The CSV files that we write: atomic, safe to open in a spreadsheet, and exactly readable again."""
 
 import csv
+import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,11 +29,17 @@ def unescape(text: str) -> str:
 def _cells(values: Sequence[Any] | np.ndarray) -> list[Any]:
     if isinstance(values, np.ndarray) and values.dtype.kind in "biu":
         return values.tolist()
-    return [escape(value) if isinstance(value, str) else value for value in values]
+    return [_cell(value) for value in values]
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return escape(value) if isinstance(value, str) else value
 
 
 def write_csv(path: PathLike, columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:
-    """Writes columns of equal length as UTF-8. None is an empty cell.
+    """Writes columns of equal length as UTF-8. None is an empty cell, and a list is one cell of JSON.
 
     There is no byte-order mark, since most programs would take it for a part of the first column's name.
     """

@@ -13,6 +13,8 @@ from robustgraph.errors import InputError, counted
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph, Labelled, Labels
 from robustgraph.graphs.graph_index import checked_index
+from robustgraph.metrics.metric import Metric
+from robustgraph.metrics.training import weighted
 from robustgraph.notes import Note, distinct
 from robustgraph.settings import check_number
 from robustgraph.sizes import Sizes
@@ -64,6 +66,8 @@ class Dataset:
       weights: one number for each of `pairs`, or None if the graph is unweighted. Those of a repeated pair
         add up, and a pair of weight 0 is no edge.
       inserted_weight: what an edge weighs that an attacker adds. By default it is the median weight.
+      metric: what models are trained for and judged by. None leaves the choice to the job, which takes
+        balanced accuracy if one class holds over two thirds of the training nodes, and otherwise accuracy.
     """
 
     name: str
@@ -83,6 +87,7 @@ class Dataset:
     directed: bool = False
     weights: np.ndarray | None = None
     inserted_weight: float | None = None
+    metric: Metric | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(distinct(self.notes)))
@@ -228,12 +233,13 @@ class Dataset:
         )
 
     def labels(self) -> Labels:
-        """Returns the training and validation labels."""
-        return Labels.create(self.classes, self.split.train, self.split.val, self.num_classes)
+        """Returns the training and validation labels, weighted as `metric` asks."""
+        labels = Labels.create(self.classes, self.split.train, self.split.val, self.num_classes)
+        return labels if self.metric is None else weighted(labels, self.metric)
 
     def test_labels(self) -> Labelled:
         """Returns the test labels, for scoring and for an attacker who is said to know them."""
-        return Labelled.select(self.classes, self.split.test)
+        return Labelled.select(self.classes, self.split.test).replace(metric=self.metric)
 
     def replace(self, **changes: Any) -> Self:
         """Returns a changed copy. New `features` no longer come from the old `raw`, which is dropped.

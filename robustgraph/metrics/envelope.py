@@ -1,4 +1,7 @@
-"""The worst case over attacks, and the area under it (Mujkanovic et al., NeurIPS 2022)."""
+"""The worst case over attacks, and the area under it (Mujkanovic et al., NeurIPS 2022).
+
+A merit is a metric's value, turned so that higher is better and 1 is perfect.
+"""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -6,31 +9,31 @@ from typing import NamedTuple
 
 
 class Worst(NamedTuple):
-    accuracy: float
+    merit: float
     attack: str
     level: int
     """The index of the budget at which the attack reached it. An attacker need not spend everything."""
 
 
-def envelope(accuracies: Sequence[Mapping[str, float]]) -> list[Worst]:
-    """Returns the lowest accuracy up to each budget, from each attack's accuracy at rising budgets."""
+def envelope(merits: Sequence[Mapping[str, float]]) -> list[Worst]:
+    """Returns the lowest merit up to each budget, from each attack's merit at rising budgets."""
     lowest = [
-        min(Worst(accuracy, attack, level) for attack, accuracy in by_attack.items())
-        for level, by_attack in enumerate(accuracies)
+        min(Worst(merit, attack, level) for attack, merit in by_attack.items())
+        for level, by_attack in enumerate(merits)
     ]
     return list(
-        itertools.accumulate(lowest, lambda so_far, new: new if new.accuracy <= so_far.accuracy else so_far)
+        itertools.accumulate(lowest, lambda so_far, new: new if new.merit <= so_far.merit else so_far)
     )
 
 
-def rauc(rates: Sequence[float], accuracies: Sequence[float], floor: float) -> float | None:
-    """Returns the area between the interpolated accuracy and `floor`, as a share of the area up to 100%.
+def rauc(rates: Sequence[float], merits: Sequence[float], floor: float) -> float | None:
+    """Returns the area between the interpolated merit and `floor`, as a share of the area up to 100%.
 
-    0 means no gain over the floor, which is an MLP's accuracy. None means that there is no area to share.
+    0 means no gain over the floor, which is an MLP's merit. None means that there is no area to share.
     """
     whole = (rates[-1] - rates[0]) * (1 - floor)
     area = 0.0
-    for (start, first), (end, last) in itertools.pairwise(zip(rates, accuracies, strict=True)):
+    for (start, first), (end, last) in itertools.pairwise(zip(rates, merits, strict=True)):
         low, high = sorted((first - floor, last - floor))
         if low >= 0:
             area += (end - start) * (low + high) / 2

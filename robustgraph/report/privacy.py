@@ -31,7 +31,7 @@ _HARMLESS = {
     ),
     *("source_column", "target_column", "id_column", "label_column", "ignore_columns", "weight"),
     *("method", "methods", "attack", "published", "set", "seed", "seeds", "floor", "hosts", "host"),
-    *("rate", "rates", "budget", "budgets", "beta", "samples", "alpha", "rule"),
+    *("rate", "rates", "budget", "budgets", "beta", "samples", "alpha", "rule", "metric", "positive"),
     *(
         "mode",
         "num_targets",

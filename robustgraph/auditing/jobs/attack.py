@@ -4,7 +4,7 @@ import dataclasses
 import functools
 
 from robustgraph import registry
-from robustgraph.auditing import attacking, choices, fitting, inputs, limits, named, timing
+from robustgraph.auditing import attacking, choices, fitting, inputs, limits, named, scoring, timing
 from robustgraph.auditing.cells import AttackCell, ScoreCell
 from robustgraph.auditing.findings import Findings, Outcome
 from robustgraph.auditing.jobs.job import TrainingJob
@@ -77,11 +77,7 @@ class Attacking(TrainingJob):
 
         findings = Findings(scenario)
         outcome = Outcome(testbed, victim, attack.name, threat, level, tried.flips, scores)
-        before = {
-            "accuracy_mean": clean.accuracy,
-            "accuracy_std": float(clean.accuracies.std()),
-        } | clean.ranking
-        findings.add_row(outcome, **{f"clean_{name.removesuffix('_mean')}": before[name] for name in before})
+        findings.add_row(outcome, **scoring.as_clean(clean.figures))
         findings.add_attack(outcome, aimed)
         notes = fitting.training_notes(dataset, [victim]) + inputs.rate_notes(rates, [level]) + tried.notes
         return runner.finish(findings.rows, notes, {"attacks": findings.attacks}, perturbation=perturbation)

@@ -18,6 +18,7 @@ from robustgraph.auditing import (
     named,
     proving,
     saved,
+    scoring,
     timing,
 )
 from robustgraph.auditing.jobs import predictions
@@ -31,6 +32,7 @@ from robustgraph.data.storage import SavedModel, save_model
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
 from robustgraph.graphs.graph import Graph, Labelled
+from robustgraph.metrics import certified
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.settings import Settings
@@ -186,7 +188,7 @@ class Certification(Job):
     def _saved(self, model: SavedModel) -> _Setup:
         if self.settings or isinstance(self.method, str):
             raise InputError("A saved model brings its own method and hyperparameters.")
-        dataset, num_flips = self._load()
+        dataset, num_flips = self._load(model)
         restored, dataset, graph = saved.restored(model, dataset, self.method)
         method = self._classifier(model.method, restored)
         limits.check_saved(dataset, method.name, method.value)
@@ -244,7 +246,7 @@ class Certification(Job):
         """The model then counts as having seen the validation nodes."""
         assert self._edits is not None
         model, dataset = subject.model, subject.dataset
-        validation = saved.labelled(model, dataset, dataset.split.val).labelled
+        validation = saved.labelled(model, dataset, dataset.split.val).labelled.replace(metric=dataset.metric)
         tradeoff = runner.run(proving.TradeoffCell(self._certifier, subject, validation, self._edits))
         method = Named(subject.method.name, tradeoff.applied_to(subject.method.value))
         model = model._replace(seen=model.seen and model.seen.including(dataset.item_ids[dataset.split.val]))
@@ -255,23 +257,30 @@ class Certification(Job):
         runner.write(setup.model_file, functools.partial(save_model, model=model))
         runner.write("certificates.csv", lambda path: certification.write(path, setup.dataset, listing))
 
-    def _summary(self, setup: _Setup, scored: saved.Scored, proof: Proof) -> dict[str, Any] | None:
+    def _summary(
+        self, setup: _Setup, model: SavedModel, scored: saved.Scored, proof: Proof
+    ) -> dict[str, Any] | None:
         """Anchors have no true class, so every item is judged by whether it keeps its own."""
         everyone = np.arange(setup.dataset.num_items)
-        judged = Labelled.select(proof.prediction, everyone) if setup.anchors else scored.labelled
+        judged, names = scored.labelled.replace(metric=setup.dataset.metric), model.class_names
+        if setup.anchors:
+            judged, names = Labelled.select(proof.prediction, everyone), ()
         if not len(judged):
             return None
-        summary = certification.summary(self._certifier, [proof], judged, self._edits)
+        if not setup.anchors:
+            scoring.check_defined(certified.certified_metric(judged), scored.classes, len(names))
+        summary = certification.summary(self._certifier, [proof], judged, self._edits, names)
         if level := self._level(setup.dataset.edges_at_stake):
-            accuracy = self._certifier.value.proved_accuracy(proof, judged, level.budget)
-            summary["proved"] = level._asdict() | {"accuracy": accuracy}
+            proved = functools.partial(self._certifier.value.proved_accuracy, proof, budget=level.budget)
+            floors = certification.floors(judged, proved)
+            summary["proved"] = level._asdict() | floors | {"accuracy": certified.floor(judged, proved)}
         return summary | {"anchors": setup.anchors}
 
     def _finish(
         self, runner: Runner, setup: _Setup, subject: _Trained, proof: Proof, tradeoff: Tradeoff | None
     ) -> Results:
         model, scored = subject.model, saved.scored(subject.model, setup.dataset)
-        summary = self._summary(setup, scored, proof)
+        summary = self._summary(setup, model, scored, proof)
         row = _row(setup, subject, scored, proof, summary)
         where = {key: row[key] for key in ("method", "rate", "budget", "targeted")}
         sections = {"certificates": [where | summary] if summary else [], "noise_seed": subject.seed}

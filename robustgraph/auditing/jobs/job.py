@@ -5,10 +5,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from robustgraph.auditing import inputs
+from robustgraph.auditing import headline, inputs
 from robustgraph.auditing.results import Results
 from robustgraph.auditing.runner import Destination, Out
 from robustgraph.data.dataset import Dataset
+from robustgraph.data.storage import SavedModel
 from robustgraph.files import PathLike
 
 
@@ -18,12 +19,18 @@ class Job(abc.ABC):
     dataset: a `Dataset` or the name of one. By default the generated graph.
     flips: a `Perturbation` or a flips file, applied before anything else.
     data_dir: a folder in which to look for a named data set before downloading it.
+    metric: a `Metric` or the name of one, which is selected on, attacked and headlined. By default it is a
+      saved model's own, balanced accuracy for your own graph if one class holds over two thirds of its
+      training nodes, and otherwise accuracy.
+    positive: the name of the class that is to be found. Of two, it is by default the rarer in training.
     """
 
     dataset: inputs.Source = None
     _: dataclasses.KW_ONLY
     flips: inputs.Flips = None
     data_dir: PathLike | None = None
+    metric: headline.Choice = None
+    positive: str | int | None = None
 
     def run(self, out: Out = None, overwrite: bool = False) -> Results:
         """Does the job. Nothing is written unless `out` is given.
@@ -32,6 +39,8 @@ class Job(abc.ABC):
           out: a folder for the results and the job's files. The same job resumes there after a kill.
           overwrite: allows `out` to hold another run, whose files are replaced.
         """
+        if self.metric is not None:
+            headline.named(self.metric)
         arguments = (getattr(self, name, None) for name in ("flips", "model"))
         return self._run(Destination.of(out, overwrite, *arguments))
 
@@ -43,9 +52,10 @@ class Job(abc.ABC):
     def _task(self) -> str:
         return inputs.task(self.dataset)
 
-    def _load(self) -> tuple[Dataset, int]:
-        """Returns the graph after any `flips`, and how many there were."""
-        return inputs.dataset(self.dataset, self.flips, self.data_dir)
+    def _load(self, model: SavedModel | None = None) -> tuple[Dataset, int]:
+        """Returns the graph after any `flips`, with its metric settled, and how many flips there were."""
+        dataset, num_flips = inputs.dataset(self.dataset, self.flips, self.data_dir)
+        return headline.applied(dataset, self.metric, self.positive, model), num_flips
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

@@ -24,6 +24,8 @@ class Prediction(Job):
     Attributes:
       model: a `SavedModel`, or its file. A user's own model also needs its `method`.
       embeddings: whether the results also hold an encoder's `embeddings`.
+      probabilities: whether the results hold `probabilities`, and `predictions.csv` a column for each class.
+      show_split: whether `predictions.csv` says which part of the split each node is in.
       seed: repeats the noise of an earlier run, whose results record it as `noise_seed`.
       samples: the noisy graphs behind a vote.
       alpha: the chance that a prediction which does not abstain differs from the smoothed model's true one.
@@ -32,6 +34,8 @@ class Prediction(Job):
     model: SavedModel | PathLike
     method: Method | None = None
     embeddings: bool = False
+    probabilities: bool = False
+    show_split: bool = False
     seed: int | None = None
     samples: int = 1000
     alpha: float = 0.001
@@ -39,7 +43,7 @@ class Prediction(Job):
     def _run(self, destination: Destination) -> Results:
         check_sampling(self.samples, self.alpha)
         model, seed = saved.opened(self.model), inputs.noise_seed(self.seed)
-        dataset, num_flips = self._load()
+        dataset, num_flips = self._load(model)
         method, dataset, graph = saved.restored(model, dataset, self.method)
         chosen = Named(model.method, method)
         if self.embeddings:
@@ -53,7 +57,10 @@ class Prediction(Job):
         seed = runner.agreed(seed)
         key = fitting.prediction_key(seed)
         predicted = np.asarray(method.predict(key, model.params, graph, self.samples, self.alpha))
-        names = predictions.write(runner, model, dataset, predicted)
+        chances = None
+        if self.probabilities:
+            chances = np.exp(fitting.scores(method, model.params, graph, seed, self.samples))
+        names = predictions.write(runner, model, dataset, predicted, chances, self.show_split)
         rows = None
         if self.embeddings:
             rows = predictions.write_embeddings(runner, chosen, model.params, dataset, graph)
@@ -61,4 +68,6 @@ class Prediction(Job):
         row = predictions.row(model, method, dataset, graph, scored, predicted, seed, num_flips)
         noise = {"noise_seed": seed} if method.traits.random else {}
         row |= {"abstained": int(np.sum(predicted < 0))} if noise else {}
-        return runner.finish([row], scored.notes, noise, predictions=names, embeddings=rows)
+        return runner.finish(
+            [row], scored.notes, noise, predictions=names, embeddings=rows, probabilities=chances
+        )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from robustgraph.auditing import fitting
+from robustgraph.auditing import fitting, scoring
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.saved import Scored
@@ -14,6 +14,7 @@ from robustgraph.data.dataset import Dataset
 from robustgraph.data.storage import SavedModel
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Graph
+from robustgraph.metrics.decisions import Accuracy
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 
@@ -23,12 +24,24 @@ def class_names(model: SavedModel, predicted: np.ndarray) -> np.ndarray:
     return np.array([*model.class_names, None], object)[predicted]
 
 
-def write(runner: Runner, model: SavedModel, dataset: Dataset, predicted: np.ndarray) -> np.ndarray:
+def write(
+    runner: Runner,
+    model: SavedModel,
+    dataset: Dataset,
+    predicted: np.ndarray,
+    probabilities: np.ndarray | None = None,
+    show_split: bool = False,
+) -> np.ndarray:
     """Writes `predictions.csv`, and returns the names of the classes in it."""
     names = class_names(model, predicted)
-    runner.write(
-        "predictions.csv", lambda path: write_csv(path, {"node": dataset.item_ids, "prediction": names})
-    )
+    columns = {"node": dataset.item_ids, "prediction": names}
+    if show_split:
+        columns["split"] = np.full(dataset.num_items, None, object)
+        for part, items in dataset.split._asdict().items():
+            columns["split"][items] = part
+    if probabilities is not None:
+        columns |= {f"p_{name}": p for name, p in zip(model.class_names, probabilities.T, strict=True)}
+    runner.write("predictions.csv", lambda path: write_csv(path, columns))
     return names
 
 
@@ -48,17 +61,17 @@ def write_embeddings(
     return rows
 
 
-def untouched_row(dataset: Dataset, method: str, accuracies: Any, flips: int) -> dict[str, Any]:
-    """Returns the row of a method that no attack of this run has touched, from each seed's accuracy."""
+def untouched_row(dataset: Dataset, method: str, seeds: int, flips: int) -> dict[str, Any]:
+    """Returns the row of a method that no attack of this run has touched, still without its figures."""
     return {
         "dataset": dataset.name,
         "method": method,
         "attack": "given flips" if flips else "none",
         "rate": 0.0,
         "flips": flips,
-        "seeds": max(len(accuracies), 1),
-        "accuracy_mean": float(np.mean(accuracies)) if len(accuracies) else None,
-        "accuracy_std": float(np.std(accuracies)) if len(accuracies) else None,
+        "seeds": seeds,
+        "accuracy_mean": None,
+        "accuracy_std": None,
         "threat": "none",
         "targeted": False,
         "budget": 0,
@@ -76,11 +89,12 @@ def row(
     flips: int,
 ) -> dict[str, Any]:
     """An abstention counts as wrong."""
-    items, truth = scored.items, scored.classes
-    accuracies = [np.mean(predicted[items] == truth)] if len(items) else []
-    area = fitting.roc_auc(method, model.params, graph, seed, truth, items)
-    return (
-        untouched_row(dataset, model.method, accuracies, flips)
-        | {"scored_nodes": len(items)}
-        | fitting.ranking_columns([area])
-    )
+    metric, names, items, found = dataset.metric or Accuracy(), model.class_names, scored.items, {}
+    if len(items):
+        metrics = scoring.applying(metric)
+        scores = scoring.blank_scores(len(items), len(names))
+        if any(each.reads_scores for each in metrics):
+            scores = fitting.scores(method, model.params, graph, seed)[items]
+        found = scoring.figures(metrics, names, [predicted[items]], [scores], scored.classes)
+    start = untouched_row(dataset, model.method, 1, flips) | {"scored_nodes": len(items)}
+    return start | scoring.columns(metric, names, found)

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 
+import numpy as np
+
 from robustgraph import registry
 from robustgraph.auditing import choices, fitting, inputs, limits, named, saved, timing
 from robustgraph.auditing.jobs import predictions
@@ -22,11 +24,15 @@ class Training(TrainingJob):
     Attributes:
       method: by default sfr, or gcn for whole graphs and for a graph without features.
       embeddings: whether the results also hold an encoder's `embeddings`.
+      probabilities: whether the results hold `probabilities`, and `predictions.csv` a column for each class.
+      show_split: whether `predictions.csv` says which part of the split each node is in.
     """
 
     method: str | Method | None = None
     _: dataclasses.KW_ONLY
     embeddings: bool = False
+    probabilities: bool = False
+    show_split: bool = False
 
     def _run(self, destination: Destination) -> Results:
         seeds = inputs.seeds(self.seed)
@@ -46,14 +52,17 @@ class Training(TrainingJob):
         model = saved.of(chosen, params, dataset, self.seed)
         runner.write("model.safetensors", functools.partial(save_model, model=model))
         predicted = fitting.classes(method, params, graph, self.seed)
-        names = predictions.write(runner, model, dataset, predicted)
+        chances = np.exp(fitting.scores(method, params, graph, self.seed)) if self.probabilities else None
+        names = predictions.write(runner, model, dataset, predicted, chances, self.show_split)
         rows = (
             predictions.write_embeddings(runner, chosen, params, dataset, graph) if self.embeddings else None
         )
         scored = saved.scored(model, dataset)
         row = predictions.row(model, method, dataset, graph, scored, predicted, self.seed, num_flips)
         notes = fitting.training_notes(dataset, [chosen]) + scored.notes
-        return runner.finish([row], notes, model=model, predictions=names, embeddings=rows)
+        return runner.finish(
+            [row], notes, model=model, predictions=names, embeddings=rows, probabilities=chances
+        )
 
     def _method(self, dataset: Dataset | None) -> Named[Method]:
         defaults = registry.DEFAULTS[self._task].trained

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robustgraph import hyperparameters, progress, registry
-from robustgraph.auditing import choices, fitting, inputs, limits, named, search_spaces, timing
+from robustgraph.auditing import choices, fitting, inputs, limits, named, scoring, search_spaces, timing
 from robustgraph.auditing.cells import ScoreCell
 from robustgraph.auditing.jobs import predictions
 from robustgraph.auditing.jobs.job import TrainingJob
@@ -18,6 +18,7 @@ from robustgraph.auditing.testbed import Testbed
 from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError
 from robustgraph.files import write_text
+from robustgraph.metrics.metric import Metric
 from robustgraph.models.method import Method
 from robustgraph.report import tables
 from robustgraph.settings import check_number
@@ -28,7 +29,7 @@ MAX_TRIALS = 10_000
 
 @dataclasses.dataclass(frozen=True)
 class TrialCell(Cell[dict[str, Any]]):
-    """The validation accuracy of one setting, or None if it diverged. No test label is in reach."""
+    """The validation score of one setting, or None if it diverged. No test label is in reach."""
 
     testbed: Testbed
     method: Named[Method]
@@ -40,30 +41,47 @@ class TrialCell(Cell[dict[str, Any]]):
         changed, labels = hyperparameters.updated(self.method.value, self.changes), self.testbed.labels
         graph = self.poison.apply(self.testbed.graph, labels) if self.poison else self.testbed.graph
         nodes, classes = np.asarray(labels.val.nodes), np.asarray(labels.val.classes)
+        metric, blank = (
+            self.testbed.metric.for_selection(),
+            scoring.blank_scores(len(nodes), labels.num_classes),
+        )
         try:
             fitted = fitting.fit(changed, list(self.seeds), graph, labels)
         except fitting.DivergedError:
-            return {"val_accuracy": None}
-        correct = [
-            fitting.classes(changed, params, graph, seed)[nodes] == classes
-            for params, seed in zip(fitted, self.seeds, strict=True)
-        ]
-        return {"val_accuracy": float(np.mean(correct))}
+            return dict.fromkeys([field_of(metric), "val_accuracy"])
+        values, correct = [], []
+        for params, seed in zip(fitted, self.seeds, strict=True):
+            predicted = fitting.classes(changed, params, graph, seed)[nodes]
+            scores = fitting.scores(changed, params, graph, seed)[nodes] if metric.reads_scores else blank
+            values.append(metric.value(predicted, scores, classes))
+            correct.append(predicted == classes)
+        return {field_of(metric): float(np.mean(values))} | {"val_accuracy": float(np.mean(correct))}
 
     def read(self, stored: dict[str, Any]) -> dict[str, Any]:
         return {"settings": dict(self.changes)} | stored
 
 
-def best(trials: list[dict[str, Any]]) -> dict[str, Any]:
+def field_of(metric: Metric) -> str:
+    """Names the field of a trial on which it is selected."""
+    return f"val_{metric.for_selection().column}"
+
+
+def _ranked(trials: list[dict[str, Any]], metric: Metric) -> list[dict[str, Any]]:
+    field, merit = field_of(metric), metric.for_selection().merit
+    return sorted(trials, key=lambda entry: np.inf if entry[field] is None else -merit(entry[field]))
+
+
+def best(trials: list[dict[str, Any]], metric: Metric) -> dict[str, Any]:
     """Returns the first of the best trials, so a tie keeps the method's own settings."""
-    if not (finished := [entry for entry in trials if entry["val_accuracy"] is not None]):
+    winner = _ranked(trials, metric)[0]
+    if winner[field_of(metric)] is None:
         raise fitting.DivergedError
-    return max(finished, key=lambda entry: entry["val_accuracy"])
+    return winner
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Tuning(TrainingJob):
-    """Searches hyperparameters by validation accuracy, and scores only the winner on the test nodes.
+    """Searches hyperparameters by the metric on the validation nodes, and tests only the winner.
 
     The winner's settings are `results.content["best"]`, in the form that `settings` takes.
 
@@ -86,7 +104,7 @@ class Tuning(TrainingJob):
             self._candidates(self._method(None))
         dataset, num_flips = self._load()
         if not len(dataset.labels().val):
-            raise InputError("Tuning needs validation nodes. Mark some labelled nodes as val.")
+            raise InputError("Tuning needs validation nodes. Mark some nodes of each class as val.")
         start = self._method(dataset)
         name, candidates = start.name, self._candidates(start)
         choices.check_unseen(start, dataset)
@@ -101,7 +119,7 @@ class Tuning(TrainingJob):
             runner.run(TrialCell(testbed, start, changes, seeds))
             for changes in progress.track(candidates, "trials", costs)
         ]
-        winner = best(tried)
+        winner = best(tried, testbed.metric)
         chosen = dict(self.settings or {}) | {
             f"{name}.{key}": value for key, value in winner["settings"].items()
         }
@@ -109,10 +127,16 @@ class Tuning(TrainingJob):
         runner.write("best.flags", lambda path: write_text(path, flags))
 
         final = ScoreCell(testbed, variants[tried.index(winner)], [testbed.untouched])
-        accuracies = runner.run(final).accuracies if len(testbed.nodes) else []
-        row = predictions.untouched_row(dataset, name, accuracies, num_flips)
-        row |= {"seeds": self.seeds, "val_accuracy": winner["val_accuracy"]}
-        sections = {"best": chosen, "trials": tried, "tables": [_table(name, self.seeds, tried)._asdict()]}
+        metric = testbed.metric
+        row = predictions.untouched_row(dataset, name, self.seeds, num_flips)
+        row |= (
+            runner.run(final).figures
+            if len(testbed.nodes)
+            else scoring.columns(metric, dataset.class_names, {})
+        )
+        row |= {field: winner[field] for field in (field_of(metric), "val_accuracy")}
+        table = _table(name, self.seeds, tried, metric)
+        sections = {"best": chosen, "trials": tried, "tables": [table._asdict()]}
         return runner.finish([row], fitting.training_notes(dataset, [start]), sections)
 
     def _method(self, dataset: Dataset | None) -> Named[Method]:
@@ -125,15 +149,15 @@ class Tuning(TrainingJob):
         return search_spaces.candidates(start.value, space, self.trials, self.seed)
 
 
-def _table(name: str, seeds: int, tried: list[dict[str, Any]]) -> tables.Table:
-    ranked = sorted(tried, key=lambda entry: -(entry["val_accuracy"] or 0))
+def _table(name: str, seeds: int, tried: list[dict[str, Any]], metric: Metric) -> tables.Table:
+    ranked, field = _ranked(tried, metric), field_of(metric)
     return tables.Table(
-        f"Validation accuracy (%) of {name}, {seeds} seeds, the best first",
+        f"Validation {metric.for_selection().name} (%) of {name}, {seeds} seeds, the best first",
         [*ranked[0]["settings"], "validation"],
         [
             [
                 *map(str, entry["settings"].values()),
-                "diverged" if entry["val_accuracy"] is None else tables.percent(entry["val_accuracy"]),
+                "diverged" if entry[field] is None else tables.percent(entry[field]),
             ]
             for entry in ranked
         ],
