@@ -1,6 +1,7 @@
 """The cells that jobs are made of: one attack, and one method's score on the flips of one."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
