@@ -62,9 +62,7 @@ def run(values: Values, command_line: str) -> Any:
         anchors=values.anchors,
         batch_size=values.batch_size,
         **shared_flags.training(values) | ({} if values["seed"].present else {"seed": None}),
-        **shared_flags.graph_and_output(
-            values, command_line, model and model.columns, values.anchors is None
-        ),
+        **shared_flags.graph_and_output(values, command_line, model, values.anchors is None),
     )
 
 

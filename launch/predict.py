@@ -38,7 +38,7 @@ def run(values: Values, command_line: str) -> Any:
         seed=values.seed,
         samples=values.samples,
         alpha=values.alpha,
-        **shared_flags.graph_and_output(values, command_line, model.columns),
+        **shared_flags.graph_and_output(values, command_line, model),
     )
 
 

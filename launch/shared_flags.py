@@ -12,7 +12,8 @@ from robustgraph.errors import InputError
 
 T = TypeVar("T")
 Values = flags.FlagValues
-_COLUMN_FLAGS = ("source_column", "target_column", "weight", "id_column", "label_column", "ignore_columns")
+_COLUMN_FLAGS = ("source_column", "target_column", "id_column", "label_column", "ignore_columns")
+_EDGE_FLAGS = ("directed", "weight", "inserted_weight")
 _LABEL_FLAGS = ("unknown_label", "keep_label_case")
 
 
@@ -50,6 +51,16 @@ def define_graph_and_output(values: Values) -> None:
         values,
     )
     flags.DEFINE_string("positive", None, "The class to find. Of two, by default the rarer.", values)
+    flags.DEFINE_integer(
+        "split_index", None, "Which of a named data set's ten splits, from 0.", flag_values=values
+    )
+    flags.DEFINE_bool("directed", None, "Keep the edges' direction. --nodirected ignores it.", values)
+    flags.DEFINE_float(
+        "inserted_weight",
+        None,
+        "What an inserted edge weighs. By default the median weight.",
+        flag_values=values,
+    )
     _define_columns(values)
     define_places(values)
 
@@ -177,9 +188,9 @@ def path(text: str | None) -> Any:
 
 
 def graph_and_output(
-    values: Values, command_line: str, columns: Any = None, labelled: bool = True
+    values: Values, command_line: str, model: "robustgraph.SavedModel | None" = None, labelled: bool = True
 ) -> dict[str, Any]:
-    """Returns a job's `dataset`, `flips`, `metric`, `positive` and `out`. `columns` are a saved model's.
+    """Returns a job's `dataset`, `flips`, `metric`, `positive` and `out`. A saved `model` sets how to read.
 
     The graph is read only when the job asks for it, so a bad setting is refused before a long download.
     """
@@ -191,12 +202,19 @@ def graph_and_output(
         raise InputError("--split_seed is for your own graph. A named data set has a fixed split.")
     chosen = {
         name: flag.value
-        for name in _COLUMN_FLAGS + _LABEL_FLAGS
+        for name in (*_COLUMN_FLAGS, *_LABEL_FLAGS, *_EDGE_FLAGS, "split_index")
         if (flag := values[name]).value != flag.default
     }
-    usable = chosen if values.edges is not None else _LABEL_FLAGS if values.graphs is not None else ()
+    if "split_index" in chosen and given not in ([], ["dataset"]):
+        raise InputError("--split_index is for a named data set. For your own graph, give --split_seed.")
+    named = (*_EDGE_FLAGS, "split_index")
+    usable = chosen if values.edges is not None else _LABEL_FLAGS if values.graphs is not None else named
     if unusable := [name for name in chosen if name not in usable]:
         raise InputError(f"--{unusable[0]} is for your own tables, so it needs --edges.")
+    if model is not None and values.edges is not None:
+        chosen = {"directed": model.directed, "weight": model.weight} | chosen
+    elif model is not None and values.graphs is None:
+        chosen = {"directed": model.directed} | ({} if model.weighted else {"weight": ""}) | chosen
 
     name = "synthetic" if values.dataset is None else values.dataset.lower()
 
@@ -204,7 +222,7 @@ def graph_and_output(
         options = {
             "encoding": values.encoding,
             "split_seed": values.split_seed,
-            "columns": columns,
+            "columns": None if model is None else model.columns,
             "labelled": labelled,
             **chosen,
         }
@@ -212,7 +230,7 @@ def graph_and_output(
             return robustgraph.read_collection(path(values.graphs), **options)
         if values.edges is not None:
             return robustgraph.read_dataset(path(values.edges), path(values.nodes), **options)
-        return robustgraph.load_dataset(name, path(values.data_dir))
+        return robustgraph.load_dataset(name, path(values.data_dir), **chosen)
 
     def read_flips(dataset: "robustgraph.Dataset") -> "robustgraph.Perturbation":
         return robustgraph.read_flips(path(values.flips), dataset, encoding=values.encoding)

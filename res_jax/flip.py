@@ -43,7 +43,9 @@ class Flip(Wrapper):
 
     @property
     def traits(self) -> Traits:
-        return self.base.traits._replace(local=False, random=True, trains_with_noise=True)
+        return self.base.traits._replace(
+            local=False, random=True, trains_with_noise=True, takes_direction=False, takes_weights=False
+        )
 
     def seconds(self, sizes: Sizes) -> float:
         return self.base.seconds(sizes) + self.base.epochs * 4e-8 * sizes.nodes**2

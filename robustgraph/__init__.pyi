@@ -48,6 +48,7 @@ from .metrics.metric import Metric as Metric
 from .metrics.ranking import AveragePrecision as AveragePrecision
 from .metrics.ranking import RocAuc as RocAuc
 from .models.abstention import ABSTAIN as ABSTAIN
+from .models.dir_gnn import DirGNN as DirGNN
 from .models.gcn import GCN as GCN
 from .models.graph_classifier import GraphClassifier as GraphClassifier
 from .models.graph_classifier import GraphMLP as GraphMLP

@@ -5,6 +5,7 @@ from robustgraph.registry import Entry
 
 METHODS = {
     "gcn": Entry("the undefended two-layer GCN", lambda: robustgraph.GCN()),
+    "dir-gnn": Entry("hears incoming and outgoing arcs apart", lambda: robustgraph.DirGNN()),
 }
 GRAPH_METHODS = {
     "gcn": Entry("a supervised GCN with sum pooling", lambda: robustgraph.GraphClassifier()),

@@ -8,6 +8,7 @@ Level = Literal["remark", "warning", "self-check"]
 # The kinds on which the report acts. Any other kind is only shown, and needs no entry here.
 SYNTHETIC = "synthetic"
 FLIPS_APPLIED = "flips-applied"
+VARIANT = "dataset-variant"
 NOT_RUN = "not-run"
 OTHER = "other"
 

@@ -44,6 +44,7 @@ def homophily(beliefs: Beliefs, adjacency: Edges) -> Float[Array, ""]:
     Beliefs that explain a share ρ of the classes' variance correlate about ρ times as much as the classes do.
     Neighbours whose features are alike for other reasons raise the estimate, even past 1.
     """
+    adjacency = adjacency.undirected()
     degrees = adjacency.degrees()
     arcs = jnp.maximum(degrees.sum(), 1)
     mean = degrees @ beliefs / arcs

@@ -55,9 +55,10 @@ def diffusion(adjacency: Edges, alpha: float, k: int) -> Table:
     """Graph diffusion convolution (Gasteiger et al., 2019), normalised as Geisler et al. do.
 
     Each row keeps its k largest entries and is scaled to sum to 1, and then the columns' sums scale both
-    sides. Time is nodes × edges, and memory is linear.
+    sides. Time is nodes × edges, and memory is linear. The solver needs a symmetric matrix, so a directed
+    graph is made undirected.
     """
-    count, operator = adjacency.num_nodes, normalize(adjacency.indexed())
+    count, operator = adjacency.num_nodes, normalize(adjacency.undirected().indexed())
 
     def strongest(block: Array) -> Table:
         own = jnp.arange(count)[:, None] == block

@@ -73,9 +73,13 @@ def test_every_edge_goes_out_in_both_directions():
 @pytest.mark.parametrize(
     "read",
     [
-        lambda w: from_scipy(scipy.sparse.coo_matrix((w, MESSY), (4, 4))),
-        lambda w: from_pyg(SimpleNamespace(edge_index=MESSY, edge_weight=w)),
-        lambda w: from_jraph(jraph.GraphsTuple(None, w, *MESSY, None, np.array([4]), np.array([6]))),
+        lambda w: from_scipy(scipy.sparse.coo_matrix((w, MESSY), (4, 4)), directed=False),
+        lambda w: from_pyg(SimpleNamespace(edge_index=MESSY, edge_weight=w), directed=False),
+        lambda w: from_jraph(
+            jraph.GraphsTuple(None, w, *MESSY, None, np.array([4]), np.array([6])),
+            directed=False,
+            weight="edges",
+        ),
     ],
     ids=["scipy", "pyg", "jraph"],
 )
@@ -83,15 +87,15 @@ def test_the_notes_tell_what_was_changed(read):
     dataset = read(np.arange(1.0, 7.0))
     assert dataset.pairs.tolist() == [[0, 1], [1, 2], [2, 3]]
     notes = " ".join(dataset.notes)
-    for told in ("loops dropped: 1", "merged: 1", "undirected: 2", "ignored", "no node features", "missing"):
+    for told in ("1 self-loop", "1 repeated", "1 reversed", "added up", "no node features", "missing"):
         assert told in notes
-    assert "ignored" not in " ".join(read(np.ones(6)).notes)
+    assert dataset.weights.tolist() == [6, 4, 5]
 
 
 def test_networkx_keeps_ids_and_class_names():
     graph = networkx.MultiDiGraph([("007", "7"), ("7", "007"), ("7", "NA"), ("NA", "NA")])
     networkx.set_node_attributes(graph, {"007": "spy", "7": "clerk"}, "label")
-    back = to_networkx(from_networkx(graph))
+    back = to_networkx(from_networkx(graph, directed=False))
     assert list(back.edges) == [("007", "7"), ("7", "NA")]
     assert dict(back.nodes(data="label")) == {"007": "spy", "7": "clerk", "NA": None}
 
@@ -128,7 +132,7 @@ def test_pyg_is_read_without_torch(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     several = np.array([[1, 0], [1, 0], [0, 1], [0, 1], [0, 0]], np.uint8)
     data = SimpleNamespace(x=np.eye(5), edge_index=MESSY, y=np.array([3, 5, 3, -1, 5]), train_mask=several)
-    dataset = from_pyg(data)
+    dataset = from_pyg(data, directed=False)
     assert (dataset.num_nodes, dataset.class_names) == (5, ("3", "5"))
     assert [part.tolist() for part in dataset.split] == [[0, 1], [], [2, 4]]
     assert "several splits" in " ".join(dataset.notes)
@@ -140,7 +144,7 @@ def test_torch_features_may_be_sparse_narrow_or_tracked():
     torch = pytest.importorskip("torch")
     x = torch.tensor(PATH)
     for features in (x.to_sparse(), x.bfloat16(), x.clone().requires_grad_()):
-        dataset = from_pyg(SimpleNamespace(x=features, edge_index=torch.tensor(MESSY)))
+        dataset = from_pyg(SimpleNamespace(x=features, edge_index=torch.tensor(MESSY)), directed=False)
         np.testing.assert_array_equal(dense(dataset.features), PATH)
 
 

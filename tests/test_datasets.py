@@ -197,9 +197,27 @@ def test_a_pickle_may_name_only_plain_data(tmp_path, name):
     assert read_pickle(tmp_path / "good") == {0: [1, 2]}
 
 
+APPLIED = {  # nodes, edges, directed, weighted, class sizes, training nodes of the first split
+    "tolokers": (11758, 519000, False, False, [9192, 2566], 5879),
+    "bitcoin-otc": (5881, 35592, True, False, [136, 180], 200),
+    "telegram": (245, 8912, True, True, [39, 84, 30, 92], 146),
+    "chameleon-filtered-directed": (890, 13534, True, False, [242, 134, 209, 164, 141], 409),
+}
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize("name", APPLIED)
+def test_the_graphs_with_ten_splits(name):
+    data, other = load_dataset(name), load_dataset(name, split_index=9, directed=False, weight="")
+    sizes, train = np.bincount(data.classes[data.classes >= 0]).tolist(), data.split.train.tolist()
+    assert (data.num_nodes, data.num_edges, data.directed, data.weighted, sizes, len(train)) == APPLIED[name]
+    assert other.split.train.tolist() != train and not (other.directed or other.weighted)
+    assert set(map(frozenset, data.pairs.tolist())) == set(map(frozenset, other.pairs.tolist()))
+
+
 def test_every_data_set_has_known_counts():
     collections = {"mutag", "proteins", "ogbg-molhiv"}  # in test_collections.py
-    assert DATASETS.keys() == {"synthetic", "ogbn-arxiv", "ogbn-products", *collections, *COUNTS}
+    assert DATASETS.keys() == {"synthetic", "ogbn-arxiv", "ogbn-products", *collections, *COUNTS, *APPLIED}
 
 
 @pytest.mark.real_data

@@ -104,7 +104,7 @@ EDGE_FORMS = {
     "tabs and spaces": BODY.replace(",", "\t", 2).replace(",", " "),
     "networkx edge list": BODY.replace(",", " ").replace("\n", " {'weight': 2, 'kind': 'a'}\n"),
     "weights": BODY.replace(",", ";").replace("\n", ";0,5\n"),
-    "both directions": EDGES + "7,007\n7,NA\nn6,n6\n",
+    "both directions": EDGES + "7,007\nNA,7\nNA,Zoë\n007,北京\n7,NA\nn6,n6\n",
     "decomposed accents": unicodedata.normalize("NFD", EDGES),
 }
 

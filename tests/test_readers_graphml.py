@@ -72,7 +72,7 @@ def test_a_default_fills_the_gaps(read, domain):
 def test_directed_and_undirected_edges_may_mix(read):
     dataset = read(nodes() + EDGES + '<edge source="c" target="b" directed="true"/>')
     assert dataset.pairs.tolist() == [[0, 1], [1, 2], [2, 3]]
-    assert "The edges' directions are ignored." in dataset.notes
+    assert "The edges' directions are ignored. `directed=True` keeps them." in dataset.notes
 
 
 def test_an_attribute_may_be_the_id(read):

@@ -40,11 +40,10 @@ def told(dataset):
 
 
 def test_edges_are_merged_and_counted(read):
-    dataset = read(table(), "source,target,weight\na,b,nan\nb,a,2\na,b,-1\na,b,\nd,d,1\nb,c,inf\n")
+    dataset = read(table(), "source,target\na,b\nb,a\na,b\na,b\nd,d\nb,c\n", directed=False)
     assert dataset.pairs.tolist() == [[0, 1], [1, 2]]
-    assert dataset.notes[:4] == (
+    assert dataset.notes[:3] == (
         "Edges of edges.csv: sources from 'source'; targets from 'target'.",
-        "Every edge counts as 1, whatever its weight other than 0 in 'weight'.",
         "6 listed edges became 2 undirected: merged 1 reversed edge, merged 2 repeated edges, dropped 1 "
         "self-loop.",
         "Kept 1 node with no edge.",

@@ -67,7 +67,7 @@ def audit(
         "notes": [],
         "note_kinds": [],
         "dataset": {"name": "mine", "nodes": 500, "edges": 1000, "features": 9, "classes": 2}
-        | {"train": 50, "val": 50, "test": 400},
+        | {"train": 50, "val": 50, "test": 400, "directed": False, "weighted": False},
         "attacks": [shared | level | flipped for level in levels if level["budget"]],
         "exposed": [
             {"method": name, "threat": threat, "nodes": lost} for name in accuracies if not budgets[0]

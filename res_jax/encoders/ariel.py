@@ -14,6 +14,7 @@ from robustgraph.graphs.propagation import symmetrically_scaled
 from robustgraph.graphs.sparse import dense_rows, row_norms
 from robustgraph.models.layers import Params, unit_rows
 from robustgraph.models.losses import info_nce, node_batch
+from robustgraph.models.method import Traits
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.threats.projection import project
@@ -61,6 +62,11 @@ class Ariel(Grace):
     feature_budget: float = option(0.04, at_least=0)
     normalized: bool = False
     """Row-normalise the features, as RES's copy does. A shift of 0.04 in every column then drowns them."""
+
+    @property
+    def traits(self) -> Traits:
+        """Its own attack toggles the entries of a symmetric matrix of zeros and ones."""
+        return super().traits._replace(takes_direction=False, takes_weights=False)
 
     def memory(self, sizes: Sizes) -> int:
         size = min(sizes.nodes, self.contrastive_batch)

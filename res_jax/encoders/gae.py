@@ -53,7 +53,7 @@ class GAE(FeatureEncoder):
         return graph_convolution(encoder["second"], operator, dropout(dropout_key, hidden, self.dropout))
 
     def objective(self, graph: Graph, noise: Noise = NO_NOISE) -> StepLoss:
-        adjacency, lists = graph.adjacency, NeighbourLists.of(graph.adjacency)
+        adjacency, lists = graph.adjacency, NeighbourLists.of(graph.adjacency.undirected())
 
         def loss(encoder: Params, key: PRNGKeyArray) -> tuple[Array, None]:
             pairs_key, noise_key, dropout_key = jax.random.split(key, 3)

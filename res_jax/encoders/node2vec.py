@@ -56,7 +56,7 @@ class Node2Vec(Encoder):
 
     @property
     def traits(self) -> Traits:
-        return Traits(differentiable=False, stores_graph=True, slow=True)
+        return Traits(differentiable=False, stores_graph=True, slow=True, takes_weights=False)
 
     def init(self, key: PRNGKeyArray, graph: Graph) -> Params:
         return jax.random.normal(key, (graph.num_nodes, self.width))

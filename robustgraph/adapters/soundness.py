@@ -30,7 +30,7 @@ def check_edge_weights(method: Method, params: Params, graph: Graph) -> None:
     """
     rng, traits = np.random.default_rng(0), method.traits
     present = graph.adjacency.present_pairs()
-    zeroed, deleted = _two_forms(rng, present, graph.num_nodes)
+    zeroed, deleted = _two_forms(rng, present, graph.adjacency)
 
     def logits(edges: Edges, features: Matrix = graph.features) -> jax.Array:
         return method.apply(params, graph.replace(adjacency=edges, features=features), jax.random.key(0))
@@ -60,19 +60,21 @@ def check_edge_weights(method: Method, params: Params, graph: Graph) -> None:
         _check_no_stored_graph(rng, lambda features: logits(nothing, features), graph.features, present)
 
 
-def _two_forms(rng: np.random.Generator, present: np.ndarray, num_nodes: int) -> tuple[Edges, Edges]:
+def _two_forms(rng: np.random.Generator, present: np.ndarray, like: Edges) -> tuple[Edges, Edges]:
     """Returns about half of the edges: among the rest, other pairs and padding at weight 0, and on their own.
 
     The sizes are rounded, so that graphs a few flips apart share the compiled programs.
     """
-    room = padded_size(len(present))
+    room, num_nodes, directed = padded_size(len(present)), like.num_nodes, like.directed
     kept = rng.permutation(present)[: min(room, 2 * len(present) - 1) // 2 if len(present) else 0]
     candidates = rng.integers(num_nodes, size=(max(room // 2, _PADDING), 2))
-    slots = pair_sets.canonical(np.concatenate([present, candidates]), num_nodes)
+    slots = pair_sets.canonical(np.concatenate([present, candidates]), num_nodes, directed)
     capacity = room + len(candidates) + _PADDING
-    weights = np.pad(pair_sets.contains(kept, slots), (0, capacity - len(slots))).astype(np.float32)
-    zeroed = Edges.from_pairs(slots, num_nodes, capacity).replace(weights=jax.device_put(weights))
-    return zeroed, Edges.from_pairs(kept, num_nodes, capacity=len(kept))
+    weights = np.pad(pair_sets.contains(kept, slots, directed), (0, capacity - len(slots))).astype(np.float32)
+    zeroed = Edges.from_pairs(slots, num_nodes, capacity, directed=directed).replace(
+        weights=jax.device_put(weights)
+    )
+    return zeroed, Edges.from_pairs(kept, num_nodes, capacity=len(kept), directed=directed)
 
 
 def _all_of(edges: Edges) -> Edges:

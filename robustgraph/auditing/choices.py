@@ -10,7 +10,7 @@ from robustgraph.auditing.named import Named
 from robustgraph.certifier import Certifier
 from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError, unknown_name
-from robustgraph.models.method import Method, Wrapper, check_task
+from robustgraph.models.method import Method, Wrapper, check_task, edge_refusal
 from robustgraph.settings import Settings, check_number, is_plain
 from robustgraph.threats.attack import Attack
 from robustgraph.threats.suite import Suite
@@ -49,11 +49,13 @@ def _classes(settings: Settings) -> list[Any]:
 def method(chosen: str | Method, task: str, dataset: Dataset | None = None) -> tuple[str, Method]:
     """A method that is given by name is adapted to the features of `dataset`. An object is left as it is."""
     if isinstance(chosen, Wrapper) and type(chosen) is type(registry.smoothed(chosen.base)):
-        return registry.SMOOTHED + method(chosen.base, task)[0], chosen
+        return registry.SMOOTHED + method(chosen.base, task, dataset)[0], chosen
     name, found = _named(
         chosen, Method, registry.entries(task), functools.partial(registry.method, task=task)
     )
     check_task(found, task)
+    if dataset and (reason := edge_refusal(found, dataset.directed, dataset.weighted)):
+        raise InputError(f"{name} {reason}")
     return name, found.adapted_to(dataset.features) if dataset and isinstance(chosen, str) else found
 
 
@@ -172,7 +174,8 @@ def one_method(
 
 
 def _can_use(method: Method, dataset: Dataset) -> bool:
-    return dataset.has_features or not method.traits.needs_features
+    has_inputs = dataset.has_features or not method.traits.needs_features
+    return has_inputs and not edge_refusal(method, dataset.directed, dataset.weighted)
 
 
 def usable(names: Sequence[str], task: str, dataset: Dataset | None) -> list[str]:

@@ -20,6 +20,10 @@ _MASKED = "Warning: the gradients of "
 def from_version_1(content: Content) -> Content:
     """Returns the results with every field of the current format. A field that is there stays."""
     upgraded = content | notes.to_json(map(_note, content["notes"])) | {"format_version": 2}
+    if content.get("dataset"):
+        upgraded["dataset"] = {"directed": False, "weighted": False, "inserted_weight": 1.0} | content[
+            "dataset"
+        ]
     if content["command"] == "audit":
         upgraded["rows"] = [{"uses_edges": _uses_edges(row, content)} | row for row in content["rows"]]
     if "rauc" in content:

@@ -38,6 +38,9 @@ def describe_dataset(dataset: "Dataset") -> dict[str, Any]:
         "edges": dataset.num_edges,
         "features": dataset.features.shape[1] if dataset.has_features else 0,
         "classes": dataset.num_classes,
+        "directed": dataset.directed,
+        "weighted": dataset.weighted,
+        "inserted_weight": dataset.inserted_weight,
         "own_ids": dataset.node_ids is not None,
     } | {name: len(part) for name, part in dataset.split._asdict().items()}
 

@@ -31,13 +31,15 @@ def _split_digest(dataset: Dataset) -> str:
 
 
 def _graph_digest(dataset: Dataset) -> str:
-    return sha256(np.ascontiguousarray(dataset.pairs), "\0".join(dataset.ids).encode())[:12]
+    weights = b"" if dataset.weights is None else dataset.weights
+    return sha256(np.ascontiguousarray(dataset.pairs), "\0".join(dataset.ids).encode(), weights)[:12]
 
 
 def of(method: Named[Method], params: Params, dataset: Dataset, seed: int) -> SavedModel:
     """Returns the model that was just trained. What one that came trained has seen is unknown."""
     traits = method.value.traits
     provenance = {"dataset": dataset.name, "seed": seed, "task": dataset.task} | headline.recorded(dataset)
+    provenance |= {"directed": dataset.directed, "weighted": dataset.weighted, "weight": dataset.weight_name}
     provenance |= {"graph": _graph_digest(dataset)} if traits.stores_graph else {}
     seen = IdDigests.of(_labelled_ids(dataset)) if traits.retrains else None
     settings = hyperparameters.as_dict(method.value)
@@ -74,7 +76,7 @@ def restored(model: SavedModel, dataset: Dataset, own: Method | None) -> tuple[M
     """Returns the method that runs `model`, and the graph as the model reads it. `own` is a user's method."""
     if (task := model.trained_on.get("task", "nodes")) != dataset.task:
         raise InputError(f"The model classifies {task}, but {dataset.name} has {dataset.task} to classify.")
-    dataset = dataset.encoded_as(model.columns)
+    dataset = _with_edges_of(model, dataset).encoded_as(model.columns)
     method = _rebuilt(model, task) if own is None else _with_saved_noise(own, model)
     if method.traits.stores_graph and model.trained_on.get("graph") not in (None, _graph_digest(dataset)):
         raise InputError(
@@ -92,6 +94,25 @@ def restored(model: SavedModel, dataset: Dataset, own: Method | None) -> tuple[M
         raise InputError("The model's parameters do not fit its classes.")
     fitting.check_own_model(method, model.params, graph)
     return method, dataset, graph
+
+
+def _with_edges_of(model: SavedModel, dataset: Dataset) -> Dataset:
+    """Returns the graph with the kind of edges that the model was trained on, or raises."""
+    if model.directed != dataset.directed:
+        kinds = ("undirected", "directed")
+        raise InputError(
+            f"The model was trained on {kinds[model.directed]} edges, and those of {dataset.name} are "
+            f"{kinds[dataset.directed]}. Read the graph with `directed={model.directed}`."
+        )
+    if model.weighted and not (dataset.weighted or dataset.weight_name):
+        raise InputError(
+            f"The model was trained on weighted edges, and {dataset.name} was read without weights. "
+            "Name their column with `weight`."
+        )
+    if dataset.weighted and not model.weighted:
+        ignored = Note("weights-ignored", "The model was trained without weights, so every edge counts as 1.")
+        return dataset.replace(weights=None).noting(ignored)
+    return dataset
 
 
 def _rebuilt(model: SavedModel, task: str) -> Method:

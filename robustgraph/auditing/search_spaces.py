@@ -36,6 +36,7 @@ PRESETS: dict[str, Space] = {
         "cosine_threshold": "-1..0.5",
     },
     "evennet": {"hops": "4,6,8,10", "alpha": "0..0.5"},
+    "dir-gnn": {"alpha": "0,0.5,1", "learning_rate": "0.001,0.005,0.01"},
     "noisy-gcn": {"noise": "0.1..0.5"},
     "gadc": {"epsilon": "0.01..1", "hops": "4,8,16,32", "strength": "4,8,16,32"},
     "sfr-plus": {"strength": "0.5..10", "final_strength": "0.25..5", "weight_decay": "0.0001..0.005"},

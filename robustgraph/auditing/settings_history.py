@@ -45,6 +45,8 @@ FIRST_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
     "nodes": {
         "gcn": _GCN,
         "mlp": _GCN,
+        "dir-gnn": dict(epochs=500, learning_rate=0.001, weight_decay=0.0, keep="accuracy", patience=0,
+            hidden=64, layers=3, dropout=0.0, alpha=0.5, unit_rows=False, root=False),
         "sfr": dict(hidden=16, dropout=0.5, learning_rate=0.01, weight_decay=0.0005, pretrain_epochs=200,
             finetune_epochs=20, contrastive_weight=1.0, temperature=0.2, contrastive_batch=2048,
             augmentation="internaa", augmented_share=1.0, drop_rate=0.2, graph_share=1.0),

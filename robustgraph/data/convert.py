@@ -1,7 +1,8 @@
 """One call each way between a `Dataset` and the graphs of SciPy, jraph, PyTorch Geometric and networkx.
 
-Coming in, a graph becomes undirected and unweighted, and its `notes` say what that changed. Going out as
-arrays, every edge appears in both directions, and a class is an index into `class_names`, or -1 if unknown.
+Coming in, `directed`, `weight` and `inserted_weight` work as in `read_dataset`, and the `notes` say what was
+changed. Going out as arrays, an undirected edge appears in both directions, and a class is an index into
+`class_names`, or -1 if unknown.
 """
 
 import importlib
@@ -13,6 +14,7 @@ import numpy as np
 import scipy.sparse
 
 from robustgraph.data.dataset import UNLABELLED, Column, Dataset, Split
+from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers import read_networkx
 from robustgraph.data.readers.choices import Choices, Names
 from robustgraph.data.readers.class_names import check_classes, real_classes
@@ -33,14 +35,6 @@ class ScipyGraph(NamedTuple):
     split: Split
 
 
-class _Edges(NamedTuple):
-    """Edges as another library lists them. A 0 among `attributes` may be a type, so it removes nothing."""
-
-    arcs: Any
-    weights: Any = None
-    attributes: Any = None
-
-
 def from_scipy(
     adjacency: Any,
     features: Any = None,
@@ -51,8 +45,11 @@ def from_scipy(
     split_seed: int = 0,
     unknown_label: Names = None,
     keep_label_case: bool = False,
+    directed: bool | None = None,
+    weight: str | None = None,
+    inserted_weight: float | None = None,
 ) -> Dataset:
-    """Reads a square matrix, sparse or dense, whose non-zero entries are the edges.
+    """Reads a square matrix, sparse or dense, whose entry (i, j) is the weight of the edge from i to j.
 
     Args:
       features: a (nodes, features) matrix, sparse or dense. By default each node is its own one-hot feature.
@@ -61,7 +58,8 @@ def from_scipy(
       split: (train, val, test), each as indices or a mask. By default a stratified 10/10/80 split is drawn.
       unknown_label: further labels that mean unknown, as in `read_dataset`. An empty one makes every label a
         real class, negative numbers too.
-      keep_label_case: as in `read_dataset`.
+      keep_label_case, directed, inserted_weight: as in `read_dataset`.
+      weight: "" counts every non-zero entry as 1.
     """
     matrix = _matrix(adjacency, "The adjacency")
     if matrix.shape[0] != matrix.shape[1]:
@@ -69,18 +67,31 @@ def from_scipy(
     entries: Any = scipy.sparse.coo_array(matrix)
     present = entries.data != 0
     arcs = np.column_stack([entries.row, entries.col])[present]
-    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
+    choices = Choices(
+        unknown_label=unknown_label,
+        keep_label_case=keep_label_case,
+        split_seed=split_seed,
+        directed=directed,
+        weight=weight,
+        inserted_weight=inserted_weight,
+    )
     return _dataset(
-        name, matrix.shape[0], _Edges(arcs, entries.data[present]), features, classes, split, choices
+        name,
+        matrix.shape[0],
+        _listed(arcs, {"weight": entries.data[present]}, "weight", weight),
+        features,
+        classes,
+        split,
+        choices,
     )
 
 
 def to_scipy(dataset: Dataset) -> ScipyGraph:
-    """Returns the symmetric adjacency, the features (None if there are none), the classes and the split."""
+    """Returns the adjacency, the features (None if there are none), the classes and the split."""
     _check_single(dataset)
-    senders, receivers = _arcs(dataset)
+    (senders, receivers), weights = _arcs(dataset)
     shape = (dataset.num_nodes, dataset.num_nodes)
-    adjacency = scipy.sparse.csr_array((np.ones(len(senders), np.float32), (senders, receivers)), shape)
+    adjacency = scipy.sparse.csr_array((weights, (senders, receivers)), shape)
     features = dataset.features.copy() if dataset.has_features else None
     return ScipyGraph(adjacency, features, dataset.classes.copy(), Split(*map(np.copy, dataset.split)))
 
@@ -94,6 +105,9 @@ def from_jraph(
     split_seed: int = 0,
     unknown_label: Names = None,
     keep_label_case: bool = False,
+    directed: bool | None = None,
+    weight: str | None = None,
+    inserted_weight: float | None = None,
 ) -> Dataset:
     """Reads one unpadded graph, whose `nodes` are None, the features, or a dictionary as `to_jraph` makes.
 
@@ -121,9 +135,16 @@ def from_jraph(
     classes = nodes.get("classes") if classes is None else classes
     split = _given_split([nodes.get(mask) for mask in _MASKS]) if split is None else split
     arcs = np.column_stack([senders, receivers])
-    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
+    choices = Choices(
+        unknown_label=unknown_label,
+        keep_label_case=keep_label_case,
+        split_seed=split_seed,
+        directed=directed,
+        weight=weight,
+        inserted_weight=inserted_weight,
+    )
     return _dataset(
-        name, int(sizes[0]), _Edges(arcs, None, graph.edges), nodes.get("features"), classes, split, choices
+        name, int(sizes[0]), _jraph_edges(graph, arcs, weight), nodes.get("features"), classes, split, choices
     )
 
 
@@ -136,6 +157,9 @@ def from_jraph_batch(
     split_seed: int = 0,
     unknown_label: Names = None,
     keep_label_case: bool = False,
+    directed: bool | None = None,
+    weight: str | None = None,
+    inserted_weight: float | None = None,
 ) -> Dataset:
     """Reads a batch as a collection of graphs to classify. Undo any padding with `jraph.unpad_with_graphs`.
 
@@ -150,27 +174,36 @@ def from_jraph_batch(
     arcs = np.column_stack([np.asarray(graphs.senders), np.asarray(graphs.receivers)])
     index = np.repeat(np.arange(len(sizes)), sizes)
     features = np.ones((len(index), 1)) if graphs.nodes is None else graphs.nodes
-    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
+    choices = Choices(
+        unknown_label=unknown_label,
+        keep_label_case=keep_label_case,
+        split_seed=split_seed,
+        directed=directed,
+        weight=weight,
+        inserted_weight=inserted_weight,
+    )
     return _dataset(
-        name, len(index), _Edges(arcs, None, graphs.edges), features, classes, split, choices, index
+        name, len(index), _jraph_edges(graphs, arcs, weight), features, classes, split, choices, index
     )
 
 
 def to_jraph(dataset: Dataset) -> jraph.GraphsTuple:
     """Returns one graph whose `nodes` hold dense "features", "classes", and "train_mask" and its siblings.
 
-    A collection becomes a batch whose `nodes` are the features, with the rest in `globals`.
+    A collection becomes a batch whose `nodes` are the features, with the rest in `globals`. Any weights are
+    "weight" in `edges`.
     """
-    senders, receivers = _arcs(dataset)
+    (senders, receivers), weights = _arcs(dataset)
+    edges: Any = {"weight": weights} if dataset.weighted else None
     nodes: Any = {"classes": dataset.classes.astype(np.int32)} | _masks(dataset)
     if (index := dataset.graph_index) is not None:
         counts: Any = [np.bincount(of, minlength=dataset.num_items) for of in (index, index[senders])]
         features: Any = _dense_features(dataset)
-        return jraph.GraphsTuple(features, None, receivers, senders, nodes, *counts)
+        return jraph.GraphsTuple(features, edges, receivers, senders, nodes, *counts)
     if dataset.has_features:
         nodes["features"] = _dense_features(dataset)
     sizes: Any = np.array([[dataset.num_nodes], [len(senders)]], np.int32)
-    return jraph.GraphsTuple(nodes, None, receivers, senders, None, n_node=sizes[0], n_edge=sizes[1])
+    return jraph.GraphsTuple(nodes, edges, receivers, senders, None, n_node=sizes[0], n_edge=sizes[1])
 
 
 def from_pyg(
@@ -180,8 +213,14 @@ def from_pyg(
     split_seed: int = 0,
     unknown_label: Names = None,
     keep_label_case: bool = False,
+    directed: bool | None = None,
+    weight: str | None = None,
+    inserted_weight: float | None = None,
 ) -> Dataset:
-    """Reads PyTorch Geometric's `Data`, or anything with its `edge_index`, `x`, `y` and masks."""
+    """Reads PyTorch Geometric's `Data`, or anything with its `edge_index`, `x`, `y` and masks.
+
+    The weights are its `edge_weight`, unless `weight` names another field, such as "edge_attr".
+    """
 
     def field(name: str) -> Any:
         return _from_torch(getattr(data, name, None))
@@ -197,20 +236,34 @@ def from_pyg(
     if num_nodes is None:
         rows = [array.shape[0] for array in (features, classes) if array is not None and array.ndim]
         num_nodes = rows[0] if rows else arcs.max(initial=-1) + 1
-    edges = _Edges(arcs.T, field("edge_weight"), field("edge_attr"))
+    edges = _listed(
+        arcs.T,
+        {key: field(key) for key in ("edge_weight", "edge_attr", weight) if key},
+        "edge_weight",
+        weight,
+    )
     split = _given_split([field(mask) for mask in _MASKS])
-    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
+    choices = Choices(
+        unknown_label=unknown_label,
+        keep_label_case=keep_label_case,
+        split_seed=split_seed,
+        directed=directed,
+        weight=weight,
+        inserted_weight=inserted_weight,
+    )
     return _dataset(name, int(num_nodes), edges, features, classes, split, choices)
 
 
 def to_pyg(dataset: Dataset) -> Any:
-    """Returns PyTorch Geometric's `Data`, with dense `x`, `edge_index`, `y` and the three masks."""
+    """Returns PyG's `Data`, with dense `x`, `edge_index`, `y`, the masks and any `edge_weight`."""
     _check_single(dataset)
     try:
         torch, geometric = map(importlib.import_module, ("torch", "torch_geometric.data"))
     except ImportError as error:
         raise InputError("to_pyg needs PyTorch Geometric. Run: pip install torch torch-geometric") from error
-    arrays = {"edge_index": _arcs(dataset).astype(np.int64), "y": dataset.classes.astype(np.int64)}
+    arcs, weights = _arcs(dataset)
+    arrays = {"edge_index": arcs.astype(np.int64), "y": dataset.classes.astype(np.int64)}
+    arrays |= {"edge_weight": weights} if dataset.weighted else {}
     arrays |= _masks(dataset) | ({"x": _dense_features(dataset)} if dataset.has_features else {})
     tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
     return geometric.Data(**tensors, num_nodes=dataset.num_nodes)
@@ -231,7 +284,7 @@ def from_networkx(graph: Any, *, name: str = "graph", split_seed: int = 0, **cho
 
 
 def to_networkx(dataset: Dataset) -> Any:
-    """Returns a `networkx.Graph` whose nodes have `label`, `split` and a vector `features`, where known."""
+    """Returns a `Graph` or `DiGraph` whose nodes have any `label`, `split` and vector `features`."""
     import networkx
 
     _check_single(dataset)
@@ -244,9 +297,12 @@ def to_networkx(dataset: Dataset) -> Any:
             attributes[node]["split"] = part
     for node, row in enumerate(_dense_features(dataset) if dataset.has_features else ()):
         attributes[node]["features"] = row
-    graph = networkx.Graph(name=dataset.name)
+    graph = (networkx.DiGraph if dataset.directed else networkx.Graph)(name=dataset.name)
     graph.add_nodes_from(zip(nodes, attributes, strict=True))
-    graph.add_edges_from((nodes[u], nodes[v]) for u, v in dataset.pairs.tolist())
+    ends = [(nodes[u], nodes[v]) for u, v in dataset.pairs.tolist()]
+    graph.add_edges_from(ends)
+    if dataset.weights is not None:
+        networkx.set_edge_attributes(graph, dict(zip(ends, dataset.weights.tolist(), strict=True)), "weight")
     return graph
 
 
@@ -255,10 +311,12 @@ def _check_single(dataset: Dataset) -> None:
         raise InputError(f"{dataset.name} is a collection of graphs. Convert it with to_jraph.")
 
 
-def _arcs(dataset: Dataset) -> Any:
-    """Returns senders and receivers as two rows, sorted by sender as PyTorch Geometric prefers."""
-    arcs = np.concatenate([dataset.pairs, dataset.pairs[:, ::-1]])
-    return np.ascontiguousarray(arcs[np.lexsort(arcs.T[::-1])].T)
+def _arcs(dataset: Dataset) -> tuple[Any, np.ndarray]:
+    """Returns senders and receivers as two rows, sorted by sender as PyG prefers, and the weights."""
+    arcs = dataset.pairs if dataset.directed else np.concatenate([dataset.pairs, dataset.pairs[:, ::-1]])
+    weights = np.resize(np.float32(1) if dataset.weights is None else dataset.weights, len(arcs))
+    order = np.lexsort(arcs.T[::-1])
+    return np.ascontiguousarray(arcs[order].T), weights[order]
 
 
 def _masks(dataset: Dataset) -> dict[str, np.ndarray]:
@@ -289,7 +347,7 @@ def _given_split(masks: list[Any]) -> list[Any] | None:
 def _dataset(
     name: str,
     num_nodes: int,
-    edges: _Edges,
+    edges: ListedEdges,
     features: Any,
     labels: Any,
     split: Any,
@@ -299,8 +357,7 @@ def _dataset(
     """Checks and assembles what every source comes down to."""
     if not num_nodes:
         raise InputError(f"{name} has no nodes.")
-    arcs = pair_sets.checked(edges.arcs, num_nodes)
-    arcs, notes = _weighed(arcs, edges.weights, edges.attributes)
+    fields, notes = choices.settle(name, edges._replace(pairs=pair_sets.checked(edges.pairs, num_nodes)))
     has_features, columns = features is not None, ()
     if has_features:
         features = _features(features, num_nodes)
@@ -335,7 +392,7 @@ def _dataset(
     return Dataset(
         name,
         features,
-        arcs,
+        fields.pop("pairs"),
         classes,
         split,
         class_names,
@@ -345,33 +402,30 @@ def _dataset(
         tuple(notes),
         graph_index,
         split_drawn=drawn,
+        **fields,
     )
 
 
-def _weighed(arcs: np.ndarray, weights: Any, attributes: Any) -> tuple[np.ndarray, list[Note]]:
-    """Drops the arcs of weight 0, and says what else becomes of the edges.
-
-    These libraries store an undirected edge in both directions, so that alone is worth no note.
-    """
-    listed = len(arcs)
-    if weights is not None:
-        if (weights := np.ravel(weights)).shape != (listed,):
-            raise InputError(f"There must be one weight for each of {listed:,} edges; got {weights.size:,}.")
-        arcs, weights = arcs[weights != 0], weights[weights != 0]
-    proper = arcs[arcs[:, 0] != arcs[:, 1]]
-    distinct = len(np.unique(proper[:, 0] << 32 | proper[:, 1]))
-    counts = {
-        "Edges of weight 0 dropped": listed - len(arcs),
-        "Self-loops dropped": len(arcs) - len(proper),
-        "Repeated edges merged": len(proper) - distinct,
-        "One-way edges made undirected": 2 * len(np.unique(pair_sets.encode(proper))) - distinct,
-    }
-    notes = [Note("edges-merged", f"{what}: {count:,}.") for what, count in counts.items() if count]
-    if any(values is not None and np.any(np.asarray(values) != 1) for values in (weights, attributes)):
-        notes.append(
-            Note("weights-ignored", "Edge weights and attributes were ignored: every edge counts as 1.")
+def _listed(arcs: Any, attributes: Mapping[str, Any], usual: str, weight: str | None) -> ListedEdges:
+    """Takes the weights from the attribute that `weight` names, or else from any `usual` one."""
+    given = {name: np.asarray(values) for name, values in attributes.items() if values is not None}
+    if weight and weight not in given:
+        raise InputError(
+            f"The edges have no {weight!r}, which `weight` names. They have: {', '.join(given) or 'none'}."
         )
-    return arcs, notes
+    weights = None if weight == "" else given.pop(weight or usual, None)
+    if weights is not None and (weights := np.ravel(weights)).shape != (len(arcs),):
+        raise InputError(f"There must be one weight for each of {len(arcs):,} edges; got {weights.size:,}.")
+    unused = [
+        Note("columns-ignored", f"Ignored the edges' {name!r}.") for name in given if np.any(given[name] != 1)
+    ]
+    return ListedEdges(arcs, weights, tuple(unused), mirrors=True)
+
+
+def _jraph_edges(graph: jraph.GraphsTuple, arcs: np.ndarray, weight: str | None) -> ListedEdges:
+    """A bare array of edge features may hold types, so it is the weights only under `weight="edges"`."""
+    attributes: Any = graph.edges if isinstance(graph.edges, Mapping) else {"edges": graph.edges}
+    return _listed(arcs, attributes, "weight", weight)
 
 
 def _matrix(value: Any, what: str) -> Any:

@@ -38,9 +38,7 @@ def _inserted_weight(given: float | None, weights: np.ndarray | None) -> float:
     check_number("inserted_weight", given, above=0)
     check_number("inserted_weight", given, at_least=float(limits.tiny), at_most=float(limits.max))
     if weights is None and given != 1:
-        raise InputError(
-            "`inserted_weight` is for a graph with weights, and in this one every edge weighs 1."
-        )
+        raise InputError("`inserted_weight` is for a graph with weights, and this one has none.")
     return float(given)
 
 
@@ -68,6 +66,7 @@ class Dataset:
       inserted_weight: what an edge weighs that an attacker adds. By default it is the median weight.
       metric: what models are trained for and judged by. None leaves the choice to the job, which takes
         balanced accuracy if one class holds over two thirds of the training nodes, and otherwise accuracy.
+      weight_name: the column that weights were read from, "" if they were ignored, or None.
     """
 
     name: str
@@ -88,6 +87,7 @@ class Dataset:
     weights: np.ndarray | None = None
     inserted_weight: float | None = None
     metric: Metric | None = None
+    weight_name: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(distinct(self.notes)))
@@ -119,6 +119,7 @@ class Dataset:
         return (
             f"{self.name}: {graphs}{self.num_nodes:,} nodes, {self.num_edges:,} edges, {features} features, "
             f"{self.num_classes} classes, split {' / '.join(f'{len(part):,}' for part in self.split)}"
+            f"{', directed' * self.directed}{', weighted' * self.weighted}"
         )
 
     @property
@@ -128,6 +129,10 @@ class Dataset:
     @property
     def num_edges(self) -> int:
         return len(self.pairs)
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None
 
     @property
     def num_classes(self) -> int:

@@ -27,6 +27,9 @@ _SOURCES = {
     "heterophilous-graphs": "yandex-research/heterophilous-graphs/"
     "a431395582e929d88271309716bea4fe24ce6318/data",
     "planetoid": "kimiyoung/planetoid/af6abf468a772cc055bec88c52e4d6f51b7c37e3/data",
+    "pytorch-geometric-signed-directed": "SherylHYX/pytorch_geometric_signed_directed/"
+    "ecdf3fcf94b148ae9350c848e7774915495170d9/datasets/telegram",
+    "tgbase": "fpour/TGBase/ec3e4c8757d657fff5a8b2d20455a02a71ed993d/data/otc",
     "sfr-gnn": "Xing-Ai1003/Revisiting-Adversarial-Robustness-of-GNNs/"
     "7d819d7d5a97499ed28ea7371bd1db0c4166f30f/ModifiedGraph",
 }
@@ -56,7 +59,7 @@ def url(path: str) -> str:
         return f"{_OGB_HOST}/ogb/data/{_OGB_SHELVES[name]}/{name}.zip"
     if folder == "tu":
         return f"{_TU_HOST}/graphkerneldatasets/{name}"
-    return f"{_HOST}/{_SOURCES[folder]}/{name}"
+    return f"{_HOST}/{_SOURCES[folder]}/{path.removeprefix(f'{folder}/')}"
 
 
 def cache_folder() -> Path:

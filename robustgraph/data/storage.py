@@ -55,6 +55,21 @@ class SavedModel(NamedTuple):
     seen: IdDigests | None = None
     """The nodes or graphs whose labels the model was trained or selected on. None means unknown."""
 
+    @property
+    def directed(self) -> bool:
+        """Whether its training graph was. A file that does not say so is of an undirected graph."""
+        return bool(self.trained_on.get("directed"))
+
+    @property
+    def weighted(self) -> bool:
+        return bool(self.trained_on.get("weighted"))
+
+    @property
+    def weight(self) -> str | None:
+        """The `weight` with which to read a table for it. A file that does not say so ignores weights."""
+        name = self.trained_on.get("weight", "")
+        return None if name in (None, "weight") else str(name)
+
 
 def save_model(path: PathLike, model: SavedModel) -> None:
     """Writes `model` to `path`, atomically."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from robustgraph.data.dataset import Column, Dataset
+from robustgraph.data.dataset import Column, Dataset, Split
 from robustgraph.data.download import fetch
 from robustgraph.data.pro_gnn import csr_in
 from robustgraph.data.splits import stratified_split
@@ -26,12 +26,21 @@ def _dataset(name: str, words: str, features: Any, pairs: np.ndarray, classes: n
     )
 
 
-def load_wikipedia(name: str, data_dir: PathLike | None = None) -> Dataset:
+def published_split(arrays: Any, index: int) -> Split:
+    """Returns one of the splits in a file of Platonov et al. (2023)."""
+    return Split(*(np.flatnonzero(arrays[f"{part}_masks"][index]) for part in Split._fields))
+
+
+def load_wikipedia(name: str, data_dir: PathLike | None = None, split_index: int | None = None) -> Dataset:
     """Loads Chameleon or Squirrel, or the `-filtered` version without its duplicated nodes."""
     with np.load(fetch(f"heterophilous-graphs/{name.replace('-', '_')}.npz", data_dir)) as arrays:
-        words = name.removesuffix("-filtered")
+        words = name.partition("-")[0]
         dataset = _dataset(name, words, arrays["node_features"], arrays["edges"], arrays["node_labels"])
-    if name.endswith("-filtered"):
+        if name.endswith("-directed"):
+            dataset, split_index = dataset.replace(pairs=arrays["edges"], directed=True), split_index or 0
+        if split_index is not None:
+            dataset = dataset.replace(split=published_split(arrays, split_index))
+    if "-filtered" in name:
         return dataset
     return dataset.noting(
         Note(

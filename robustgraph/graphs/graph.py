@@ -46,6 +46,8 @@ class Edges(struct.PyTreeNode):
     """Messages then go from source to target only, and an arc and its reverse are two edges."""
     inserted_weight: float = struct.field(pytree_node=False, default=1.0)
     """The weight of an edge that an attacker adds."""
+    weighted: bool = struct.field(pytree_node=False, default=False)
+    """False where a whole edge weighs 1, so that any other weight is an edge that is partly there."""
 
     @classmethod
     def from_pairs(
@@ -64,6 +66,7 @@ class Edges(struct.PyTreeNode):
         Without `weights` each edge weighs 1, and with them those of its repeats add up. The result is padded
         to `capacity` pairs, by default the next `padded_size`. If `sharded`, each device gets only its share.
         """
+        kind = {"inserted_weight": inserted_weight, "weighted": weights is not None}
         merged, weights = pair_sets.weighed(pairs, weights, num_nodes, directed)
         capacity = padded_size(len(merged)) if capacity is None else capacity
         if capacity < len(merged):
@@ -77,7 +80,7 @@ class Edges(struct.PyTreeNode):
 
         def share(number: int) -> Self:
             edges = cls.from_host(padded[number], weights[number], num_nodes, directed=directed)
-            return edges.replace(inserted_weight=inserted_weight)
+            return edges.replace(**kind)
 
         return share(0) if mesh is None else devices.from_parts(mesh, share).replace(mesh=mesh)
 
@@ -115,7 +118,7 @@ class Edges(struct.PyTreeNode):
     def with_host_pairs(self, pairs: np.ndarray, weights: np.ndarray, dense: bool = False) -> Self:
         """Returns other edges of the same kind, indexed as by `from_host`. Not for use in `jit`."""
         edges = self.from_host(pairs, weights, self.num_nodes, dense, self.directed)
-        return edges.replace(inserted_weight=self.inserted_weight)
+        return edges.replace(inserted_weight=self.inserted_weight, weighted=self.weighted)
 
     def present_pairs(self) -> np.ndarray:
         """Returns the pairs of non-zero weight in canonical order, on the host. Not for use in `jit`."""

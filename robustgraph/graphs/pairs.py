@@ -12,7 +12,7 @@ from robustgraph.errors import InputError
 
 NO_NEGATIVE = (
     "A weight says how strongly two nodes are joined, so it cannot be negative: a node's degree could then "
-    "be 0 or less. Use absolute values, or leave the weights out."
+    "be 0 or less. Use absolute values, or give `weight=''` to leave the weights out."
 )
 
 

@@ -55,6 +55,10 @@ class Traits(NamedTuple):
     """Its noise is part of its training too, so its parameters are not those of the plain method."""
     hops: int | None = None
     """How many hops away the features that a node's logits depend on can lie. None if that is not known."""
+    takes_direction: bool = True
+    """It is defined on a directed graph, whether it follows the arcs or makes them undirected itself."""
+    takes_weights: bool = True
+    """It is defined on a graph whose whole edges have weights other than 1."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +119,7 @@ class Method(Settings, abc.ABC):
         Only a method that is random at test time reads `key`. Without one it draws fresh noise at each call,
         since an attacker who knows the noise can undo it.
         """
-        check_task(self, graph.task)
+        check_graph(self, graph)
         return self.logits_from(params, self.prepared(params, graph.inputs), graph.adjacency, key)
 
     @final
@@ -136,7 +140,7 @@ class Method(Settings, abc.ABC):
         names a class other than its most probable one with probability at most `alpha`. That takes a key
         which the attacker cannot know, such as `key_from(fresh_seed())`. Any other method never abstains.
         """
-        check_task(self, graph.task)
+        check_graph(self, graph)
         check_sampling(samples, alpha)
         votes = self.votes(key, params, graph, samples)
         if votes is None:
@@ -278,6 +282,22 @@ def check_sampling(samples: int, alpha: float | None = None) -> None:
     check_number("samples", samples, whole=True, at_least=1, at_most=MAX_SAMPLES)
     if alpha is not None:
         check_number("alpha", alpha, above=0, below=1)
+
+
+def edge_refusal(method: Method, directed: bool, weighted: bool) -> str | None:
+    """Says why the method cannot use such edges, if it cannot, in words that follow its name."""
+    unfit = [("direction", "`directed=False`")] * (directed and not method.traits.takes_direction)
+    unfit += [("weights", "`weight=''`")] * (weighted and not method.traits.takes_weights)
+    if not unfit:
+        return None
+    what, remedy = (" and ".join(words) for words in zip(*unfit, strict=True))
+    return f"is not defined on edges with {what}. Choose another method, or read the graph with {remedy}."
+
+
+def check_graph(method: Method, graph: Graph) -> None:
+    check_task(method, graph.task)
+    if reason := edge_refusal(method, graph.adjacency.directed, graph.adjacency.weighted):
+        raise InputError(f"{type(method).__name__} {reason}")
 
 
 def check_task(method: Method, task: str) -> None:

@@ -30,6 +30,7 @@ _HARMLESS = {
         "split_seed",
     ),
     *("source_column", "target_column", "id_column", "label_column", "ignore_columns", "weight"),
+    *("directed", "inserted_weight", "split_index"),
     *("method", "methods", "attack", "published", "set", "seed", "seeds", "floor", "hosts", "host"),
     *("rate", "rates", "budget", "budgets", "beta", "samples", "alpha", "rule", "metric", "positive"),
     *(

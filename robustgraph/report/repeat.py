@@ -8,7 +8,7 @@ from typing import Any
 from robustgraph import registry
 from robustgraph.data import catalog
 from robustgraph.errors import InputError
-from robustgraph.notes import FLIPS_APPLIED, from_json
+from robustgraph.notes import FLIPS_APPLIED, VARIANT, from_json
 from robustgraph.report import tables
 from robustgraph.report.tables import Content
 
@@ -64,7 +64,8 @@ def python_call(content: Content) -> str:
 def _dataset(content: Content) -> str:
     name = content["dataset"]["name"]
     edited = any(note.kind == FLIPS_APPLIED for note in from_json(content))
-    if name in catalog.DATASETS and not edited and not content["dataset"].get("own_ids"):
+    varied = any(note.kind == VARIANT for note in from_json(content))
+    if name in catalog.DATASETS and not edited and not varied and not content["dataset"].get("own_ids"):
         return f"{name!r},"
     return f"...,  # your Dataset {name!r}{', with the same flips applied' if edited else ''}"
 

@@ -78,12 +78,16 @@ def budget_range(rows: list[dict[str, Any]]) -> str:
 def dataset_line(content: Content) -> str:
     if content["dataset"] is None:
         return content["title"]
+    described = content["dataset"]
+    kind = "weighted, " * described["weighted"] + ("directed" if described["directed"] else "undirected")
     return (
         "{name}: "
         + "{graphs:,} graphs, " * (item(content) == "graph")
-        + "{nodes:,} nodes, {edges:,} edges, {features:,} features, {classes} classes; "
+        + "{nodes:,} nodes, {edges:,} {kind} edges, {features:,} features, {classes} classes; "
         "{train:,} train, {val:,} validation and {test:,} test {item}s"
-    ).format(**content["dataset"], item=item(content))
+        + "; an inserted edge weighs {inserted_weight:g}"
+        * described["weighted"]
+    ).format(**described, item=item(content), kind=kind)
 
 
 def by_threat(content: Content) -> dict[str, list[dict[str, Any]]]:

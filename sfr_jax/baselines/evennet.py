@@ -21,7 +21,7 @@ from robustgraph.settings import option
 class EvenNet(Supervised):
     """logits = Σ_k w_k P^2k MLP(X), with P = D^-1/2 A D^-1/2 and learnt w (Lei et al., NeurIPS 2022).
 
-    P has no self-loops, which would let the odd hops back in.
+    P has no self-loops, which would let the odd hops back in. A directed graph is made undirected.
     """
 
     epoch_seconds = 0.005
@@ -58,7 +58,8 @@ class EvenNet(Supervised):
         return jax.nn.relu(linear(params["first"], features))
 
     def operator(self, adjacency: Edges) -> Matrix:
-        # The floor changes nothing for whole edges, and keeps the gradient finite at an isolated node.
+        adjacency = adjacency.undirected()
+        # The floor changes nothing for edges of weight 1, and keeps the gradient finite at an isolated node.
         degrees = adjacency.degrees()
         scale = jax.lax.rsqrt(jnp.where(degrees < 1, 1, degrees))
         return scaled(adjacency.matrix(), scale, scale)

@@ -58,7 +58,7 @@ class GCNSVD(GCN):
     """Replaces A by its best approximation of the given rank (Entezari et al., WSDM 2020).
 
     As in DeepRobust, the approximation keeps its negative entries. A node whose row sum is not positive gets
-    a zero row, where DeepRobust gives NaN.
+    a zero row, where DeepRobust gives NaN. A directed graph is made undirected.
     """
 
     epoch_seconds = 0.015
@@ -79,7 +79,7 @@ class GCNSVD(GCN):
         return dataclasses.replace(self, turning=True)
 
     def operator(self, adjacency: Edges) -> LowRank:
-        matrix = adjacency.matrix()
+        matrix = adjacency.undirected().matrix()
         basis = leading_eigenvectors(jax.lax.stop_gradient(matrix), self.rank, self.sweeps)
         # With P = U Uᵀ, the approximation is P A P. It also equals A P + P A - P A P, since A commutes with
         # P.

@@ -54,7 +54,7 @@ class HANGQuad(Supervised):
 
     @property
     def traits(self) -> Traits:
-        return Traits(slow=True)
+        return Traits(slow=True, takes_weights=False)  # the raw A would grow with the unit of the weights
 
     def memory(self, sizes: Sizes) -> int:
         messages = 4 * sizes.edges if self.flow == "hamiltonian" else 0
@@ -80,6 +80,10 @@ class HANGQuad(Supervised):
 
     def prepare(self, params: Params, features: Matrix) -> States:
         return linear(params["first"], features)
+
+    def operator(self, adjacency: Edges) -> Edges:
+        """The gradient of the kinetic energy is 2 A² p / N only for a symmetric A."""
+        return adjacency.undirected()
 
     def potential(self, layer: Params, q: States, adjacency: Edges, key: PRNGKeyArray | None) -> Array:
         """Returns ‖GAT(q)‖ for one head with self-loops. An edge's weight multiplies its attention."""

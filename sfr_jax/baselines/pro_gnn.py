@@ -77,7 +77,7 @@ class ProGNN(Method):
 
     @property
     def traits(self) -> Traits:
-        return Traits(stores_graph=True, slow=True)
+        return Traits(stores_graph=True, slow=True, takes_weights=False)  # S is clipped to [0, 1]
 
     def seconds(self, sizes: Sizes) -> float:
         return self.network.epochs * (0.002 + 2e-10 * sizes.nodes**3)

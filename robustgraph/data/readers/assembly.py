@@ -1,30 +1,31 @@
 """Joins nodes and edges into a data set. Every format ends here, so all follow the same rules."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from robustgraph.data.dataset import Dataset
+from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers.cells import to_numpy
-from robustgraph.data.readers.edge_tables import Edges, merging_notes
 from robustgraph.data.readers.node_tables import NodeTable
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.wording import counted
 from robustgraph.notes import Note
 
 
-def assemble(name: str, table: NodeTable, read_edges: Callable[[], Edges]) -> Dataset:
+def assemble(name: str, table: NodeTable, read_edges: Callable[[], ListedEdges]) -> Dataset:
     """Builds the data set, or reports the problems of the nodes and of the edges together."""
 
-    def checked_edges() -> Edges:
-        table.check_against((edges := read_edges()).pairs)
-        return edges
+    def checked_edges() -> tuple[dict[str, Any], list[Note]]:
+        table.check_against((listed := read_edges()).pairs)
+        return table.choices.settle(name, listed)
 
-    (ids, labelling, features, notes), (pairs, edge_notes) = gather(table.read, checked_edges)
+    (ids, labelling, features, notes), (edges, edge_notes) = gather(table.read, checked_edges)
     dataset = Dataset(
         name=name,
         features=features.matrix,
-        pairs=pairs,
+        **edges,
         classes=labelling.classes,
         split=labelling.split,
         class_names=labelling.class_names,
@@ -41,5 +42,4 @@ def assemble(name: str, table: NodeTable, read_edges: Callable[[], Edges]) -> Da
         if linked.all()
         else [Note("isolated-nodes", f"Kept {counted(int((~linked).sum()), 'node')} with no edge.")]
     )
-    merging = merging_notes(pairs, dataset.num_edges)
-    return dataset.noting(*edge_notes, *merging, *isolated, *notes, *labelling.notes, *features.notes)
+    return dataset.noting(*edge_notes, *isolated, *notes, *labelling.notes, *features.notes)

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers.cells import TEXT, name_key
 from robustgraph.data.readers.choices import Choices
-from robustgraph.data.readers.edge_tables import Edges, weighed
+from robustgraph.data.readers.edge_tables import weighed
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import quoted
 from robustgraph.errors import InputError
@@ -26,25 +27,32 @@ class WholeGraph(NamedTuple):
       nodes: the column `id`, and then the nodes' attributes.
       pairs: the listed edges, as indices of rows of `nodes`.
       edges: the edges' attributes, with a row for each pair.
+      directed: what the graph says of itself, if anything.
     """
 
     nodes: Table
     pairs: np.ndarray
     edges: Table
+    directed: bool | None = None
 
     def node_table(self, choices: Choices) -> Table:
         """An attribute that is chosen as the id takes the place of the nodes' own names."""
         own = choices.id_column is None or self.nodes.chosen(choices.id_column, "id_column") == 0
         return self.nodes if own else self.nodes.without([0])
 
-    def read_edges(self, choices: Choices) -> Edges:
+    def read_edges(self, choices: Choices) -> ListedEdges:
         if choices.source_column is not None or choices.target_column is not None:
             raise InputError(
                 f"{self.nodes.origin} is a whole graph. `source_column` and `target_column` are for a "
                 "table of edges."
             )
-        pairs, notes = weighed(self.edges, self.pairs, (), choices)
-        return Edges(pairs, (*self.edges.notes, *notes))
+        listed = weighed(self.edges, self.pairs, (), choices)._replace(ordered=self.directed is not False)
+        if self.directed and choices.directed is None:
+            ignored = Note(
+                "direction-ignored", "The edges' directions are ignored. `directed=True` keeps them."
+            )
+            return listed._replace(notes=(ignored, *listed.notes))
+        return listed
 
 
 def _text(value: Any) -> str:
@@ -103,6 +111,5 @@ def whole_graph(
     pairs = np.fromiter((index[node] for edge in edges for node in edge[:2]), np.int32).reshape(-1, 2)
     names, values = _values([edge[2] for edge in edges], defaults[1])
     columns = [pa.array(("" if _is_list(cell) else _text(cell) for cell in cells), TEXT) for cells in values]
-    notes = (Note("direction-ignored", "The edges' directions are ignored."),) if directed else ()
-    edge_table = Table(origin, tuple(names), tuple(columns), np.arange(len(edges)) + 1, notes=notes)
-    return WholeGraph(node_table, pairs, edge_table)
+    edge_table = Table(origin, tuple(names), tuple(columns), np.arange(len(edges)) + 1)
+    return WholeGraph(node_table, pairs, edge_table, directed)

@@ -2,7 +2,10 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from robustgraph.data.listed_edges import ListedEdges, settled
+from robustgraph.notes import Note
 
 Names = str | int | Iterable[str | int] | None
 """One name or several. See `Listed` for what an empty one means."""
@@ -41,6 +44,11 @@ class Choices:
     unknown_label: Names = None
     keep_label_case: bool = False
     split_seed: int = 0
+    directed: bool | None = None
+    inserted_weight: float | None = None
+
+    def settle(self, origin: str, listed: ListedEdges) -> tuple[dict[str, Any], list[Note]]:
+        return settled(origin, listed, self.directed, self.weight, self.inserted_weight)
 
     @property
     def ignored(self) -> Listed:

@@ -1,27 +1,20 @@
-"""Turns a table of edges into pairs of node indices."""
+"""Turns a table of edges into pairs of node indices, and their weights."""
 
 import contextlib
-from typing import NamedTuple
+import dataclasses
 
 import numpy as np
 
+from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers.cells import Cells, compute, is_filled, look_up, matches, name_key
 from robustgraph.data.readers.choices import Choices
+from robustgraph.data.readers.numbers import read_numbers
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import Table
-from robustgraph.data.readers.wording import counted, joined, quoted
+from robustgraph.data.readers.wording import joined, quoted
 from robustgraph.errors import InputError
+from robustgraph.graphs.pairs import NO_NEGATIVE
 from robustgraph.notes import Note
-
-_ZERO = r"[+−-]?(?:0+[.,]?0*|[.,]0+)(?:e[+-]?\d+)?|false"
-_ONE = r"\+?1(?:[.,]0*)?|true|"
-
-
-class Edges(NamedTuple):
-    """The edges as they were listed, as pairs of node indices, and what the user is told about them."""
-
-    pairs: np.ndarray
-    notes: tuple[Note, ...]
 
 
 def _spelling(node: str) -> object:
@@ -64,8 +57,8 @@ def end_pairs(table: Table, ends: tuple[int, int], ids: Cells, holder: str) -> n
     return np.column_stack(gather(lambda: side(ends[0], "source"), lambda: side(ends[1], "target")))
 
 
-def _weights(table: Table, ends: tuple[int, ...], choices: Choices) -> tuple[int, Cells] | None:
-    """Returns the column of the weights and their text, if there are any."""
+def _weights(table: Table, ends: tuple[int, ...], choices: Choices) -> tuple[int, Cells, bool] | None:
+    """Returns any column of weights, their text and whether they are attributes, which an edge may lack."""
     if choices.weight == "":
         return None
     last = len(table.names) - 1
@@ -74,62 +67,48 @@ def _weights(table: Table, ends: tuple[int, ...], choices: Choices) -> tuple[int
         key = "weight" if choices.weight is None else choices.weight
         found = compute.extract_regex(text, rf"'\Q{key}\E': (?:np\.\w+\()?(?P<weight>[^,)}}]*)")
         if found.null_count < len(found):
-            return last, compute.struct_field(found, 0).fill_null("")
+            return last, compute.struct_field(found, 0).fill_null(""), True
     column = table.find("weight") if choices.weight is None else table.chosen(choices.weight, "weight")
     if column in ends and choices.weight is not None:
         raise InputError(f"`weight` names {table.title(column)}, which holds an end of the edges.")
-    return None if column is None or column in ends else (column, table.text(column))
+    return None if column is None or column in ends else (column, table.text(column), not ends)
 
 
-def weighed(table: Table, pairs: np.ndarray, ends: tuple[int, ...], choices: Choices) -> Edges:
-    """Drops the `pairs` of weight 0. `table` has a row for each, and `ends` are its columns of nodes."""
-    notes, used = [], set(ends)
-    if found := _weights(table, ends, choices):
-        column, weights = found
-        used.add(column)
-        zero = matches(weights, _ZERO)
-        if len(zero) and zero.all():
-            raise InputError(
-                f"{table.origin} has no edges: every weight in {table.title(column)} is 0. If that column is "
-                "no weight, give `weight=''`."
-            )
-        pairs = pairs[~zero]
-        if zero.any():
-            notes.append(
-                Note(
-                    "edges-dropped",
-                    f"Dropped {counted(int(zero.sum()), 'listed edge')} of weight 0 in "
-                    f"{table.title(column)}.",
-                )
-            )
-        if not (zero | matches(weights, _ONE)).all():
-            notes.append(
-                Note(
-                    "weights-ignored",
-                    f"Every edge counts as 1, whatever its weight other than 0 in {table.title(column)}.",
-                )
-            )
-    unused = [at for at in range(len(table.names)) if at not in used and not table.is_index(at)]
-    if unused:
-        notes.append(
-            Note("columns-ignored", f"Ignored the edges' {joined([table.title(at) for at in unused])}.")
+def _numbers(table: Table, column: int, text: Cells, optional: bool) -> np.ndarray:
+    """Reads the weights. Where they are `optional`, an edge without one weighs 1, as in networkx."""
+    advice = "If that column is no weight, give `weight=''`."
+    if not optional:
+        table.refuse(
+            ~is_filled(text), lambda _: f"has no weight in {table.title(column)}. Fill it in. {advice}"
         )
-    return Edges(pairs, tuple(notes))
+    filled = compute.if_else(is_filled(text), text, "1")
+    try:
+        weights = read_numbers(
+            dataclasses.replace(
+                table, columns=(*table.columns[:column], filled, *table.columns[column + 1 :])
+            ),
+            column,
+            required=True,
+        )
+    except InputError as error:
+        raise InputError(f"{error} {advice}") from None
+    assert weights is not None
+    table.refuse(weights < 0, lambda row: f"has the weight {weights[row]:g}. {NO_NEGATIVE}")
+    if not weights.any():
+        raise InputError(f"{table.origin} has no edges: every weight in {table.title(column)} is 0. {advice}")
+    return weights
 
 
-def merging_notes(pairs: np.ndarray, kept: int) -> tuple[Note, ...]:
-    """Says how the listed `pairs` became `kept` undirected edges."""
-    if len(pairs) == kept:
-        return ()
-    proper = pairs[:, 0] != pairs[:, 1]
-    arcs = np.sort((pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])[proper])
-    directed = int(np.count_nonzero(np.diff(arcs, prepend=-1)))
-    changes = (
-        ("merged", directed - kept, "reversed edge"),
-        ("merged", len(arcs) - directed, "repeated edge"),
-        ("dropped", len(pairs) - len(arcs), "self-loop"),
-    )
-    told = ", ".join(f"{verb} {counted(count, noun)}" for verb, count, noun in changes if count)
-    return (
-        Note("edges-merged", f"{counted(len(pairs), 'listed edge')} became {kept:,} undirected: {told}."),
-    )
+def weighed(table: Table, pairs: np.ndarray, ends: tuple[int, ...], choices: Choices) -> ListedEdges:
+    """Gives `pairs` their weights. `table` has a row for each, and `ends` are its columns of nodes."""
+    listed, used = ListedEdges(pairs), set(ends)
+    if found := _weights(table, ends, choices):
+        column, text, optional = found
+        used.add(column)
+        if is_filled(text).any():
+            name = "weight" if choices.weight is None else str(choices.weight)
+            listed = ListedEdges(pairs, _numbers(table, column, text, optional), weight_name=name)
+    if unused := [at for at in range(len(table.names)) if at not in used and not table.is_index(at)]:
+        ignored = Note("columns-ignored", f"Ignored the edges' {joined([table.title(at) for at in unused])}.")
+        return listed._replace(notes=(ignored,))
+    return listed

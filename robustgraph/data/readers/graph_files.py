@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from robustgraph.data.dataset import Column, Dataset
+from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers import guards
 from robustgraph.data.readers.assembly import assemble
 from robustgraph.data.readers.attributes import WholeGraph
 from robustgraph.data.readers.cells import distinct
 from robustgraph.data.readers.choices import Choices, Names
 from robustgraph.data.readers.edge_columns import edge_headers, find_ends
-from robustgraph.data.readers.edge_tables import Edges, end_pairs, look_up_nodes, weighed
+from robustgraph.data.readers.edge_tables import end_pairs, look_up_nodes, weighed
 from robustgraph.data.readers.graphml import read_graphml
 from robustgraph.data.readers.grid import UnevenRows
 from robustgraph.data.readers.node_tables import NodeTable, node_headers
@@ -38,29 +39,32 @@ def _whole_table(read: Callable[[], Table], check: Callable[[Table], object]) ->
         raise
 
 
-def _listed_edges(table: Table, ends: tuple[int, int], nodes: NodeTable) -> Edges:
+def _listed_edges(table: Table, ends: tuple[int, int], nodes: NodeTable) -> ListedEdges:
     if not len(table):
         raise InputError(f"{table.origin} has a header but no edges.")
-    pairs, notes = weighed(table, end_pairs(table, ends, nodes.ids, nodes.table.origin), ends, nodes.choices)
+    listed = weighed(table, end_pairs(table, ends, nodes.ids, nodes.table.origin), ends, nodes.choices)
     taken = Note(
         "columns-taken",
         f"Edges of {table.name}: sources from {table.title(ends[0])}; targets from {table.title(ends[1])}.",
     )
-    return Edges(pairs, (*table.notes, taken, *notes))
+    return listed._replace(notes=(*table.notes, taken, *listed.notes))
 
 
-def _edges_among(nodes: NodeTable, table: Table) -> Edges:
+def _edges_among(nodes: NodeTable, table: Table) -> ListedEdges:
     table, source, target = find_ends(table, nodes.ids, nodes.choices)
     return _listed_edges(table, (source, target), nodes)
 
 
-def _edges_renumbered(nodes: NodeTable, whole: WholeGraph) -> Edges:
+def _edges_renumbered(nodes: NodeTable, whole: WholeGraph) -> ListedEdges:
     """Returns the edges of a whole graph as indices into a separate table of nodes."""
-    pairs, notes = whole.read_edges(nodes.choices)
+    listed = whole.read_edges(nodes.choices)
     places = look_up_nodes(whole.nodes, whole.nodes.text(0), nodes.ids, nodes.table.origin, "Add it there.")
-    return Edges(
-        places[pairs],
-        (*notes, Note("columns-taken", f"Labels, split and features come from {nodes.table.name} alone.")),
+    return listed._replace(
+        pairs=places[listed.pairs],
+        notes=(
+            *listed.notes,
+            Note("columns-taken", f"Labels, split and features come from {nodes.table.name} alone."),
+        ),
     )
 
 
@@ -74,7 +78,9 @@ def read_dataset(
     labelled: bool = True,
     source_column: str | int | None = None,
     target_column: str | int | None = None,
+    directed: bool | None = None,
     weight: str | int | None = None,
+    inserted_weight: float | None = None,
     id_column: str | None = None,
     label_column: str | None = None,
     ignore_columns: Names = None,
@@ -93,7 +99,11 @@ def read_dataset(
       labelled: False also makes labels optional, for work that needs none.
       source_column: the column of one end of each edge, by name or by its number from 1.
       target_column: that of the other end.
-      weight: the column of weights, by default `weight`. A row of weight 0 is no edge. "" ignores weights.
+      directed: whether each row is an arc from its source to its target. Without it the graph is undirected,
+        unless only some edges are listed with their reverse, which is refused.
+      weight: the column of weights, by default `weight`. Those of repeated rows add up, and a row of weight 0
+        is no edge. "" ignores weights.
+      inserted_weight: what an edge weighs that an attacker adds. By default it is the median weight.
       id_column: the nodes' column of ids, by default `id`.
       label_column: their column of classes, by default `label`.
       ignore_columns: columns of the nodes to leave out. A copy of the label, or the row number, is refused
@@ -115,6 +125,8 @@ def read_dataset(
         unknown_label,
         keep_label_case,
         split_seed,
+        directed,
+        inserted_weight,
     )
     training = labelled and columns is None
     node_table = functools.partial(NodeTable.of, choices=choices, saved=columns, training=training)
@@ -144,5 +156,7 @@ def read_dataset(
         raise InputError(f"{table.origin} has a header but no edges.")
     # The choices for a table of nodes have nothing to apply to.
     bare = Table(table.origin, ("id",), (ids,), np.arange(len(ids)))
-    named = NodeTable(bare, Choices(weight=weight), columns, training)
+    named = NodeTable(
+        bare, Choices(weight=weight, directed=directed, inserted_weight=inserted_weight), columns, training
+    )
     return assemble(plain.stem, named, lambda: _listed_edges(table, (source, target), named))

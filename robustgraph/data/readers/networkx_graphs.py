@@ -15,7 +15,9 @@ def read_networkx(
     name: str = "graph",
     split_seed: int = 0,
     columns: tuple[Column, ...] | None = None,
+    directed: bool | None = None,
     weight: str | None = None,
+    inserted_weight: float | None = None,
     id_column: str | None = None,
     label_column: str | None = None,
     ignore_columns: Names = None,
@@ -25,7 +27,7 @@ def read_networkx(
     """Reads any kind of networkx graph, by the rules and with the keywords of `read_dataset`.
 
     The node attributes `label` and `split` are those columns. Every other one is a feature, and may be a
-    vector. A node's id is `str(node)`. An edge whose attribute `weight` is 0 is no edge.
+    vector. A node's id is `str(node)`. An edge without the attribute `weight` weighs 1.
     """
     choices = Choices(
         None,
@@ -37,6 +39,8 @@ def read_networkx(
         unknown_label,
         keep_label_case,
         split_seed,
+        directed,
+        inserted_weight,
     )
     defaults = graph.graph.get("node_default", {}), graph.graph.get("edge_default", {})
     whole = whole_graph(name, graph.nodes, list(graph.edges(data=True)), defaults, graph.is_directed())

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from robustgraph.data.dataset import Column, Dataset
 from robustgraph.data.encoding import rows_of
+from robustgraph.data.listed_edges import ListedEdges, settled
 from robustgraph.data.readers.cells import TEXT, as_text, compute, first, matches
 from robustgraph.data.readers.choices import Choices, Names
 from robustgraph.data.readers.delimited import read_delimited
-from robustgraph.data.readers.edge_tables import merging_notes
 from robustgraph.data.readers.features import Features, encode_features, fit_features
 from robustgraph.data.readers.labels import read_labels
 from robustgraph.data.readers.numbers import read_numbers
@@ -153,7 +153,7 @@ def read_collection(
         graph_ids=numbers.astype(str),
         split_drawn=labelling.split_drawn,
     )
-    notes = merging_notes(pairs, dataset.num_edges)
+    _, notes = settled(dataset.name, ListedEdges(pairs), False, None, None)
     if source.has("edge_labels") or source.has("edge_attributes"):
         notes = [
             *notes,
