@@ -66,6 +66,7 @@ from .scenario import Scenario as Scenario
 from .settings import option as option
 from .threats.attack import Attack as Attack
 from .threats.attack import Knowledge as Knowledge
+from .threats.budget import Budget as Budget
 from .threats.constraints import CleanGraph as CleanGraph
 from .threats.constraints import Constraint as Constraint
 from .threats.goals import Goal as Goal
@@ -73,6 +74,8 @@ from .threats.goals import HideClass as HideClass
 from .threats.goals import ReachClass as ReachClass
 from .threats.ledger import Ledger as Ledger
 from .threats.method_victim import MethodVictim as MethodVictim
+from .threats.node_edits import FeatureEdits as FeatureEdits
+from .threats.node_edits import InjectedNodes as InjectedNodes
 from .threats.objectives import Objective as Objective
 from .threats.objectives import evasion as evasion
 from .threats.objectives import objective_for as objective_for

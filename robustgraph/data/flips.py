@@ -50,6 +50,7 @@ def _fingerprints(dataset: Dataset) -> tuple[str, str]:
 
 def write_flips(path: PathLike, dataset: Dataset, perturbation: Perturbation) -> None:
     """Writes the flips that were made for `dataset`, which is the graph before the attack."""
+    perturbation.check_only_flips()
     perturbation.check(dataset.pairs, dataset.num_nodes, dataset.split.train)
     ids = dataset.ids
     columns = {

@@ -145,6 +145,8 @@ class Attack(Settings, abc.ABC):
             raise InputError("A collection is attacked by evasion, inside all of its test graphs at once.")
         if threat.mode not in self.modes:
             raise InputError(f"{name} is an attack by {self.modes[0]}, and cannot be used for {threat.mode}.")
+        if unused := threat.full_budget.beyond_flips():
+            raise InputError(f"{name} only flips edges, so its figure would ignore the threat's {unused[0]}.")
         if scope not in self.scopes:
             raise InputError(f"{name} is a {self.scopes[0]} attack, and has no {scope} form.")
 

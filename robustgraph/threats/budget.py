@@ -1,9 +1,37 @@
 """How much an attacker may edit."""
 
+import dataclasses
 import math
 from fractions import Fraction
 
-from robustgraph.settings import check_number
+from robustgraph.errors import counted
+from robustgraph.settings import Settings, check_number, option
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget(Settings):
+    """One number for each kind of edit: what a threat allows, or what a perturbation spends.
+
+    Attributes:
+      feature_edits: entries of the feature matrix.
+      injected_degree: the most edges at one injected node. Those edges are no flips.
+    """
+
+    flips: int = option(0, at_least=0)
+    feature_edits: int = option(0, at_least=0)
+    injected_nodes: int = option(0, at_least=0)
+    injected_degree: int = option(0, at_least=0)
+
+    def covers(self, spent: "Budget") -> bool:
+        return all(used <= getattr(self, kind) for kind, used in vars(spent).items())
+
+    def beyond_flips(self) -> list[str]:
+        """States in words the edits other than flips."""
+        edited = counted(self.feature_edits, "feature edit")
+        injected = (
+            f"{counted(self.injected_nodes, 'injected node')} of degree {self.injected_degree:,} or less"
+        )
+        return [edited] * bool(self.feature_edits) + [injected] * bool(self.injected_nodes)
 
 
 def share_of(share: float, count: int) -> int:

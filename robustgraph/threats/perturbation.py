@@ -1,4 +1,4 @@
-"""The result of an attack: a set of flipped pairs that knows which graph it was made for."""
+"""The result of an attack: a record of edits that knows which graph it was made for."""
 
 import dataclasses
 from typing import Any, Self
@@ -7,18 +7,21 @@ import numpy as np
 
 from robustgraph.errors import InputError
 from robustgraph.graphs import pairs as pair_sets
-from robustgraph.graphs.graph import Edges, Graph, Labels, padded_size
+from robustgraph.graphs.graph import Graph, Labels
+from robustgraph.threats.budget import Budget
+from robustgraph.threats.node_edits import FeatureEdits, InjectedNodes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Perturbation:
-    """Undirected pairs to toggle, on the host.
+    """Pairs to toggle, features to edit and nodes to inject, on the host. Any of the parts may be empty.
 
     Attributes:
       pairs: (flips, 2) node indices, low index first.
       added: for each pair, True for an insertion and False for a deletion.
       attacked_nodes: for a targeted attack, the target that each flip serves. Every target's flips start from
         the clean graph, so take them one target at a time with `for_target`.
+      feature_edits, injected: the other two parts, which `with_node_edits` adds.
     """
 
     pairs: np.ndarray
@@ -26,6 +29,8 @@ class Perturbation:
     graph_digest: str
     split_digest: str
     attacked_nodes: np.ndarray | None = None
+    feature_edits: FeatureEdits | None = None
+    injected: InjectedNodes | None = None
 
     @classmethod
     def create(cls, flips: Any, edges: Any, num_nodes: int, train: Any, attacked_nodes: Any = None) -> Self:
@@ -38,8 +43,25 @@ class Perturbation:
         added = ~pair_sets.contains(edges, pairs)
         return cls(pairs, added, _graph_digest(edges, num_nodes), _split_digest(train), targets)
 
+    def with_node_edits(
+        self, feature_edits: FeatureEdits | None = None, injected: InjectedNodes | None = None
+    ) -> Self:
+        """Returns the same flips together with these parts."""
+        if self.attacked_nodes is not None:
+            raise InputError("Take one target's flips with `for_target` before adding other edits to them.")
+        return dataclasses.replace(self, feature_edits=feature_edits, injected=injected)
+
+    @property
+    def spent(self) -> Budget:
+        """Counts the edits of each kind, over all targets."""
+        degrees = [] if self.injected is None else self.injected.degrees.tolist()
+        entries = 0 if self.feature_edits is None else len(self.feature_edits.nodes)
+        return Budget(len(self.pairs), entries, len(degrees), max(degrees, default=0))
+
     def __len__(self) -> int:
-        return len(self.pairs)
+        """Counts the flips, the feature edits and the injected nodes."""
+        spent = self.spent
+        return spent.flips + spent.feature_edits + spent.injected_nodes
 
     def for_target(self, node: int) -> Self:
         """Returns the flips of a targeted attack that are aimed at `node`."""
@@ -51,9 +73,9 @@ class Perturbation:
     def first(self, count: int) -> Self:
         """Keeps the first `count` flips, for each target if there are targets."""
         targets = self.attacked_nodes
-        owners = np.zeros(len(self), int) if targets is None else targets
+        owners = np.zeros(len(self.pairs), int) if targets is None else targets
         order = np.argsort(owners, kind="stable")
-        kept = np.sort(order[np.arange(len(self)) - np.searchsorted(owners[order], owners[order]) < count])
+        kept = np.sort(order[np.arange(len(owners)) - np.searchsorted(owners[order], owners[order]) < count])
         targets = None if targets is None else targets[kept]
         return dataclasses.replace(
             self, pairs=self.pairs[kept], added=self.added[kept], attacked_nodes=targets
@@ -66,27 +88,37 @@ class Perturbation:
         if train is not None and _split_digest(train) != self.split_digest:
             raise InputError("These flips were made for other training nodes. Use the split of the attack.")
 
+    def check_only_flips(self) -> None:
+        """Raises if there are other edits, for a caller that would silently lose them."""
+        if others := self.spent.beyond_flips():
+            raise InputError(f"A list of flips cannot hold this perturbation's {others[0]}. Use its `apply`.")
+
     def toggle(self, edges: Any) -> np.ndarray:
         """Returns the flipped edge list, without `check`."""
+        self.check_only_flips()
+        self._check_one_graph()
+        return pair_sets.toggled(edges, self.pairs)
+
+    def apply(self, graph: Graph, labels: Labels | None = None) -> Graph:
+        """Returns the attacked graph. Flips keep its shapes if its padding has room. Not for use in `jit`.
+
+        Untouched edges keep their weights, and a new one has the graph's `inserted_weight`. Injected nodes
+        come after all others. The split is checked too when `labels` are given.
+        """
+        edges = graph.adjacency.present_pairs()
+        self.check(edges, graph.num_nodes, None if labels is None else labels.train.nodes)
+        self._check_one_graph()
+        graph = graph.replace(adjacency=graph.adjacency.flipped(self.pairs))
+        for part in (self.feature_edits, self.injected):
+            graph = graph if part is None else part.apply(graph)
+        return graph
+
+    def _check_one_graph(self) -> None:
         if self.attacked_nodes is not None and len(targets := np.unique(self.attacked_nodes)) > 1:
             raise InputError(
                 f"These flips attack {len(targets)} nodes one at a time, each from the clean graph, so they "
                 "cannot be applied together. Keep the flips of one attacked node."
             )
-        return pair_sets.toggled(edges, self.pairs)
-
-    def apply(self, graph: Graph, labels: Labels | None = None) -> Graph:
-        """Returns the attacked graph, in the same shapes if its padding has room. Not for use in `jit`.
-
-        Untouched edges keep their weights, and an inserted one weighs 1. The split is checked too when
-        `labels` are given.
-        """
-        edges, weights = graph.adjacency.present()
-        self.check(edges, graph.num_nodes, None if labels is None else labels.train.nodes)
-        flipped, room = self.toggle(edges), len(graph.adjacency.pairs)
-        capacity = room if len(flipped) <= room else padded_size(len(flipped))
-        adjacency = Edges.after_flips(edges, weights, self.pairs, graph.num_nodes, capacity)
-        return graph.replace(adjacency=adjacency)
 
 
 def _graph_digest(edges: Any, num_nodes: int) -> str:

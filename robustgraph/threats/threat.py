@@ -4,6 +4,7 @@ import dataclasses
 
 from robustgraph.errors import InputError
 from robustgraph.settings import Settings, option
+from robustgraph.threats.budget import Budget
 from robustgraph.threats.constraints import Constraint, DegreeShare, NodeBudget, OneKind, Protected
 from robustgraph.threats.goals import Goal
 
@@ -13,7 +14,7 @@ CHANGES = ("both", "add", "remove")
 
 @dataclasses.dataclass(frozen=True)
 class Threat(Settings):
-    """The limits on an attack.
+    """A mode, a goal, a budget and constraints.
 
     Attributes:
       budget: how many undirected pairs may be flipped. In a targeted attack, for each target.
@@ -26,6 +27,7 @@ class Threat(Settings):
       degree_share: at most floor(this × its clean degree) flips may touch each node. None for no limit.
       goal: which of the targets to hurt, and what counts as success. By default, any error.
       constraints: further limits on the flips, beyond those that the fields above stand for.
+      feature_edits, injected_nodes, injected_degree: the budgets of the other kinds of edit: see `Budget`.
     """
 
     budget: int = option(0, at_least=0)
@@ -38,6 +40,9 @@ class Threat(Settings):
     degree_share: float | None = None
     goal: Goal = dataclasses.field(default_factory=Goal)
     constraints: tuple[Constraint, ...] = ()
+    feature_edits: int = option(0, at_least=0)
+    injected_nodes: int = option(0, at_least=0)
+    injected_degree: int = option(0, at_least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,6 +53,11 @@ class Threat(Settings):
         for constraint in self.all_constraints:
             if not isinstance(constraint, Constraint):
                 raise InputError(f"`constraints` must hold Constraint objects; got {constraint!r}.")
+
+    @property
+    def full_budget(self) -> Budget:
+        """The limit on each kind of edit."""
+        return Budget(self.budget, self.feature_edits, self.injected_nodes, self.injected_degree)
 
     @property
     def all_constraints(self) -> tuple[Constraint, ...]:
@@ -64,4 +74,5 @@ class Threat(Settings):
         """States everything but the number of flips in words."""
         parts = [self.mode, "targeted" if self.targeted else "global", self.goal.describe()]
         parts.append("test labels known" if self.knows_test_labels else "test labels unknown")
-        return ", ".join(filter(None, parts + [limit.describe() for limit in self.all_constraints]))
+        parts += [constraint.describe() for constraint in self.all_constraints]
+        return ", ".join(filter(None, parts + self.full_budget.beyond_flips()))

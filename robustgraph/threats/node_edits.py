@@ -1,0 +1,113 @@
+"""The parts of a perturbation that change the feature matrix: edited entries, and rows for new nodes.
+
+Values are as the model reads them, after a data set's encoding.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+import scipy.sparse
+
+from robustgraph.errors import InputError
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Graph
+from robustgraph.graphs.sparse import Sparse
+
+
+class FeatureEdits(NamedTuple):
+    """Entries of the feature matrix that go from an `old` value to a `new` one."""
+
+    nodes: np.ndarray
+    columns: np.ndarray
+    old: np.ndarray
+    new: np.ndarray
+
+    @classmethod
+    def create(cls, graph: Graph, nodes: Any, columns: Any, values: Any) -> Self:
+        """Records that each (node, column) of this graph gets its entry of `values`."""
+        nodes, columns, new = np.asarray(nodes), np.asarray(columns), _finite(values)
+        if not nodes.shape == columns.shape == new.shape == (new.size,):
+            raise InputError("Feature edits need three flat lists of one length: nodes, columns and values.")
+        old = _entries(_on_host(graph), nodes, columns)
+        if len(np.unique(np.column_stack([nodes, columns]), axis=0)) < len(nodes):
+            raise InputError("Each entry of the features may be edited only once.")
+        return cls(nodes.astype(np.int64), columns.astype(np.int64), old, new)
+
+    def apply(self, graph: Graph) -> Graph:
+        features = _on_host(graph)
+        if not np.array_equal(_entries(features, self.nodes, self.columns), self.old):
+            raise InputError("These feature edits were made for other features. Attack this graph itself.")
+        edited = features.tolil() if scipy.sparse.issparse(features) else features.copy()
+        edited[self.nodes, self.columns] = self.new
+        return graph.replace(features=_on_device(edited))
+
+
+class InjectedNodes(NamedTuple):
+    """New nodes, numbered on from the graph's last one, and their edges. Each edge holds a new node."""
+
+    features: np.ndarray
+    pairs: np.ndarray
+    degrees: np.ndarray
+    """The edges at each new node."""
+
+    @classmethod
+    def create(cls, graph: Graph, features: Any, pairs: Any) -> Self:
+        rows = _finite(features)
+        _check_fit(graph, rows)
+        total = graph.num_nodes + len(rows)
+        listed = pair_sets.checked(pairs, total)
+        edges = pair_sets.canonical(listed, total, graph.adjacency.directed)
+        if len(edges) < len(listed) or (edges.max(axis=1) < graph.num_nodes).any():
+            raise InputError(
+                "The edges of injected nodes must be distinct pairs of two different nodes, of which one is "
+                f"new: {graph.num_nodes} or above."
+            )
+        return cls(rows, edges, pair_sets.degrees(edges, total)[graph.num_nodes :])
+
+    def apply(self, graph: Graph) -> Graph:
+        _check_fit(graph, self.features)
+        features, edges = _on_host(graph), graph.adjacency
+        if scipy.sparse.issparse(features):
+            grown = scipy.sparse.vstack([features, scipy.sparse.csr_array(self.features)])
+        else:
+            grown = np.vstack([features, self.features])
+        wider = edges.with_pairs(edges.pairs, edges.weights, grown.shape[0])
+        return graph.replace(features=_on_device(grown), adjacency=wider.flipped(self.pairs))
+
+
+def _check_fit(graph: Graph, rows: np.ndarray) -> None:
+    if graph.graph_index is not None:
+        raise InputError("Nodes cannot be injected into a collection of graphs.")
+    if rows.ndim != 2 or rows.shape[1] != graph.num_features:
+        raise InputError(
+            f"Injected features must have the shape (nodes, {graph.num_features}); got {rows.shape}."
+        )
+
+
+def _finite(values: Any) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        array = np.asarray(values, np.float32)
+    if not np.isfinite(array).all():
+        raise InputError("Features must be finite and fit in float32, but some are not.")
+    return array
+
+
+def _entries(features: Any, nodes: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    if not len(nodes):
+        return np.zeros(0, np.float32)
+    for kind, indices, count in zip(("node", "column"), (nodes, columns), features.shape, strict=True):
+        if indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= count:
+            raise InputError(f"A feature edit's {kind} must be an index from 0 to {count - 1}.")
+    return np.asarray(features[nodes, columns], np.float32).ravel()
+
+
+def _on_host(graph: Graph) -> Any:
+    if not isinstance(features := graph.features, Sparse):
+        return np.asarray(features)
+    values, rows, columns = map(np.asarray, (features.values, features.rows, features.columns))
+    return scipy.sparse.csr_array((values, (rows, columns)), features.shape)
+
+
+def _on_device(features: Any) -> Any:
+    return Sparse.from_scipy(features) if scipy.sparse.issparse(features) else jax.device_put(features)
