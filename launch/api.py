@@ -1,6 +1,6 @@
 """Every command as one call, for notebooks and scripts. Nothing is written unless `out` is given.
 
-Each function takes the arguments of its job's class, and `out` and `overwrite` as `Job.run` does.
+Each function takes the arguments of its job's class, and `out` and `overwrite` as `Spec.run` does.
 """
 
 import inspect
@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from launch import terminal
-from launch.reproduction.job import reproduce
+from launch.reproduction.job import Reproduction
 from robustgraph.auditing.jobs.attack import Attacking
 from robustgraph.auditing.jobs.audit import Audit
 from robustgraph.auditing.jobs.certify import Certification
-from robustgraph.auditing.jobs.job import Job
+from robustgraph.auditing.jobs.job import Spec
 from robustgraph.auditing.jobs.predict import Prediction
 from robustgraph.auditing.jobs.train import Training
 from robustgraph.auditing.jobs.tune import Tuning
@@ -34,7 +34,7 @@ __all__ = [
 ]
 
 
-def _as_function(name: str, job: type[Job]) -> Callable[..., Results]:
+def _as_function(name: str, job: type[Spec]) -> Callable[..., Results]:
     def function(*arguments: Any, out: Out = None, overwrite: bool = False, **keywords: Any) -> Results:
         with terminal.showing_progress():
             return job(*arguments, **keywords).run(out, overwrite)
@@ -55,3 +55,4 @@ train = _as_function("train", Training)
 predict = _as_function("predict", Prediction)
 certify = _as_function("certify", Certification)
 tune = _as_function("tune", Tuning)
+reproduce = _as_function("reproduce", Reproduction)

@@ -29,7 +29,7 @@ def define_flags(values: Values) -> None:
 
 
 def run(values: Values, command_line: str) -> Any:
-    from launch.reproduction.job import reproduce
+    from launch.api import reproduce
 
     return reproduce(
         values.table,

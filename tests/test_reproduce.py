@@ -7,7 +7,7 @@ import pytest
 from command_helpers import DATASET, QUICK, ROW_KEYS, SETTINGS, records, refusal, succeed
 
 from launch import api, cli
-from launch.reproduction import catalog, lab, layouts
+from launch.reproduction import catalog, layouts, testbeds
 from robustgraph import GCN, InputError, hyperparameters, registry
 from robustgraph.report.tables import Table
 
@@ -23,13 +23,13 @@ def offline(monkeypatch):
             raise InputError(f"No copy of {name}.")
         return DATASET
 
-    monkeypatch.setattr(lab, "load_dataset", load)
+    monkeypatch.setattr(testbeds, "load_dataset", load)
 
 
 def all_cells(table):
     experiment = catalog.experiment(table)
     methods = {v.method: registry.method(v.method, experiment.task) for v in experiment.variants}
-    return experiment, experiment.cells(experiment.datasets, methods, None, {}, "paper")
+    return experiment, experiment.measurements(experiment.datasets, methods, None, {}, "paper")
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_the_users_settings_override_the_authors_and_leave_the_search():
         catalog.experiment("sfr-robustness"),
         {name: registry.method(name) for name in ("stable", "sfr")},
     )
-    stable, sfr = experiment.cells(
+    stable, sfr = experiment.measurements(
         ["cora"], methods, [0.2], {"stable.alpha": "0.1", "sfr.finetune_epochs": 5}, "paper"
     )[:2]
     assert (stable.method.alpha, stable.method.cosine_threshold) == (0.1, 0.25)
@@ -65,7 +65,7 @@ def test_the_users_settings_override_the_authors_and_leave_the_search():
 
 
 def test_a_killed_run_resumes_and_equals_the_audit(tmp_path, capsys, monkeypatch):
-    scored, score = [], lab.Testbed.score
+    scored, score = [], testbeds.Testbed.score
 
     def counted(*arguments):
         scored.append(None)
@@ -73,7 +73,7 @@ def test_a_killed_run_resumes_and_equals_the_audit(tmp_path, capsys, monkeypatch
             raise KeyboardInterrupt
         return score(*arguments)
 
-    monkeypatch.setattr(lab.Testbed, "score", counted)
+    monkeypatch.setattr(testbeds.Testbed, "score", counted)
     assert cli.run([*PART, f"--out={tmp_path}"]) == 130
     assert "4 of 4 cells to run. Estimated time: 0:00:0" in capsys.readouterr().err
     content = succeed(tmp_path, *PART)
@@ -136,7 +136,7 @@ def test_the_notes_name_the_milder_graphs_the_unknown_split_and_every_changed_se
 
 
 def test_a_fit_of_hours_runs_only_when_it_is_named(monkeypatch):
-    monkeypatch.setattr(lab, "load_dataset", lambda *_: DATASET)
+    monkeypatch.setattr(testbeds, "load_dataset", lambda *_: DATASET)
     monkeypatch.setattr("launch.reproduction.job._LONGEST_FIT", 0)
     unasked = api.reproduce("sfr-speed", datasets="cora", seeds=1)
     assert all("name it in `methods`" in row["reason"] for row in unasked.rows)

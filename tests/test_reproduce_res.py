@@ -4,19 +4,19 @@ import pytest
 from helpers import quick, tiny_collection, tiny_dataset
 
 from launch import api
-from launch.reproduction import catalog, lab
+from launch.reproduction import catalog, testbeds
 from robustgraph import registry
 
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
     datasets = {"synthetic": tiny_dataset(), "mutag": tiny_collection()}
-    monkeypatch.setattr(lab, "load_dataset", lambda name, data_dir: datasets[name])
+    monkeypatch.setattr(testbeds, "load_dataset", lambda name, data_dir: datasets[name])
 
 
 def test_the_ablations_remove_the_edges_that_their_names_say():
     experiment = catalog.experiment("res-ablation")
-    cells = experiment.cells(
+    cells = experiment.measurements(
         ["cora-planetoid"], {"res-grace": registry.method("res-grace")}, [0], {}, "paper"
     )
     methods = {cell.variant.label: cell.method for cell in cells}

@@ -1,25 +1,27 @@
 """Rough running times of a table's cells on two CPU cores. They only feed the estimate of a run's length."""
 
 from attacks import Attack
-from launch.reproduction.design import Case, Cell
+from launch.reproduction.design import SEARCH_SEEDS, SEARCH_TRIALS, Case, Measurement
 from robustgraph import Dataset, registry
 from robustgraph.auditing import limits, search_spaces
 
 _COMPILING = 1.0
 
 
-def fit_seconds(cell: Cell, dataset: Dataset) -> float:
-    return limits.fit_seconds(cell.method, dataset.sizes)
+def fit_seconds(measurement: Measurement, dataset: Dataset) -> float:
+    return limits.fit_seconds(measurement.method, dataset.sizes)
 
 
-def cell_seconds(cell: Cell, dataset: Dataset, seeds: int) -> float:
-    tried = len(search_spaces.candidates(cell.method, cell.variant.search, 20)) if cell.variant.search else 0
-    retrained = cell.case.mode == "poisoning" or cell.case.attack == "none"
-    fits = retrained * fit_seconds(cell, dataset) * (seeds + tried * min(seeds, 3))
-    attack = _attack(cell.case)
-    if attack is None or not attack.victim_loss or cell.case.aimed_at:
+def own_seconds(measurement: Measurement, dataset: Dataset, seeds: int) -> float:
+    """Estimates the work that no other measurement shares."""
+    case, variant, method, _ = measurement
+    tried = len(search_spaces.candidates(method, variant.search, SEARCH_TRIALS)) if variant.search else 0
+    retrained = case.mode == "poisoning" or case.attack == "none"
+    fits = retrained * fit_seconds(measurement, dataset) * (seeds + tried * min(seeds, SEARCH_SEEDS))
+    attack = _attack(case)
+    if attack is None or not attack.victim_loss or case.aimed_at:
         return _COMPILING + fits
-    return _COMPILING + fits + seeds * limits.attack_seconds(attack, dataset.sizes, 1, cell.method)
+    return _COMPILING + fits + seeds * limits.attack_seconds(attack, dataset.sizes, 1, method)
 
 
 def attack_seconds(case: Case, dataset: Dataset, flips: int) -> float:

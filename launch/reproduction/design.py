@@ -4,17 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from robustgraph import Dataset, InputError, Method, hyperparameters, registry
+from robustgraph.auditing.named import Named
 from robustgraph.auditing.search_spaces import Space
+from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.notes import Note
 from robustgraph.report import tables
 
 if TYPE_CHECKING:
-    from launch.reproduction.lab import Lab
+    from launch.reproduction.plan import TablePlan
     from robustgraph.report.plots import Plot
 
 Row = dict[str, Any]
 NO_EDGES = "no edges"
 """In place of an attack: the control."""
+SEARCH_TRIALS, SEARCH_SEEDS = 20, 3
 
 
 class Case(NamedTuple):
@@ -49,14 +52,30 @@ class Variant(NamedTuple):
     features: Callable[[Dataset], Dataset] | None = None
     """Changes the features after the attack is made."""
     certify: Mapping[str, Any] = {}
-    """Arguments for `res_jax.certify`."""
+    """The `rule` of its certificates, and that rule's options."""
 
 
-class Cell(NamedTuple):
+Measure = Callable[["TablePlan", "Measurement"], Row]
+
+
+class Measurement(NamedTuple):
+    """What one figure of a table is: a measure of one variant in one case."""
+
     case: Case
     variant: Variant
     method: Method
-    measure: Callable[["Lab", "Cell"], Row]
+    measure: Measure
+
+
+class Prepared(NamedTuple):
+    """A measurement whose attack has been made, with what that attack had to say."""
+
+    case: Case
+    variant: Variant
+    method: Named[Method]
+    testbed: Testbed
+    flips: Flips
+    notes: list[Note]
 
 
 class Experiment(NamedTuple):
@@ -64,7 +83,7 @@ class Experiment(NamedTuple):
     datasets: Sequence[str]
     cases: Callable[[str], Sequence[Case]]
     variants: Sequence[Variant]
-    measures: Callable[[Case, Method], Sequence[Callable[["Lab", Cell], Row]]]
+    measures: Callable[[Case, Method], Sequence[Measure]]
     layout: Callable[[str, list[Row]], list[tables.Table]]
     """Takes a data set's name and its rows."""
     seeds: int
@@ -96,15 +115,15 @@ class Experiment(NamedTuple):
             ),
         ]
 
-    def cells(
+    def measurements(
         self,
         datasets: Sequence[str],
         methods: Mapping[str, Method],
         rates: Sequence[float] | None,
         settings: Mapping[str, Any],
         preset: str,
-    ) -> list[Cell]:
-        """Lists the cells of some methods. The user's `settings` override the table's and its searches."""
+    ) -> list[Measurement]:
+        """Lists those of some methods. The user's `settings` override the table's and its searches."""
         variants = [variant for variant in self.variants if variant.method in methods]
         variants += [Variant(name, name) for name in methods if all(v.method != name for v in variants)]
         cases = [case for name in datasets for case in self.cases(name)]
@@ -112,7 +131,7 @@ class Experiment(NamedTuple):
             known = ", ".join(f"{rate:g}" for rate in sorted({case.rate for case in cases}))
             raise InputError(f"This table has the rates {known}, but not {min(unknown):g}.")
 
-        def cell(case: Case, variant: Variant, measure: Any) -> Cell:
+        def measurement(case: Case, variant: Variant, measure: Measure) -> Measurement:
             name = variant.method
             own = {
                 key.partition(".")[2]: value
@@ -121,7 +140,7 @@ class Experiment(NamedTuple):
             }
             changes = {**self.presets[preset](case, name), **variant.settings, **own}
             search = {key: values for key, values in (variant.search or {}).items() if key not in own}
-            return Cell(
+            return Measurement(
                 case,
                 variant._replace(search=search),
                 hyperparameters.updated(methods[name], changes),
@@ -129,7 +148,7 @@ class Experiment(NamedTuple):
             )
 
         return [
-            cell(case, variant, measure)
+            measurement(case, variant, measure)
             for case in cases
             if rates is None or case.rate in rates
             for variant in variants

@@ -1,110 +1,136 @@
 """The `reproduce` job."""
 
 import contextlib
+import dataclasses
 import datetime
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 
-from launch import terminal
 from launch.reproduction import catalog, costs, layouts
-from launch.reproduction.design import Cell, Experiment, Row
-from launch.reproduction.lab import Lab, MeasureCell
-from robustgraph import InputError, progress, registry
+from launch.reproduction.design import Experiment, Measurement, Row
+from launch.reproduction.plan import RowCell, TablePlan
+from launch.reproduction.testbeds import Testbeds
+from robustgraph import Attack, InputError, Method, progress, registry
 from robustgraph.auditing import choices, inputs
+from robustgraph.auditing.jobs.job import Spec
 from robustgraph.auditing.named import Named, described
 from robustgraph.auditing.results import Results
-from robustgraph.auditing.runner import Destination, Out, Runner
+from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.data.catalog import DATASETS
 from robustgraph.errors import unknown_name
 from robustgraph.files import PathLike
 from robustgraph.notes import NOT_RUN, Note
+from robustgraph.report.tables import Table
 
 _LONGEST_FIT = 900
 """On a CPU, a method whose one fit would take more seconds than this runs only if it is asked for by name."""
 
 
-@terminal.showing_progress()
-def reproduce(
-    table: str,
-    *,
-    datasets: str | Sequence[str] | None = None,
-    methods: choices.Methods | None = None,
-    rates: Sequence[float] | None = None,
-    seeds: int | None = None,
-    preset: str | None = None,
-    seed: int = 0,
-    settings: Mapping[str, Any] | None = None,
-    data_dir: PathLike | None = None,
-    out: Out = None,
-    overwrite: bool = False,
-) -> Results:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Reproduction(Spec):
     """Reruns one of the papers' tables, or the part with some `datasets`, `methods` and `rates`.
 
     A data set or method that the table lacks is added to it. A cell that cannot be run does not stop the
     rest: its row has a `status` and a `reason`, and it is tried again when the run resumes. RES's tables use
     our defaults unless `preset` is "paper". Other arguments are as in `audit`.
     """
-    table = table and table.strip().lower()
-    experiment = catalog.experiment(table)
-    names = _dataset_names(experiment.datasets if datasets is None else datasets)
-    if other := [name for name in names if inputs.task(name) != experiment.task]:
-        raise InputError(f"{table} classifies {experiment.task}, and {other[0]} is not a data set for that.")
-    preset = next(iter(experiment.presets)) if preset is None else preset.strip().lower()
-    if preset not in experiment.presets:
-        raise unknown_name("preset", preset, experiment.presets)
-    named = choices.methods(
-        [variant.method for variant in experiment.variants] if methods is None else methods, experiment.task
-    )
-    all_seeds = inputs.seeds(seed, experiment.seeds if seeds is None else seeds)
-    usual = {
-        case.attack: registry.attack(case.attack)
-        for name in names
-        for case in experiment.cases(name)
-        if case.rate
-    }
-    attacks = {part.name: part for part in choices.configured(named, usual, settings)[1]}
-    parts = [Named(*pair) for pair in named.items()]
-    if not (cells := experiment.cells(names, named, rates, settings or {}, preset)):
-        raise InputError("Give at least one rate, such as 0.05.")
-    run = {
-        "table": table,
-        "preset": preset,
-        "datasets": names,
-        "methods": described(parts),
-        "attacks": described(attacks.values()),
-    }
-    run |= {"rates": rates and sorted(set(rates)), "seeds": all_seeds, "changes": dict(settings or {})}
-    runner = Runner("reproduce", Destination.of(out, overwrite), None, run, ["table.md", "table.tex"], parts)
 
-    lab = Lab(runner, cells, attacks, all_seeds, data_dir)
-    rows = _rows(lab, experiment, patient=methods is not None or jax.default_backend() != "cpu")
-    notes = [
-        *experiment.notes_for(named, settings or {}),
-        *(note for row in rows for note in row.pop("notes", ())),
-        *_omissions(rows),
-    ]
+    table: str
+    _: dataclasses.KW_ONLY
+    datasets: str | Sequence[str] | None = None
+    methods: choices.Methods | None = None
+    rates: Sequence[float] | None = None
+    seeds: int | None = None
+    preset: str | None = None
+    seed: int = 0
+    settings: Mapping[str, Any] | None = None
+    data_dir: PathLike | None = None
+
+    def _run(self, destination: Destination) -> Results:
+        experiment, changes = self._experiment, dict(self.settings or {})
+        names, preset, methods = self._datasets(), self._preset(), self._methods()
+        seeds = inputs.seeds(self.seed, experiment.seeds if self.seeds is None else self.seeds)
+        attacks, parts = self._attacks(names, methods), [Named(*pair) for pair in methods.items()]
+        if not (measurements := experiment.measurements(names, methods, self.rates, changes, preset)):
+            raise InputError("Give at least one rate, such as 0.05.")
+        settings = {
+            "table": self._table,
+            "preset": preset,
+            "datasets": names,
+            "methods": described(parts),
+            "attacks": described(attacks.values()),
+            "rates": self.rates and sorted(set(self.rates)),
+            "seeds": seeds,
+            "changes": changes,
+        }
+        runner = Runner("reproduce", destination, None, settings, ["table.md", "table.tex"], parts)
+
+        testbeds = Testbeds([measurement.case for measurement in measurements], seeds, self.data_dir)
+        patient = self.methods is not None or jax.default_backend() != "cpu"
+        rows = _rows(TablePlan(runner, testbeds, attacks), experiment, measurements, patient)
+        return _finish(runner, experiment, names, rows, experiment.notes_for(methods, changes))
+
+    @property
+    def _table(self) -> str:
+        return self.table and self.table.strip().lower()
+
+    @functools.cached_property
+    def _experiment(self) -> Experiment:
+        return catalog.experiment(self._table)
+
+    def _datasets(self) -> list[str]:
+        task = self._experiment.task
+        names = _dataset_names(self._experiment.datasets if self.datasets is None else self.datasets)
+        if other := [name for name in names if inputs.task(name) != task]:
+            raise InputError(f"{self._table} classifies {task}, and {other[0]} is not a data set for that.")
+        return names
+
+    def _preset(self) -> str:
+        presets = self._experiment.presets
+        preset = next(iter(presets)) if self.preset is None else self.preset.strip().lower()
+        if preset not in presets:
+            raise unknown_name("preset", preset, presets)
+        return preset
+
+    def _methods(self) -> dict[str, Method]:
+        usual = [variant.method for variant in self._experiment.variants]
+        return choices.methods(usual if self.methods is None else self.methods, self._experiment.task)
+
+    def _attacks(self, datasets: Sequence[str], methods: Mapping[str, Method]) -> dict[str, Named[Attack]]:
+        cases = (case for name in datasets for case in self._experiment.cases(name))
+        usual = {case.attack: registry.attack(case.attack) for case in cases if case.rate}
+        return {part.name: part for part in choices.configured(methods, usual, self.settings)[1]}
+
+
+def _finish(
+    runner: Runner, experiment: Experiment, datasets: Sequence[str], rows: list[Row], notes: list[Note]
+) -> Results:
+    said = [note for row in rows for note in row.pop("notes", ())]
+    notes = list(dict.fromkeys([*notes, *said, *_omissions(rows)]))
     shown = [
-        part
-        for name in names
-        for part in experiment.layout(name, [row for row in rows if row["dataset"] == name])
+        table
+        for name in datasets
+        for table in experiment.layout(name, [row for row in rows if row["dataset"] == name])
     ]
-    notes = list(dict.fromkeys(notes))
+    sections = {"title": experiment.title, "tables": [table._asdict() for table in shown]}
+    return runner.finish(rows, notes, sections, lambda _: _pages(experiment, rows, shown, notes))
 
-    def pages(_: Any) -> dict[str, bytes]:
-        texts = {
-            "table.md": layouts.markdown(experiment.title, shown, notes),
-            "table.tex": layouts.latex(shown, notes),
-        }
-        return {name: text.encode() for name, text in texts.items()} | {
-            f"plots/{plot.name}.{suffix}": plot.encoded(suffix)
-            for plot in experiment.figures(rows)
-            for suffix in ("png", "svg")
-        }
 
-    sections = {"title": experiment.title, "tables": [part._asdict() for part in shown]}
-    return runner.finish(rows, notes, sections, pages)
+def _pages(
+    experiment: Experiment, rows: list[Row], shown: list[Table], notes: list[Note]
+) -> dict[str, bytes]:
+    texts = {
+        "table.md": layouts.markdown(experiment.title, shown, notes),
+        "table.tex": layouts.latex(shown, notes),
+    }
+    return {name: text.encode() for name, text in texts.items()} | {
+        f"plots/{plot.name}.{suffix}": plot.encoded(suffix)
+        for plot in experiment.figures(rows)
+        for suffix in ("png", "svg")
+    }
 
 
 def _dataset_names(chosen: str | Sequence[str]) -> list[str]:
@@ -115,59 +141,71 @@ def _dataset_names(chosen: str | Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _too_slow(lab: Lab, cell: Cell) -> bool:
-    return costs.fit_seconds(cell, lab.dataset(cell.case.dataset)) > _LONGEST_FIT
+def _too_slow(cell: RowCell) -> bool:
+    dataset = cell.plan.testbeds.dataset(cell.measurement.case.dataset)
+    return costs.fit_seconds(cell.measurement, dataset) > _LONGEST_FIT
 
 
-def _estimates(lab: Lab, patient: bool) -> list[float]:
+def _estimates(cells: Sequence[RowCell], patient: bool) -> list[float]:
     """Returns each cell's seconds. A shared attack counts once, with the first cell that needs it."""
-    seconds, attacked = [0.0] * len(lab.cells), {}
-    for number, cell in enumerate(lab.cells):
+    seconds, attacked = [0.0] * len(cells), {}
+    for number, cell in enumerate(cells):
+        case, testbeds = cell.measurement.case, cell.plan.testbeds
         with contextlib.suppress(InputError):  # such a cell fails at once
-            if lab.runner.has(MeasureCell(lab, cell)) or (not patient and _too_slow(lab, cell)):
+            if cell.plan.runner.has(cell) or (not patient and _too_slow(cell)):
                 continue
-            dataset, case, flips = lab.dataset(cell.case.dataset), cell.case, lab.budget(cell.case)
+            dataset, flips = testbeds.dataset(case.dataset), testbeds.budget(case)
             made = attacked.get((case.dataset, case.attack), 0)
             attacked[case.dataset, case.attack] = max(flips, made)
-            seconds[number] = costs.cell_seconds(cell, dataset, len(lab.seeds))
+            seconds[number] = costs.own_seconds(cell.measurement, dataset, len(testbeds.seeds))
             seconds[number] += costs.attack_seconds(case, dataset, max(flips - made, 0))
     return seconds
 
 
-def _rows(lab: Lab, experiment: Experiment, patient: bool) -> list[Row]:
-    seconds, rows = _estimates(lab, patient), []
+def _rows(
+    plan: TablePlan, experiment: Experiment, measurements: Sequence[Measurement], patient: bool
+) -> list[Row]:
+    cells = [RowCell(plan, measurement) for measurement in measurements]
+    seconds, rows = _estimates(cells, patient), []
     estimate = datetime.timedelta(seconds=round(sum(seconds)))
     progress.announce(
         f"{sum(map(bool, seconds))} of {len(seconds)} cells to run. Estimated time: "
         f"{estimate} on two CPU cores."
     )
-    for cell in progress.track(lab.cells, "reproduce", seconds):
-        case = cell.case
-        row = {
-            "dataset": case.dataset,
-            "method": cell.variant.label,
-            "attack": case.attack,
-            "rate": case.rate,
-        }
-        row |= {"flips": None, "seeds": len(lab.seeds), "accuracy_mean": None, "accuracy_std": None}
-        row |= {
-            "case": case.label,
-            "mode": case.mode,
-            "published": case.published,
-            "measure": cell.measure.__name__,
-            "targeted": bool(case.flips_a_target),
-            "uses_edges": cell.method.traits.uses_edges,
-            "usual_certificate": not cell.variant.certify,
-        }
-        rows.append(row | {"paper": experiment.printed(row)} | _outcome(lab, cell, patient))
+    for cell in progress.track(cells, "reproduce", seconds):
+        row = _blank_row(cell.measurement, len(plan.testbeds.seeds))
+        rows.append(row | {"paper": experiment.printed(row)} | _outcome(cell, patient))
     return rows
 
 
-def _outcome(lab: Lab, cell: Cell, patient: bool) -> Row:
+def _blank_row(measurement: Measurement, seeds: int) -> Row:
+    """Returns what a row says even if its cell cannot be run."""
+    case, variant, method, measure = measurement
+    return {
+        "dataset": case.dataset,
+        "method": variant.label,
+        "attack": case.attack,
+        "rate": case.rate,
+        "flips": None,
+        "seeds": seeds,
+        "accuracy_mean": None,
+        "accuracy_std": None,
+        "case": case.label,
+        "mode": case.mode,
+        "published": case.published,
+        "measure": measure.__name__,
+        "targeted": bool(case.flips_a_target),
+        "uses_edges": method.traits.uses_edges,
+        "usual_certificate": not variant.certify,
+    }
+
+
+def _outcome(cell: RowCell, patient: bool) -> Row:
+    runner = cell.plan.runner
     try:
-        if not patient and not lab.runner.has(MeasureCell(lab, cell)) and _too_slow(lab, cell):
+        if not patient and not runner.has(cell) and _too_slow(cell):
             raise InputError("One fit takes too long on a CPU. To run it anyway, name it in `methods`.")
-        return lab.runner.run(MeasureCell(lab, cell)) | {"status": "done"}
+        return runner.run(cell) | {"status": "done"}
     except InputError as error:
         return {"status": "not run", "reason": str(error)}
     except Exception as error:  # hours of other cells must not be lost to one

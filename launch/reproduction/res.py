@@ -1,12 +1,11 @@
 """The experiments of "Certifiably Robust Graph Contrastive Learning" (Lin et al., NeurIPS 2023)."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from launch.reproduction import figures, lab, layouts, res_presets
-from launch.reproduction.design import NO_EDGES, Case, Experiment, Row, Variant
-from res_jax import Smoothed
+from launch.reproduction import figures, layouts, measures, res_presets
+from launch.reproduction.design import NO_EDGES, Case, Experiment, Measure, Row, Variant
 from robustgraph import Method
 from robustgraph.report import tables
 
@@ -29,15 +28,15 @@ def _with_and_without_res(*hosts: str) -> list[Variant]:
     return [Variant(name, name) for host in hosts for name in (host, f"res-{host}")]
 
 
-def _measures(case: Case, method: Method) -> Sequence[Callable[..., Row]]:
+def _measures(case: Case, method: Method) -> Sequence[Measure]:
     if case.attack == NO_EDGES:
-        return [] if method.traits.stores_graph else [lab.without_edges]
-    return [lab.retrained if method.traits.stores_graph else lab.accuracy]
+        return [] if method.traits.stores_graph else [measures.without_edges]
+    return [measures.retrained if method.traits.stores_graph else measures.accuracy]
 
 
-def _graph_measures(case: Case, method: Method) -> Sequence[Callable[..., Row]]:
-    certified = case.attack == "none" and isinstance(method, Smoothed)
-    return [*_measures(case, method), *[lab.certified] * certified]
+def _graph_measures(case: Case, method: Method) -> Sequence[Measure]:
+    certified = case.attack == "none" and method.traits.smoothed
+    return [*_measures(case, method), *[measures.certified] * certified]
 
 
 def _layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
@@ -95,7 +94,7 @@ EXPERIMENTS = dict(
                 Variant("the paper's rule", "res-grace", certify={"rule": "paper"}),
                 Variant("exact", "res-grace", certify={"rule": "exact"}),
             ],
-            measures=lambda case, method: [lab.certified],
+            measures=lambda case, method: [measures.certified],
             figures=figures.certified_against_radius,
         ),
         _experiment(

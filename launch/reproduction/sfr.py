@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
-from launch.reproduction import figures, lab, layouts, other_features
+from launch.reproduction import figures, layouts, measures, other_features
 from launch.reproduction.design import Case, Experiment, Row, Variant
 from robustgraph.auditing import search_spaces
 from robustgraph.report import tables
@@ -131,7 +131,7 @@ def _paired_layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
 def _experiment(name: str, title: str, **parts: Any) -> tuple[str, Experiment]:
     usual: dict[str, Any] = {
         "datasets": _CITATIONS,
-        "measures": lambda case, method: [lab.accuracy],
+        "measures": lambda case, method: [measures.accuracy],
         "layout": layouts.accuracies,
         "figures": figures.accuracy_against_rate,
         "seeds": 10,
@@ -175,7 +175,9 @@ EXPERIMENTS = dict(
                 Variant("sfr w/o CL", "sfr", {"contrastive_weight": 0.0}),
                 *_plain("sfr"),
             ],
-            measures=lambda case, method: [lab.accuracy] if case.rate else [lab.accuracy, lab.speed],
+            measures=lambda case, method: (
+                [measures.accuracy] if case.rate else [measures.accuracy, measures.speed]
+            ),
             layout=lambda dataset, rows: layouts.accuracies(dataset, rows) + layouts.speeds(dataset, rows),
             notes=[
                 "PRBCD is aimed at a GCN here, and every method is retrained on the result. The paper loads "
@@ -190,7 +192,7 @@ EXPERIMENTS = dict(
                 Variant(name, name, {"epochs": 5} if name == "pro-gnn" else {})
                 for name in ("gcn", *_BASELINES, "sfr")
             ],
-            measures=lambda case, method: [lab.speed],
+            measures=lambda case, method: [measures.speed],
             layout=layouts.speeds,
             figures=functools.partial(figures.time_against_hyperparameters, counts=_EXTRA_HYPERPARAMETERS),
             seeds=3,

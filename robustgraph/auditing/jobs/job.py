@@ -13,24 +13,8 @@ from robustgraph.data.storage import SavedModel
 from robustgraph.files import PathLike
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Job(abc.ABC):
-    """Attributes:
-    dataset: a `Dataset` or the name of one. By default the generated graph.
-    flips: a `Perturbation` or a flips file, applied before anything else.
-    data_dir: a folder in which to look for a named data set before downloading it.
-    metric: a `Metric` or the name of one, which is selected on, attacked and headlined. By default it is a
-      saved model's own, balanced accuracy for your own graph if one class holds over two thirds of its
-      training nodes, and otherwise accuracy.
-    positive: the name of the class that is to be found. Of two, it is by default the rarer in training.
-    """
-
-    dataset: inputs.Source = None
-    _: dataclasses.KW_ONLY
-    flips: inputs.Flips = None
-    data_dir: PathLike | None = None
-    metric: headline.Choice = None
-    positive: str | int | None = None
+class Spec(abc.ABC):
+    """The arguments of a command. One that works on a single data set is a `Job`."""
 
     def run(self, out: Out = None, overwrite: bool = False) -> Results:
         """Does the job. Nothing is written unless `out` is given.
@@ -47,6 +31,26 @@ class Job(abc.ABC):
     @abc.abstractmethod
     def _run(self, destination: Destination) -> Results:
         """Checks all that it can before it loads the graph, and the rest before it claims the folder."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Job(Spec):
+    """Attributes:
+    dataset: a `Dataset` or the name of one. By default the generated graph.
+    flips: a `Perturbation` or a flips file, applied before anything else.
+    data_dir: a folder in which to look for a named data set before downloading it.
+    metric: a `Metric` or the name of one, which is selected on, attacked and headlined. By default it is a
+      saved model's own, balanced accuracy for your own graph if one class holds over two thirds of its
+      training nodes, and otherwise accuracy.
+    positive: the name of the class that is to be found. Of two, it is by default the rarer in training.
+    """
+
+    dataset: inputs.Source = None
+    _: dataclasses.KW_ONLY
+    flips: inputs.Flips = None
+    data_dir: PathLike | None = None
+    metric: headline.Choice = None
+    positive: str | int | None = None
 
     @property
     def _task(self) -> str:

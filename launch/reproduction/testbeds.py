@@ -1,0 +1,61 @@
+"""The data sets of one table, each loaded once, and the testbeds on which its cases share clean models."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from launch.reproduction.design import Case
+from robustgraph import Dataset, InputError, load_dataset
+from robustgraph.auditing.testbed import Testbed
+from robustgraph.files import PathLike
+from robustgraph.fingerprints import fingerprint
+from robustgraph.threats.threat import budget_for
+
+
+@dataclasses.dataclass(eq=False)
+class Testbeds:
+    cases: Sequence[Case]
+    seeds: list[int]
+    data_dir: PathLike | None
+    _datasets: dict[str, Dataset | InputError] = dataclasses.field(default_factory=dict)
+    _digests: dict[str, str] = dataclasses.field(default_factory=dict)
+    _shared: dict[Any, Testbed] = dataclasses.field(default_factory=dict)
+
+    def dataset(self, name: str) -> Dataset:
+        """Loads a data set, or raises the same error each time without trying again."""
+        if name not in self._datasets:
+            try:
+                self._datasets[name] = load_dataset(name, self.data_dir)
+            except InputError as error:
+                self._datasets[name] = error
+        if isinstance(found := self._datasets[name], InputError):
+            raise found
+        return found
+
+    def budget(self, case: Case) -> int:
+        return case.flips_a_target or budget_for(case.rate, self.dataset(case.dataset).edges_at_stake)
+
+    def most_flips(self, name: str) -> int:
+        return max(self.budget(case) for case in self.cases if case.dataset == name)
+
+    def digest(self, name: str) -> str:
+        """Stands for all the testbeds of one data set."""
+        if name not in self._digests:
+            self._digests[name] = fingerprint(self.dataset(name), self.most_flips(name), self.seeds)
+        return self._digests[name]
+
+    def of(self, case: Case, dataset: Dataset, nodes: np.ndarray | None = None, tag: Any = None) -> Testbed:
+        """Returns a testbed on a form of the case's data set, which scores `nodes`, or else the test nodes.
+
+        Those with the same split and `tag` share their clean models. Only one data set's models are kept.
+        """
+        nodes = dataset.split.test if nodes is None else nodes
+        self._shared = {key: kept for key, kept in self._shared.items() if key[0] == case.dataset}
+        first = self._shared.setdefault(
+            (case.dataset, dataset.name, dataset.split.train.tobytes(), tag),
+            Testbed(dataset, nodes, self.seeds, self.most_flips(case.dataset)),
+        )
+        same = np.array_equal(first.nodes, nodes)
+        return first if same else dataclasses.replace(first, dataset=dataset, nodes=nodes)
