@@ -35,6 +35,23 @@ def sha256(*chunks: Any) -> str:
     return hasher.hexdigest()
 
 
+def file_sha256(path: Path) -> str:
+    """Returns the `sha256` of a file, without holding it in memory."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def git_blob_id(path: Path) -> str:
+    """Returns the name under which git keeps a file, which is all that some sources publish of it."""
+    return hashlib.sha1(b"blob %d\0" % path.stat().st_size + path.read_bytes()).hexdigest()
+
+
+def salted(salt: bytes, text: bytes, rounds: int, size: int) -> bytes:
+    """Returns `size` bytes from which `text` can be found only by guessing, at `rounds` hashes a guess."""
+    # The salt is HMAC's key, since keys are padded with zeros: as one, "a" would equal "a\0".
+    return hashlib.pbkdf2_hmac("sha256", salt, text, rounds, size)
+
+
 def fingerprint(*values: Any) -> str:
     """Returns 16 hexadecimal digits that change whenever `values` do, and agree between processes.
 

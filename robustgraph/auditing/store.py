@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import hashlib
 import json
 import re
 import tempfile
@@ -14,7 +13,7 @@ from typing import Any
 
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike, write_text
-from robustgraph.fingerprints import fingerprint
+from robustgraph.fingerprints import file_sha256, fingerprint
 
 _RECORD = "run.json"
 _FORMAT = "robustgraph run"
@@ -122,8 +121,8 @@ class Store:
         return f"cells/{fingerprint(key, self._attempt)}.json"
 
     def _digest(self, name: str) -> str | None:
-        with contextlib.suppress(FileNotFoundError), (self.folder / name).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        with contextlib.suppress(FileNotFoundError):
+            return file_sha256(self.folder / name)
         return None
 
     def _is_intact(self, name: str, entry: dict[str, Any]) -> bool:

@@ -6,7 +6,6 @@ makes every guess count for one set of digests alone, and PBKDF2 (RFC 8018) make
 
 import collections
 import dataclasses
-import hashlib
 import secrets
 import unicodedata
 from collections.abc import Iterable
@@ -14,6 +13,7 @@ from typing import Self
 
 import numpy as np
 
+from robustgraph.fingerprints import salted
 from robustgraph.settings import check_number
 
 # Every id of a graph is hashed at each prediction, so a guess can be only as slow as a user will wait for.
@@ -99,9 +99,6 @@ class IdDigests:
         return np.where(known[nearest] == wanted, nearest, -1)
 
     def _hashed(self, texts: Iterable[str]) -> np.ndarray:
-        # The salt is HMAC's key, since keys are padded with zeros: as one, "a" would equal "a\0".
         encoded = (text.encode(errors="surrogatepass") for text in texts)
-        digests = (
-            hashlib.pbkdf2_hmac("sha256", self.salt, text, self.rounds, _DIGEST.itemsize) for text in encoded
-        )
+        digests = (salted(self.salt, text, self.rounds, _DIGEST.itemsize) for text in encoded)
         return np.frombuffer(b"".join(digests), _DIGEST)

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
 import os
 import tempfile
 import zipfile
@@ -15,6 +14,7 @@ import pooch
 
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
+from robustgraph.fingerprints import file_sha256, git_blob_id
 
 _HOST = "https://raw.githubusercontent.com"
 _TU_HOST = "https://www.chrsmrrs.com"
@@ -77,9 +77,7 @@ def _users_copy(path: str, data_dir: PathLike | None) -> Path | None:
 
 def _is_intact(path: str, file: Path) -> bool:
     known = checksums()[path].split()
-    if pooch.file_hash(str(file)) in known:
-        return True
-    return hashlib.sha1(b"blob %d\0" % file.stat().st_size + file.read_bytes()).hexdigest() in known
+    return file_sha256(file) in known or git_blob_id(file) in known
 
 
 @contextlib.contextmanager

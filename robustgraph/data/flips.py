@@ -1,6 +1,5 @@
 """Perturbations as CSV files, in the user's node ids."""
 
-import hashlib
 import json
 import re
 
@@ -26,6 +25,7 @@ from robustgraph.data.readers.table_files import read_table
 from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
+from robustgraph.fingerprints import sha256
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.threats.perturbation import Perturbation
 
@@ -44,7 +44,7 @@ def _fingerprints(dataset: Dataset) -> tuple[str, str]:
     rank[linked] = np.arange(len(linked))
     graph = [ids[linked].tolist(), pair_sets.digest(np.sort(pair_sets.encode(rank[dataset.pairs])))]
     split = sorted(ids[dataset.split.train])
-    graph, split = (hashlib.sha256(json.dumps(part).encode()).hexdigest()[:10] for part in (graph, split))
+    graph, split = (sha256(json.dumps(part).encode())[:10] for part in (graph, split))
     return graph, split
 
 

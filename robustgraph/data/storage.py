@@ -11,7 +11,6 @@ The vocabulary is a tensor because a header may not exceed 100 MB. Version 1 hel
 neither `seen` nor the bounds of a column.
 """
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +27,7 @@ from robustgraph.data.digests import IdDigests
 from robustgraph.data.encoding import Column
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike, replacing
+from robustgraph.fingerprints import sha256
 from robustgraph.models.layers import Params
 
 FORMAT_VERSION = 2
@@ -156,10 +156,8 @@ def _damaged(path: PathLike, reason: str) -> InputError:
 def _checksum(metadata: dict[str, str], tensors: _Tensors) -> str:
     """Detects damage, not forgery: whoever edits a file can also compute this."""
     layout = {name: (tensor.dtype.name, tensor.shape) for name, tensor in tensors.items()}
-    hasher = hashlib.sha256(json.dumps([metadata, layout], sort_keys=True).encode())
-    for name in sorted(tensors):
-        hasher.update(tensors[name].reshape(-1).view(np.uint8).data)
-    return hasher.hexdigest()
+    contents = (tensors[name].reshape(-1).view(np.uint8).data for name in sorted(tensors))
+    return sha256(json.dumps([metadata, layout], sort_keys=True).encode(), *contents)
 
 
 def _json(what: str, value: Any) -> str:

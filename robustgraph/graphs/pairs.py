@@ -3,12 +3,12 @@
 A pair's code is a 64-bit integer, so nothing overflows on graphs with more than 65,536 nodes.
 """
 
-import hashlib
 from typing import Any
 
 import numpy as np
 
 from robustgraph.errors import InputError
+from robustgraph.fingerprints import sha256
 
 NO_NEGATIVE = (
     "A weight says how strongly two nodes are joined, so it cannot be negative: a node's degree could then "
@@ -125,9 +125,7 @@ def at_each_item(pairs: np.ndarray, num_items: int, graph_index: np.ndarray | No
 
 def digest(*arrays: Any) -> str:
     """Returns a short fingerprint of some integer arrays."""
-    hasher = hashlib.sha256()
-    for array in arrays:
-        values = np.ascontiguousarray(array, "<i8")
-        hasher.update(values.size.to_bytes(8, "little"))
-        hasher.update(values.tobytes())
-    return hasher.hexdigest()[:12]
+    integers = (np.ascontiguousarray(array, "<i8") for array in arrays)
+    return sha256(
+        *(chunk for values in integers for chunk in (values.size.to_bytes(8, "little"), values.tobytes()))
+    )[:12]
