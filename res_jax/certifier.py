@@ -9,13 +9,15 @@ from jaxtyping import PRNGKeyArray
 from res_jax import anchors, tradeoff
 from res_jax.certificates import RULES, Certificates, certify, check_certifiable
 from res_jax.smoothing import as_smoothed
-from robustgraph.certifier import Certifier, Edits, Tradeoff, Victim
+from robustgraph.certifier import Certifier, Edits, Tradeoff
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.notes import Note
 from robustgraph.settings import check_number, option
+from robustgraph.threats.method_victim import MethodVictim
+from robustgraph.threats.victim import Victim
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +46,7 @@ class SmoothingCertifier(Certifier[Certificates]):
         check_certifiable(method, self.samples, self.alpha, self.rule, self.early_stop, threat)
 
     def prove(self, key: PRNGKeyArray, victim: Victim, graph: Graph, threat: Edits | None) -> Certificates:
-        return certify(key, victim.method, victim.params, graph, edits=threat, **dataclasses.asdict(self))
+        return certify(key, *_trained(victim), graph, edits=threat, **dataclasses.asdict(self))
 
     def columns(self, proof: Certificates) -> dict[str, np.ndarray]:
         return {
@@ -72,9 +74,9 @@ class SmoothingCertifier(Certifier[Certificates]):
     def choose_beta(
         self, key: PRNGKeyArray, victim: Victim, graph: Graph, validation: Labelled, threat: Edits
     ) -> Tradeoff:
-        method, level = as_smoothed(victim.method), self._level(graph.num_items)
+        (method, params), level = _trained(victim), self._level(graph.num_items)
         return tradeoff.choose_beta(
-            key, method, victim.params, graph, validation, threat, self.samples, level
+            key, as_smoothed(method), params, graph, validation, threat, self.samples, level
         )
 
     def check_anchors(self, method: Method, count: int) -> None:
@@ -87,3 +89,10 @@ class SmoothingCertifier(Certifier[Certificates]):
 
     def _level(self, num_items: int) -> float:
         return self.alpha / num_items if self.simultaneous else self.alpha
+
+
+def _trained(victim: Victim) -> tuple[Method, Params]:
+    """Votes are counted in compiled code, which takes the model apart into its method and parameters."""
+    if not isinstance(victim, MethodVictim):
+        raise InputError(f"Smoothing certifies a trained `Method`, and {victim.name} is not one.")
+    return victim.method, victim.params

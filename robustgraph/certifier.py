@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
+import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -13,14 +14,10 @@ from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.settings import Settings, check_number
+from robustgraph.threats.victim import Victim
 
 UNBOUNDED = 2**31 - 1
 """The radius of a prediction that no number of edits can change."""
-
-
-class Victim(NamedTuple):
-    method: Method
-    params: Params
 
 
 class Edits(NamedTuple):
@@ -66,8 +63,10 @@ class Radii(NamedTuple):
     @classmethod
     def of(cls, victim: Victim, graph: Graph, insertion_radius: Any, deletion_radius: Any) -> Self:
         """Adds the predictions of a victim that is not random. A radius may be one number for all."""
+        if victim.abilities.random:
+            raise InputError(f"{victim.name} is random, so one run of it is not its prediction.")
         with_edges, without = (
-            np.asarray(victim.method.apply(victim.params, each)).argmax(axis=1)
+            np.asarray(victim.scores(each, jax.random.key(0))).argmax(axis=1)
             for each in (graph, graph.without_edges())
         )
         insertions, deletions = (

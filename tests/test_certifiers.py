@@ -13,7 +13,7 @@ import robustgraph as rg
 from launch import api
 from robustgraph import registry
 from robustgraph.auditing import certification
-from robustgraph.certifier import UNBOUNDED, Victim
+from robustgraph.certifier import UNBOUNDED
 
 PAIRS = np.array(list(itertools.combinations(range(4), 2)))
 QUICK_MLP = {"mlp.epochs": 12, "mlp.hidden": 8}
@@ -64,11 +64,17 @@ def square():
     return DATASET.replace(features=features, pairs=PAIRS[[0, 1, 5]], classes=classes, split=split)
 
 
+def present_in(dataset):
+    return (PAIRS[:, None] == dataset.pairs).all(axis=2).any(axis=1)
+
+
 def classes_on_every_graph(method, params, dataset):
     """Returns the true class of each node for each subset of PAIRS. A vote gets its exact probabilities."""
-    base, complete = certification.unsmoothed(method), dataset.replace(pairs=PAIRS).graph()
+    base, complete = certification.unsmoothed(method), dataset.replace(pairs=PAIRS, weights=None).graph()
     slots = len(complete.adjacency.weights)
-    weights = np.pad(subsets(len(PAIRS)), ((0, 0), (0, slots - len(PAIRS)))).astype(np.float32)
+    full = np.full(len(PAIRS), dataset.inserted_weight if dataset.weights is not None else 1.0)
+    full[present_in(dataset)] = 1.0 if dataset.weights is None else dataset.weights
+    weights = np.pad(subsets(len(PAIRS)) * full, ((0, 0), (0, slots - len(PAIRS)))).astype(np.float32)
     logits = jax.vmap(lambda row: base.apply(params, complete.with_weights(row)))(weights)
     classes = np.asarray(logits).argmax(axis=2)
     if not method.traits.smoothed:
@@ -85,9 +91,9 @@ def broken_claims(certifier, method, dataset):
     """Returns how many claims against at least one edit the certifier makes, and how many are false."""
     graph = dataset.graph()
     params, _ = method.fit(KEY, graph, dataset.labels())
-    proof = certifier.prove(KEY, Victim(method, params), graph, None)
+    proof = certifier.prove(KEY, rg.MethodVictim(method, params), graph, None)
     turned = classes_on_every_graph(method, params, dataset) != proof.prediction
-    present = (PAIRS[:, None] == dataset.pairs).all(axis=2).any(axis=1)
+    present = present_in(dataset)
     claims = false = 0
     for edges, lost in zip(subsets(len(PAIRS)).astype(bool), turned, strict=True):
         inserted, deleted = int(np.sum(edges & ~present)), int(np.sum(~edges & present))
@@ -112,6 +118,14 @@ def test_no_edit_within_a_radius_turns_a_node(name, square):
     certifier.check(method, None)
     assert certifier.classifier(method) == method
     claims, false = broken_claims(certifier, method, square)
+    assert claims and not false
+
+
+@pytest.mark.parametrize("name", registry.entries("certifier"))
+def test_weights_change_nothing_that_is_promised(name, square):
+    certifier = registry.build("certifier", name)
+    weighted = square.replace(weights=np.array([0.3, 3, 1.5]), inserted_weight=5.0)
+    claims, false = broken_claims(certifier, first_covered(certifier), weighted)
     assert claims and not false
 
 

@@ -11,7 +11,7 @@ from robustgraph import Dataset, InputError, load_dataset
 from robustgraph.auditing.testbed import Testbed
 from robustgraph.files import PathLike
 from robustgraph.fingerprints import fingerprint
-from robustgraph.threats.threat import budget_for
+from robustgraph.threats.budget import budget_for
 
 
 @dataclasses.dataclass(eq=False)

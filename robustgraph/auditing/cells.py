@@ -10,12 +10,13 @@ from robustgraph.auditing import certification, fitting, scoring
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Cell
 from robustgraph.auditing.testbed import Flips, Testbed
-from robustgraph.certifier import Certifier, Victim
+from robustgraph.certifier import Certifier
 from robustgraph.errors import InputError
 from robustgraph.metrics.metric import Metric
 from robustgraph.models.method import Method
 from robustgraph.notes import Note, from_json, to_json
 from robustgraph.threats.attack import Attack
+from robustgraph.threats.method_victim import MethodVictim
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.threat import Threat
 
@@ -137,7 +138,9 @@ class ScoreCell(Cell[Scores]):
         (certifier, listed), evaluations = self.certifying, list(evaluations)
         rule, names = certifier.value, testbed.dataset.class_names
         found = [
-            rule.prove(fitting.certificate_key(testbed.seeds[index]), Victim(method, params), graph, None)
+            rule.prove(
+                fitting.certificate_key(testbed.seeds[index]), MethodVictim(method, params), graph, None
+            )
             for index, params, graph, _ in evaluations
         ]
         return testbed.score(method, evaluations, self.metrics) | {

@@ -13,11 +13,12 @@ from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Cell, Runner
 from robustgraph.auditing.testbed import Testbed
-from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff, Victim, certified_accuracy
+from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff, certified_accuracy
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
+from robustgraph.threats.method_victim import MethodVictim
 
 USUAL_RULE = "tight"
 _USUAL_OPTIONS = {"samples": 200, "alpha": 0.001, "simultaneous": False}
@@ -87,7 +88,7 @@ class CertifyCell(Cell[Proof]):
 
     def compute(self) -> dict[str, Any]:
         certifier, subject = self.certifier.value, self.subject
-        victim = Victim(certifier.classifier(subject.method.value), subject.params)
+        victim = MethodVictim(certifier.classifier(subject.method.value), subject.params)
         key = fitting.certificate_key(subject.seed)
         return certifier.prove(key, victim, subject.graph, self.threat)._asdict()
 
@@ -107,7 +108,7 @@ class TradeoffCell(Cell[Tradeoff]):
 
     def compute(self) -> dict[str, Any]:
         subject = self.subject
-        key, victim = fitting.choice_key(subject.seed), Victim(subject.method.value, subject.params)
+        key, victim = fitting.choice_key(subject.seed), MethodVictim(subject.method.value, subject.params)
         found = self.certifier.value.choose_beta(key, victim, subject.graph, self.validation, self.threat)
         return {
             "certified": list(found.certified.items()),
@@ -131,9 +132,12 @@ def add_proved_accuracy(runner: Runner, certifier: Named[Certifier], findings: F
     """Adds to each row the proved floor under its accuracy, if there is one, as a mean over the seeds."""
     rule = certifier.value
     for row, outcome in zip(findings.rows, findings.outcomes, strict=True):
-        threat, truth, budget = outcome.threat, outcome.testbed.truth, outcome.level.budget
+        threat, truth = outcome.threat, outcome.testbed.truth
         if not rule.bounds_accuracy or not rule.covers(outcome.method.value) or threat.mode != "evasion":
             continue
+        # A published targeted attack puts the flips for all its targets into one graph.
+        together = [len(flips) for flips in outcome.flips if flips.attacked_nodes is None]
+        budget = max([outcome.level.budget, *together])
         floors = [
             certification.floors(truth, functools.partial(_proved, rule, proof, budget, threat.targeted))
             for proof in clean_proofs(runner, certifier, outcome.testbed, outcome.method)
