@@ -133,7 +133,8 @@ def add_proved_accuracy(runner: Runner, certifier: Named[Certifier], findings: F
     rule = certifier.value
     for row, outcome in zip(findings.rows, findings.outcomes, strict=True):
         threat, truth = outcome.threat, outcome.testbed.truth
-        if not rule.bounds_accuracy or not rule.covers(outcome.method.value) or threat.mode != "evasion":
+        only_flips = threat.mode == "evasion" and not threat.full_budget.beyond_flips()
+        if not (only_flips and rule.bounds_accuracy and rule.covers(outcome.method.value)):
             continue
         # A published targeted attack puts the flips for all its targets into one graph.
         together = [len(flips) for flips in outcome.flips if flips.attacked_nodes is None]
