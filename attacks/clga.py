@@ -69,6 +69,7 @@ class CLGA(Attack):
 
     scopes = ("global",)
     greedy = True
+    takes_weights = False
 
     encoder: Contrastive
     gradient_batch: int = option(4096, at_least=2)

@@ -23,6 +23,7 @@ class Dice(Attack):
 
     knows_test_labels = True
     direct = True
+    takes_direction = True
 
     insertion_share: float = option(0.6, at_least=0, at_most=1)
     """The default is that of Geisler et al. (2021). DeepRobust's is 0.5."""
@@ -40,7 +41,9 @@ class Dice(Attack):
 
         deletions = ledger.budget - int(self.insertion_share * ledger.budget)
         if ledger.threat.targeted:
-            pairs = rng.permutation(pairs_at(int(knowledge.targets.nodes[0]), graph.num_nodes))
+            pairs = rng.permutation(
+                pairs_at(int(knowledge.targets.nodes[0]), graph.num_nodes, ledger.directed)
+            )
             exists = ledger.is_clean_edge(pairs)
             inside = pairs[exists & ~crosses(pairs)]
             ledger.take(inside, deletions)

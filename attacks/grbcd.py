@@ -15,7 +15,6 @@ from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Attack, Info, Knowledge
 from robustgraph.threats.candidates import (
-    count_pairs,
     host_generator,
     near_targets,
     sample_insertions,
@@ -36,15 +35,14 @@ class GRBCD(Attack):
     knows_test_labels = True
     victim_loss = "masked-cross-entropy"
     needs_gradient = True
+    takes_direction = True
 
     steps: int = option(100, at_least=1)
     block_size: int = option(100_000, at_least=2)
     """Candidate insertions in a block. It is raised to four times a step's flips where that is more."""
 
     def memory(self, sizes: Sizes) -> int:
-        return (
-            600 * sizes.edges + 800 * min(self.block_size, count_pairs(sizes.nodes)) + super().memory(sizes)
-        )
+        return 600 * sizes.edges + 800 * min(self.block_size, sizes.pairs) + super().memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
         return min(self.steps, budget) * 2 * step_seconds(sizes, self.block_size)
@@ -54,12 +52,15 @@ class GRBCD(Attack):
         host_key, steps_key = jax.random.split(key)
         rng, steps = host_generator(host_key), min(self.steps, ledger.budget)
         slopes = Slopes("GRBCD", knowledge.objective, ledger.fork(), steps)
-        size = min(max(self.block_size, 4 * ledger.budget // steps), 2 * count_pairs(graph.num_nodes))
+        size = min(
+            max(self.block_size, 4 * ledger.budget // steps),
+            2 * pair_sets.count_among(graph.num_nodes, ledger.directed),
+        )
         anchors = near_targets(knowledge.targets, ledger), None
         for step in progress.track(range(steps), "GRBCD"):
             fresh = [sample_insertions(rng, ledger, size // 2, nodes) for nodes in anchors]
-            absent = pair_sets.canonical(np.concatenate(fresh), graph.num_nodes)
-            present = pair_sets.toggled(ledger.clean, ledger.flips)
+            absent = pair_sets.canonical(np.concatenate(fresh), graph.num_nodes, ledger.directed)
+            present = pair_sets.toggled(ledger.clean, ledger.flips, ledger.directed)
             block = Block.sampled(graph, ledger, present, absent, ledger.capacity + size)
             extent = np.zeros(len(block.allowed), np.float32)
             gradient = slopes(jax.random.fold_in(steps_key, step), block, extent)

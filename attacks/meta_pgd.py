@@ -9,7 +9,7 @@ from robustgraph.models.gcn import GCN
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Knowledge
-from robustgraph.threats.candidates import count_pairs, near_targets
+from robustgraph.threats.candidates import near_targets
 from robustgraph.threats.ledger import Ledger
 
 
@@ -35,7 +35,7 @@ class MetaPGD(PRBCD):
         return 4 * super().memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
-        pairs = min(max(self.block_size, 4 * budget), count_pairs(sizes.nodes))
+        pairs = min(max(self.block_size, 4 * budget), sizes.pairs)
         # A meta-gradient costs about ten fits on the block.
         return self.steps * 10 * GCN().seconds(sizes._replace(edges=sizes.edges + pairs))
 

@@ -38,6 +38,7 @@ class Mettack(Attack):
 
     keeps_connected = True
     greedy = True
+    takes_weights = False
 
     train_share: float = option(0.0, at_least=0, at_most=1)
     """λ, the weight of the training nodes' loss: 0 is Meta-Self, 1 is Meta-Train."""

@@ -23,7 +23,11 @@ from robustgraph.threats.ledger import Ledger
 
 
 def logits_after_flips(
-    edges: np.ndarray, y: Float[np.ndarray, "nodes classes"], u: int, weights: np.ndarray | None = None
+    edges: np.ndarray,
+    y: Float[np.ndarray, "nodes classes"],
+    u: int,
+    weights: np.ndarray | None = None,
+    inserted: float = 1.0,
 ) -> np.ndarray:
     """Returns in row v the logits (Â² Y)_u once the pair (u, v) is flipped. Row u holds them as they are.
 
@@ -37,7 +41,7 @@ def logits_after_flips(
     degree = looped @ np.ones((count, 1))
     linked = looped @ (np.arange(count) == u)[:, None].astype(float)
     linked[u] = 0
-    change = np.where(linked == 0, 1, -linked)
+    change = np.where(linked == 0, inserted, -linked)
     change[u] = 0
     p = y / np.sqrt(degree)
     q = looped @ p
@@ -110,7 +114,7 @@ class Nettack(Attack):
             )
         while ledger.remaining:
             edges = pair_sets.toggled(ledger.clean, ledger.flips)
-            logits = logits_after_flips(edges, y, target, ledger.weights_of(edges))
+            logits = logits_after_flips(edges, y, target, ledger.weights_of(edges), ledger.inserted_weight)
             margins = logits[:, own] - np.delete(logits, own, axis=1).max(axis=1)
             allowed = ledger.allows(pairs)
             if not allowed.any():

@@ -9,7 +9,6 @@ from attacks.relaxation import Block, Solution
 from robustgraph.graphs.graph import Graph
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Knowledge
-from robustgraph.threats.candidates import count_pairs
 from robustgraph.threats.ledger import Ledger
 
 
@@ -21,10 +20,10 @@ class PGD(ProjectedAttack):
     tasks = ("nodes", "graphs")
 
     def memory(self, sizes: Sizes) -> int:
-        return 150 * count_pairs(sizes.nodes) + super().memory(sizes)
+        return 150 * sizes.pairs + super().memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
-        return self.steps * (0.001 + 4e-8 * count_pairs(sizes.nodes) * max(1, sizes.classes / 32))
+        return self.steps * (0.001 + 4e-8 * sizes.pairs * max(1, sizes.classes / 32))
 
     def block(
         self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution

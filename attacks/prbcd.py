@@ -11,7 +11,7 @@ from robustgraph.graphs.graph import Graph
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Knowledge
-from robustgraph.threats.candidates import count_open, count_pairs, near_targets, sample_insertions
+from robustgraph.threats.candidates import count_open, near_targets, sample_insertions
 from robustgraph.threats.ledger import Ledger
 
 
@@ -30,9 +30,7 @@ class PRBCD(ProjectedAttack):
     """Candidate insertions in a block. It is raised to four times the budget where that is more."""
 
     def memory(self, sizes: Sizes) -> int:
-        return (
-            600 * sizes.edges + 800 * min(self.block_size, count_pairs(sizes.nodes)) + super().memory(sizes)
-        )
+        return 600 * sizes.edges + 800 * min(self.block_size, sizes.pairs) + super().memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
         return self.steps * step_seconds(sizes, max(self.block_size, 4 * budget))
@@ -45,11 +43,15 @@ class PRBCD(ProjectedAttack):
         self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
     ) -> Block:
         size = max(self.block_size, 4 * ledger.budget)
-        if size >= (count_open(ledger) if ledger.rules.groups else count_pairs(graph.num_nodes)):
+        if size >= (
+            count_open(ledger)
+            if ledger.rules.groups
+            else pair_sets.count_among(graph.num_nodes, ledger.directed)
+        ):
             return Block.complete(graph, ledger)
         inserts = ~ledger.is_clean_edge(kept.pairs)
         heaviest = kept.pairs[inserts][largest(kept.extent[inserts], size // 2)]
         anchors = self.anchors(knowledge, ledger, heaviest)
         fresh = [sample_insertions(rng, ledger, (size - len(heaviest)) // len(anchors), a) for a in anchors]
-        absent = pair_sets.merged(heaviest, *fresh)
+        absent = pair_sets.merged(heaviest, *fresh, directed=ledger.directed)
         return Block.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + size)

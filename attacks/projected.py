@@ -33,6 +33,7 @@ class ProjectedAttack(Attack):
     knows_test_labels = True
     victim_loss = "probability-margin"
     needs_gradient = True
+    takes_direction = True
 
     steps: int = option(100, at_least=1)
     step_size: float = option(0.3, above=0)
@@ -62,7 +63,7 @@ class ProjectedAttack(Attack):
 
         def start_from(kept: Solution) -> tuple[Block, np.ndarray]:
             block = self.block(rng, graph, knowledge, ledger, kept)
-            return block, kept.extent_at(block.pairs) * np.asarray(block.allowed)
+            return block, kept.extent_at(block.pairs, ledger.directed) * np.asarray(block.allowed)
 
         hint = pair_sets.checked(() if knowledge.hint is None else knowledge.hint, graph.num_nodes)
         block, extent = start_from(Solution(hint, np.full(len(hint), 0.5, np.float32)))

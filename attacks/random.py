@@ -19,11 +19,14 @@ class Random(Attack):
 
     tasks = ("nodes", "graphs")
     direct = True
+    takes_direction = True
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         rng = host_generator(key)
         if ledger.threat.targeted:
-            ledger.take(rng.permutation(pairs_at(int(knowledge.targets.nodes[0]), graph.num_nodes)))
+            ledger.take(
+                rng.permutation(pairs_at(int(knowledge.targets.nodes[0]), graph.num_nodes, ledger.directed))
+            )
             return {}
         deletable = ledger.clean[ledger.allows(ledger.clean)]
         allowed = max(count_open(ledger), 1)

@@ -1,6 +1,7 @@
 """The continuous relaxation that the projected attacks share.
 
 Every clean edge and every candidate insertion has a variable p in [0, 1], the extent to which it is flipped.
+An edge of weight w then weighs (1 - p) w, and a candidate p times the inserted weight.
 """
 
 from typing import Any, NamedTuple, Self
@@ -13,12 +14,11 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from robustgraph import progress
 from robustgraph.graphs import pairs as pair_sets
-from robustgraph.graphs.graph import Edges, Graph
+from robustgraph.graphs.graph import Graph
 from robustgraph.sizes import Sizes
 from robustgraph.threats.candidates import (
     all_pairs,
     count_open,
-    count_pairs,
     sample_insertions,
     spend_the_rest,
 )
@@ -43,8 +43,8 @@ class Block(struct.PyTreeNode):
         """Lays out the `present` pairs, then the `absent` ones, then padding up to `size`."""
         pairs = np.concatenate([present, absent])
         pairs = np.pad(pairs, ((0, size - len(pairs)), (0, 0)))
-        adjacency = Edges.from_host(
-            pairs, np.pad(ledger.weights_of(present), (0, size - len(present))), graph.num_nodes
+        adjacency = graph.adjacency.with_host_pairs(
+            pairs, np.pad(ledger.weights_of(present), (0, size - len(present)))
         )
         return cls(graph.replace(adjacency=adjacency), jnp.asarray(ledger.allows(pairs)))
 
@@ -55,10 +55,10 @@ class Block(struct.PyTreeNode):
             absent = sample_insertions(np.random.default_rng(0), ledger, count_open(ledger))
             block = cls.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + len(absent))
             return block.replace(is_complete=True)
-        pairs = all_pairs(graph.num_nodes)
+        pairs = all_pairs(graph.num_nodes, ledger.directed)
         weights = np.zeros(len(pairs), np.float32)
         weights[ledger.is_clean_edge(pairs)] = ledger.weights  # both are in canonical order
-        adjacency = Edges.from_host(pairs, weights, graph.num_nodes, dense=True)
+        adjacency = graph.adjacency.with_host_pairs(pairs, weights, dense=True)
         return cls(graph.replace(adjacency=adjacency), jnp.asarray(ledger.allows(pairs)), is_complete=True)
 
     @property
@@ -70,8 +70,8 @@ class Block(struct.PyTreeNode):
         return np.asarray(self.allowed) & (np.asarray(self.graph.adjacency.weights) == 0)
 
     def flipped(self, extent: Float[Array, "pairs"]) -> Graph:
-        weights = self.graph.adjacency.weights
-        return self.graph.with_weights(weights + jnp.where(weights == 0, 1, -weights) * extent)
+        weights, inserted = self.graph.adjacency.weights, self.graph.adjacency.inserted_weight
+        return self.graph.with_weights(weights + jnp.where(weights == 0, inserted, -weights) * extent)
 
 
 @jit_unless_on_host
@@ -89,7 +89,7 @@ def slope(
 
 def step_seconds(sizes: Sizes, block_size: int) -> float:
     """Estimates drawing a block and taking a GCN's gradient on it."""
-    pairs = min(sizes.edges + block_size, count_pairs(sizes.nodes))
+    pairs = min(sizes.edges + block_size, sizes.pairs)
     return 0.001 + (5e-7 * pairs + 1e-6 * sizes.nodes) * max(1, sizes.classes / 32)
 
 
@@ -110,9 +110,9 @@ class Solution(NamedTuple):
         chosen = np.flatnonzero(extent > 0)
         return cls(block.pairs[chosen], extent[chosen])
 
-    def extent_at(self, pairs: np.ndarray) -> np.ndarray:
+    def extent_at(self, pairs: np.ndarray, directed: bool = False) -> np.ndarray:
         """Looks up the extents of `pairs`, which are 0 for any that are not here."""
-        return np.append(self.extent, np.float32(0))[pair_sets.positions(self.pairs, pairs)]
+        return np.append(self.extent, np.float32(0))[pair_sets.positions(self.pairs, pairs, directed)]
 
 
 def best_rounding(

@@ -72,6 +72,8 @@ class Scenario:
             **{name: value for name, value in chosen.items() if value is not None},
         )
         attack.check(threat, dataset.task)
+        if reason := attack.edge_refusal(dataset.directed, dataset.weighted):
+            raise InputError(reason)
         return threat
 
     def encoded(self, dataset: Dataset) -> Dataset:

@@ -12,6 +12,12 @@ class Sizes(NamedTuple):
     classes: int
     train: int
     """The number of training nodes."""
+    directed: bool = False
+
+    @property
+    def pairs(self) -> int:
+        """How many different flips there are."""
+        return self.nodes * (self.nodes - 1) // (1 if self.directed else 2)
 
     @property
     def coras(self) -> float:

@@ -91,6 +91,37 @@ def test_weight_zero_is_an_absent_edge_wherever_it_stands(name):
     np.testing.assert_allclose(first, second, atol=tolerance * max(np.abs(first).max() / 2, 1))
 
 
+def test_it_follows_the_arcs_or_adds_their_reverses_or_is_refused(name):
+    """Either way the result is tied to that on an undirected graph, which the dense oracles test."""
+    method, params, dataset, *_ = fitted(name)
+    method, rng = method.unwrapped() if method.traits.smoothed else method, np.random.default_rng(0)
+    if not method.traits.takes_direction:
+        with pytest.raises(rg.InputError, match="not defined on edges with direction"):
+            method.apply(params, dataset.replace(directed=True).graph(), KEY)
+        return
+    weights = rng.uniform(0.5, 3, dataset.num_edges)
+    if not method.traits.takes_weights:
+        with pytest.raises(rg.InputError, match="not defined on edges with weights"):
+            api.train(dataset.replace(weights=weights), method)
+        weights = np.ones_like(weights)
+    plain, arcs = dataset.graph(), np.concatenate([dataset.pairs, dataset.pairs[:, ::-1]])
+    padded = np.pad(weights, (0, len(plain.adjacency.pairs) - len(weights))).astype(np.float32)
+    expected = method.apply(params, plain.with_weights(padded), KEY)
+
+    def on_arcs(forth, back):
+        edges = rg.Edges.from_host(arcs, np.concatenate([forth, back]), dataset.num_nodes, directed=True)
+        return method.apply(params, plain.replace(adjacency=edges), KEY)
+
+    one_way = on_arcs(weights, 0 * weights)
+    if np.allclose(one_way, expected, atol=1e-3):
+        np.testing.assert_allclose(on_arcs(weights / 4, 3 * weights / 4), expected, atol=1e-3)
+        return
+    np.testing.assert_allclose(on_arcs(weights, weights), expected, atol=1e-3)
+    if method.traits.local and not isinstance(method, rg.DirGNN):
+        deaf = np.setdiff1d(dataset.pairs[:, 0], dataset.pairs[:, 1])
+        np.testing.assert_allclose(one_way[deaf], on_arcs(0 * weights, 0 * weights)[deaf], atol=1e-4)
+
+
 def test_it_passes_the_check_of_users_models(name, recompiles_the_fit):
     method, params, _, graph, _ = fitted(name)
     rg.check_edge_weights(method.unwrapped(), params, graph)

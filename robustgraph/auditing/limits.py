@@ -190,6 +190,8 @@ def faster_attacks(attack: Attack, threat: Threat, dataset: Dataset) -> list[str
             other.check(threat, dataset.task)
         except InputError:
             continue
+        if other.edge_refusal(dataset.directed, dataset.weighted):
+            continue
         if (seconds := other.seconds(dataset.sizes, threat.budget)) <= most and fits(other, dataset):
             found.append((not other.victim_loss, -seconds, name))
     return [name for *_, name in sorted(found)]

@@ -173,6 +173,9 @@ class Trials:
         attack, dataset = self._attack(member, victim), self.testbed.dataset
         if dataset.task not in attack.value.tasks:
             return []
+        if reason := attack.value.edge_refusal(dataset.directed, dataset.weighted):
+            self.notes.append(Note(NOT_RUN, f"Not run: {reason}"))
+            return []
         try:
             if not limits.fits(attack.value, dataset, victim and victim.value):
                 raise CannotAttackError("It would not fit in memory.")

@@ -141,7 +141,7 @@ class Dataset:
     @property
     def sizes(self) -> Sizes:
         features, train = self.features.shape[1], len(self.split.train)
-        return Sizes(self.num_nodes, self.num_edges, features, self.num_classes, train)
+        return Sizes(self.num_nodes, self.num_edges, features, self.num_classes, train, self.directed)
 
     @property
     def ids(self) -> np.ndarray:
@@ -279,9 +279,17 @@ class Dataset:
 
     def perturbation(self, flips: Any, attacked_nodes: Any = None) -> Perturbation:
         """Returns the perturbation that toggles the pairs `flips` in this graph."""
-        return Perturbation.create(flips, self.pairs, self.num_nodes, self.split.train, attacked_nodes)
+        return Perturbation.create(
+            flips, self.pairs, self.num_nodes, self.split.train, attacked_nodes, self.directed
+        )
 
     def perturbed(self, perturbation: Perturbation) -> Self:
         """Applies flips that were made for this graph and split."""
-        perturbation.check(self.pairs, self.num_nodes, self.split.train if len(self.split.train) else None)
-        return self.replace(pairs=perturbation.toggle(self.pairs))
+        train = self.split.train if len(self.split.train) else None
+        perturbation.check(self.pairs, self.num_nodes, train, self.directed)
+        pairs, weights = perturbation.toggle(self.pairs), self.weights
+        if weights is not None:
+            weights = np.append(weights, self.inserted_weight or 1.0)[
+                pair_sets.positions(self.pairs, pairs, self.directed)
+            ]
+        return self.replace(pairs=pairs, weights=weights, inserted_weight=self.inserted_weight)

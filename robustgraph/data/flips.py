@@ -42,7 +42,8 @@ def _fingerprints(dataset: Dataset) -> tuple[str, str]:
     linked = order[pair_sets.degrees(dataset.pairs, dataset.num_nodes)[order] > 0]
     rank = np.zeros(dataset.num_nodes, np.int32)
     rank[linked] = np.arange(len(linked))
-    graph = [ids[linked].tolist(), pair_sets.digest(np.sort(pair_sets.encode(rank[dataset.pairs])))]
+    codes = np.sort(pair_sets.encode(rank[dataset.pairs], dataset.directed))
+    graph = [ids[linked].tolist(), pair_sets.digest(codes), *["directed"] * dataset.directed]
     split = sorted(ids[dataset.split.train])
     graph, split = (sha256(json.dumps(part).encode())[:10] for part in (graph, split))
     return graph, split
@@ -51,7 +52,7 @@ def _fingerprints(dataset: Dataset) -> tuple[str, str]:
 def write_flips(path: PathLike, dataset: Dataset, perturbation: Perturbation) -> None:
     """Writes the flips that were made for `dataset`, which is the graph before the attack."""
     perturbation.check_only_flips()
-    perturbation.check(dataset.pairs, dataset.num_nodes, dataset.split.train)
+    perturbation.check(dataset.pairs, dataset.num_nodes, dataset.split.train, dataset.directed)
     ids = dataset.ids
     columns = {
         "source": ids[perturbation.pairs[:, 0]],
@@ -76,7 +77,11 @@ def _check_made_for(table: Table, column: int, dataset: Dataset) -> None:
         if not (found := re.fullmatch(r"v1:([0-9a-f]{10}):([0-9a-f]{10})", mark.lower())):
             raise table.error(row, f"has a damaged made_for, {quoted(mark)}. Is the file cut short?")
         if found[1] != graph:
-            raise table.error(row, f"was made for another graph than {dataset.name}. Attack this one itself.")
+            raise table.error(
+                row,
+                f"was made for another graph than {dataset.name}. Attack this one itself, or read it "
+                "with the `directed` and `weight` of the attack.",
+            )
         if found[2] != split and len(dataset.split.train):
             raise table.error(
                 row,
@@ -112,9 +117,11 @@ def _check_flips(
     table: Table, dataset: Dataset, pairs: np.ndarray, added: np.ndarray, targets: np.ndarray | None
 ) -> None:
     def named(row: int) -> str:
-        return " – ".join(map(quoted, dataset.ids[pairs[row]]))
+        return (" → " if dataset.directed else " – ").join(map(quoted, dataset.ids[pairs[row]]))
 
-    keys = np.column_stack([pair_sets.encode(pairs), *([] if targets is None else [targets])])
+    keys = np.column_stack(
+        [pair_sets.encode(pairs, dataset.directed), *([] if targets is None else [targets])]
+    )
     _, starts, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     earliest, loops = starts[groups.ravel()], pairs[:, 0] == pairs[:, 1]
     again = earliest != np.arange(len(pairs))
@@ -135,7 +142,8 @@ def _check_flips(
         ),
         lambda: table.refuse(again, repeated),
         lambda: table.refuse(
-            (added == pair_sets.contains(dataset.pairs, pairs)) & ~loops & ~again, impossible
+            (added == pair_sets.contains(dataset.pairs, pairs, dataset.directed)) & ~loops & ~again,
+            impossible,
         ),
     )
 

@@ -129,21 +129,19 @@ class Edges(struct.PyTreeNode):
         """Returns `present_pairs` and their weights. Those of a repeated pair add up."""
         return pair_sets.summed(devices.on_host(self.pairs), devices.on_host(self.weights), self.directed)
 
-    @classmethod
-    def after_flips(
-        cls, pairs: np.ndarray, weights: np.ndarray, flips: np.ndarray, num_nodes: int, capacity: int
+    def flipped(
+        self,
+        flips: np.ndarray,
+        capacity: int | None = None,
+        present: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> Self:
-        """Toggles `flips` in the result of `present`. An inserted edge weighs 1, and the rest as before."""
-        flipped, kept = pair_sets.flipped(pairs, weights, flips, 1.0)
-        padding = 0, capacity - len(flipped)
-        return cls.from_host(np.pad(flipped, (padding, (0, 0))), np.pad(kept, padding), num_nodes)
+        """Removes those of `flips` that are edges, and adds the others at `inserted_weight`. Not for `jit`.
 
-    def flipped(self, flips: np.ndarray, capacity: int | None = None) -> Self:
-        """Removes those of `flips` that are edges, and adds the others at `inserted_weight`.
-
-        Without a `capacity` the shapes stay as they are if the padding has room. Not for use in `jit`.
+        Without a `capacity` the shapes stay as they are if the padding has room. A caller that has the result
+        of `present` saves time by passing it.
         """
-        pairs, weights = pair_sets.flipped(*self.present(), flips, self.inserted_weight, self.directed)
+        pairs, weights = present or self.present()
+        pairs, weights = pair_sets.flipped(pairs, weights, flips, self.inserted_weight, self.directed)
         if capacity is None:
             capacity = len(self.pairs) if len(pairs) <= len(self.pairs) else padded_size(len(pairs))
         padding = 0, capacity - len(pairs)

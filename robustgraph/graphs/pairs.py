@@ -113,6 +113,16 @@ def flipped(
     return result, np.append(weights, np.float32(inserted_weight))[positions(pairs, result, directed)]
 
 
+def count_among(num_nodes: Any, directed: bool = False) -> Any:
+    """Counts the pairs that so many nodes can form."""
+    return num_nodes * (num_nodes - 1) // (1 if directed else 2)
+
+
+def both_ways(pairs: np.ndarray, directed: bool) -> np.ndarray:
+    """Returns the flips that could join the ends of `pairs`: for a directed graph, each and its reverse."""
+    return np.concatenate([pairs, pairs[:, ::-1]]) if directed else pairs
+
+
 def degrees(pairs: Any, num_nodes: int) -> np.ndarray:
     """Counts the pairs at each node. An arc counts at both of its ends."""
     return np.bincount(np.asarray(pairs, np.int64).ravel(), minlength=num_nodes)

@@ -100,6 +100,10 @@ class Attack(Settings, abc.ABC):
     """Whether its first k flips are also its answer for a budget of k."""
     direct: ClassVar[bool] = False
     """Whether its targeted form flips only pairs that hold the target."""
+    takes_direction: ClassVar[bool] = False
+    """Whether it considers arcs both ways. One that does not would flatter a victim on a directed graph."""
+    takes_weights: ClassVar[bool] = True
+    """Whether it reckons with edges whose weight is not 1."""
 
     @property
     def aims_at_victim(self) -> bool:
@@ -150,6 +154,16 @@ class Attack(Settings, abc.ABC):
         if scope not in self.scopes:
             raise InputError(f"{name} is a {self.scopes[0]} attack, and has no {scope} form.")
 
+    def edge_refusal(self, directed: bool, weighted: bool) -> str | None:
+        """Says why the attack cannot act on such edges, if it cannot."""
+        unfit = ["direction"] * (directed and not self.takes_direction)
+        if not (unfit := unfit + ["weights"] * (weighted and not self.takes_weights)):
+            return None
+        return (
+            f"{type(self).__name__} is not defined on edges with {' and '.join(unfit)}, as `attack='prbcd'` "
+            "and `attack='meta-pgd'` are."
+        )
+
     def __call__(
         self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, threat: Threat
     ) -> tuple[Perturbation, Info]:
@@ -159,6 +173,8 @@ class Attack(Settings, abc.ABC):
         allowed to spend, which also warns, and `info["spared"]` the budget that would do no further harm.
         """
         self.check(threat, graph.task)
+        if reason := self.edge_refusal(graph.adjacency.directed, graph.adjacency.weighted):
+            raise CannotAttackError(reason)
         name = type(self).__name__
         if self.aims_at_victim and knowledge.objective is None:
             raise InputError(f"{name} needs a victim: give its Knowledge an objective.")
@@ -197,7 +213,9 @@ class Attack(Settings, abc.ABC):
         info = {} if threat.targeted else each[0][1]
         attacked_nodes = np.repeat(nodes, [len(own) for own, _ in each]) if threat.targeted else None
         train = knowledge.labels.train.nodes
-        perturbation = Perturbation.create(flips, start.clean, graph.num_nodes, train, attacked_nodes)
+        perturbation = Perturbation.create(
+            flips, start.clean, graph.num_nodes, train, attacked_nodes, start.directed
+        )
         return perturbation, info | counts | {"shortfall": shortfall, "notes": distinct(said)}
 
     def _check_room(self, start: Ledger, targets: np.ndarray) -> None:

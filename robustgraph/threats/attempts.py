@@ -79,7 +79,12 @@ def _or_with_less(
     objective, labels, budget = knowledge.objective, knowledge.labels, start.budget
     assert objective is not None
     sizes = Sizes(
-        graph.num_nodes, len(start.clean), graph.num_features, labels.num_classes, len(labels.train)
+        graph.num_nodes,
+        len(start.clean),
+        graph.num_features,
+        labels.num_classes,
+        len(labels.train),
+        start.directed,
     )
     if len(knowledge.targets) > _FEW_TARGETS or (budget - 1) * attack.seconds(sizes, budget) > _SPARE_SECONDS:
         return best

@@ -20,10 +20,6 @@ def host_generator(key: PRNGKeyArray) -> np.random.Generator:
     return np.random.default_rng(np.asarray(jax.random.bits(key, (4,))))
 
 
-def count_pairs(num_nodes: int) -> int:
-    return num_nodes * (num_nodes - 1) // 2
-
-
 def open_nodes(ledger: Ledger) -> np.ndarray:
     """Lists the nodes at which the threat leaves room for a flip of either kind."""
     rules = ledger.threat_rules
@@ -38,7 +34,7 @@ def count_open(ledger: Ledger) -> int:
 def _count_among(ledger: Ledger, nodes: np.ndarray) -> int:
     groups = ledger.rules.groups
     sizes = np.bincount(groups.group_of[nodes]) if groups else np.array([len(nodes)])
-    return int(np.sum(sizes * (sizes - 1) // 2))
+    return int(np.sum(pair_sets.count_among(sizes, ledger.directed)))
 
 
 def count_allowed(ledger: Ledger) -> int:
@@ -46,8 +42,8 @@ def count_allowed(ledger: Ledger) -> int:
 
     Under a rule that judges pairs and not nodes, on a graph too large to list them, it is an upper bound.
     """
-    rules, used = ledger.threat_rules, pair_sets.merged(ledger.clean, ledger.flips)
-    edges = ledger.clean[~pair_sets.contains(ledger.flips, ledger.clean)]
+    rules, used = ledger.threat_rules, pair_sets.merged(ledger.clean, ledger.flips, directed=ledger.directed)
+    edges = ledger.clean[~pair_sets.contains(ledger.flips, ledger.clean, ledger.directed)]
     deletions = int(rules.allows(edges, np.ones(len(edges), bool)).sum())
     nodes = np.flatnonzero(np.logical_or(*rules.ends(False)))
     insertions = _count_among(ledger, nodes)
@@ -57,6 +53,7 @@ def count_allowed(ledger: Ledger) -> int:
     ):
         groups = rules.groups.group_of if rules.groups else np.zeros(ledger.num_nodes, int)
         listed = _pairs_within(np.random.default_rng(0), groups, nodes, insertions)
+        listed = pair_sets.both_ways(listed, ledger.directed)
         insertions = int(rules.allows(listed, np.zeros(len(listed), bool)).sum())
     return deletions + insertions - int(rules.allows(used, np.zeros(len(used), bool)).sum())
 
@@ -74,14 +71,17 @@ def _pairs_within(
     return np.column_stack([nodes[firsts], nodes[firsts + ends[firsts] - numbers]])
 
 
-def all_pairs(num_nodes: int) -> np.ndarray:
-    return np.column_stack(np.triu_indices(num_nodes, 1)).astype(np.int32)
+def all_pairs(num_nodes: int, directed: bool = False) -> np.ndarray:
+    """Returns every pair, in canonical order."""
+    ends = np.nonzero(~np.eye(num_nodes, dtype=bool)) if directed else np.triu_indices(num_nodes, 1)
+    return np.column_stack(ends).astype(np.int32)
 
 
-def pairs_at(node: int, num_nodes: int) -> np.ndarray:
+def pairs_at(node: int, num_nodes: int, directed: bool = False) -> np.ndarray:
     """Returns every pair that holds `node`."""
     others = np.delete(np.arange(num_nodes, dtype=np.int32), node)
-    return np.column_stack([np.minimum(others, node), np.maximum(others, node)]).astype(np.int32)
+    pairs = np.column_stack([np.minimum(others, node), np.maximum(others, node)]).astype(np.int32)
+    return pair_sets.both_ways(pairs, directed)
 
 
 def near_targets(targets: Labelled, ledger: Ledger) -> np.ndarray:
@@ -90,6 +90,16 @@ def near_targets(targets: Labelled, ledger: Ledger) -> np.ndarray:
     if not ledger.threat.targeted:
         return nodes
     return np.union1d(nodes, ledger.clean[np.isin(ledger.clean, nodes).any(axis=1)])
+
+
+def _pairs_between(
+    rng: np.random.Generator, firsts: np.ndarray, seconds: np.ndarray, count: int
+) -> np.ndarray:
+    """Draws somewhat more than `count` uniform pairs, or lists all if there are not many more."""
+    if len(firsts) * len(seconds) <= 4 * count:
+        return np.column_stack([np.repeat(firsts, len(seconds)), np.tile(seconds, len(firsts))])
+    size = count + count // 4 + 16
+    return np.column_stack([rng.choice(firsts, size), rng.choice(seconds, size)])
 
 
 def sample_insertions(
@@ -101,23 +111,26 @@ def sample_insertions(
     """
     acting, other = ledger.rules.ends(False)
     free = np.flatnonzero(acting | other)
+    chosen_ends = anchors is not None
     anchors = np.flatnonzero(acting) if anchors is None else anchors[(acting | other)[anchors]]
     if not len(anchors):
         return np.zeros((0, 2), np.int32)
     if ledger.rules.groups:
         drawn = _pairs_within(rng, ledger.rules.groups.group_of, free, 2 * count + 16)
-    elif len(anchors) * len(free) <= 4 * count:
-        drawn = np.column_stack([np.repeat(anchors, len(free)), np.tile(free, len(anchors))])
+        drawn = pair_sets.both_ways(drawn, ledger.directed)
+    elif ledger.directed:  # the source of an arc is the end that acts
+        sides = [(anchors[acting[anchors]], np.flatnonzero(other))]
+        sides += [(np.flatnonzero(acting), anchors[other[anchors]])] * chosen_ends
+        drawn = np.concatenate([_pairs_between(rng, *side, count) for side in sides])
     else:
-        size = count + count // 4 + 16
-        drawn = np.column_stack([rng.choice(anchors, size), rng.choice(free, size)])
-    pairs = pair_sets.canonical(drawn, ledger.num_nodes)
+        drawn = _pairs_between(rng, anchors, free, count)
+    pairs = pair_sets.canonical(drawn, ledger.num_nodes, ledger.directed)
     chosen = ~ledger.is_clean_edge(pairs)
     for rule in ledger.rules.each:
         if rule.pairwise:
             chosen &= rule.allows(pairs, np.zeros(len(pairs), bool))
     if len(flips := ledger.flips):
-        chosen &= ~pair_sets.contains(flips, pairs)
+        chosen &= ~pair_sets.contains(flips, pairs, ledger.directed)
     if len(places := np.flatnonzero(chosen)) > count:
         chosen[places[rng.permutation(len(places))[count:]]] = False
     return np.compress(chosen, pairs, axis=0)

@@ -136,7 +136,8 @@ class BudgetByGraph(Constraint):
         weights *= np.isin(np.arange(index.num_graphs), clean.targets)
         parts = np.diff(np.cumsum(weights) * clean.budget // max(weights.sum(), 1), prepend=0)
         sizes = np.bincount(graph_of)
-        return GroupRoom(np.minimum(parts, sizes * (sizes - 1) // 2).astype(np.int32), graph_of)
+        most = pair_sets.count_among(sizes, clean.graph.adjacency.directed)
+        return GroupRoom(np.minimum(parts, most).astype(np.int32), graph_of)
 
     def describe(self) -> str:
         return "each graph's flips in proportion to its edges"

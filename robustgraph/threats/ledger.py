@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from robustgraph.graphs import pairs as pair_sets
-from robustgraph.graphs.graph import Edges, Graph, padded_size
+from robustgraph.graphs.graph import Graph, padded_size
 from robustgraph.threats.constraints import BudgetByGraph, CleanGraph, KeepLastEdge
 from robustgraph.threats.rules import Rules
 from robustgraph.threats.threat import Threat
@@ -18,6 +18,8 @@ class Ledger:
     Attributes:
       clean: the clean graph's pairs.
       weights: their weights.
+      directed: whether a pair is an arc, which is flipped apart from its reverse.
+      inserted_weight: what an inserted edge weighs.
       budget: the flips that it may make in all.
       rules: the threat's constraints and the attack's own, compiled, after the flips so far.
       degrees: each node's degree after the flips so far.
@@ -30,8 +32,9 @@ class Ledger:
         """
         self.threat, self.keep_connected, self.num_nodes = threat, keep_connected, graph.num_nodes
         self.clean, self.weights = graph.adjacency.present()
+        self.directed, self.inserted_weight = graph.adjacency.directed, graph.adjacency.inserted_weight
         self.degrees = pair_sets.degrees(self.clean, graph.num_nodes)
-        self.budget = min(threat.budget, graph.num_nodes * (graph.num_nodes - 1) // 2)
+        self.budget = min(threat.budget, pair_sets.count_among(graph.num_nodes, self.directed))
         clean = CleanGraph(graph, self.clean, self.degrees, np.asarray(targets), self.budget)
         constraints = (() if graph.graph_index is None else (BudgetByGraph(),)) + threat.all_constraints
         self._of_threat = len(constraints)
@@ -39,7 +42,7 @@ class Ledger:
         self.rules = Rules(tuple(constraint.compile(clean) for constraint in constraints), graph.num_nodes)
         if self.rules.groups:
             self.budget = min(self.budget, int(self.rules.groups.left.sum()))
-        self._codes = np.append(pair_sets.encode(self.clean), -1)
+        self._codes = np.append(pair_sets.encode(self.clean, self.directed), -1)
         self._flipped: dict[int, None] = {}  # a set that keeps its order
         self._graph = graph
 
@@ -69,23 +72,24 @@ class Ledger:
 
     def graph(self) -> Graph:
         """Returns the graph after the flips so far."""
-        adjacency = Edges.after_flips(self.clean, self.weights, self.flips, self.num_nodes, self.capacity)
+        adjacency = self._graph.adjacency.flipped(self.flips, self.capacity, (self.clean, self.weights))
         return self._graph.replace(adjacency=adjacency)
 
     def weights_of(self, pairs: np.ndarray) -> np.ndarray:
-        """Returns each pair's weight while it is an edge: that in the clean graph, or else 1."""
-        codes = pair_sets.encode(pairs)
+        """Returns each pair's weight as an edge: that in the clean graph, or else the inserted one."""
+        codes = pair_sets.encode(pairs, self.directed)
         places = np.searchsorted(self._codes[:-1], codes)
-        return np.where(self._codes[places] == codes, np.append(self.weights, np.float32(1))[places], 1)
+        places = np.where(self._codes[places] == codes, places, -1)
+        return np.append(self.weights, np.float32(self.inserted_weight))[places]
 
     def is_clean_edge(self, pairs: np.ndarray) -> np.ndarray:
-        codes = pair_sets.encode(pairs)
+        codes = pair_sets.encode(pairs, self.directed)
         return self._codes[np.searchsorted(self._codes[:-1], codes)] == codes
 
     def allows(self, pairs: np.ndarray) -> np.ndarray:
         """Says for each pair whether it could be the next flip."""
         allowed = self.rules.allows(pairs, self.is_clean_edge(pairs))
-        return allowed & ~pair_sets.contains(self.flips, pairs) if self._flipped else allowed
+        return allowed & ~pair_sets.contains(self.flips, pairs, self.directed) if self._flipped else allowed
 
     def take(self, pairs: np.ndarray, limit: int | None = None) -> int:
         """Flips the allowed ones of `pairs`, in order, until `limit` or the budget. Returns how many."""
@@ -96,7 +100,7 @@ class Ledger:
             chunk = pairs[start : 2 * start + 2 * wanted]
             start += len(chunk)
             chunk = chunk[self.allows(chunk)]
-            codes, deletes = pair_sets.encode(chunk), self.is_clean_edge(chunk)
+            codes, deletes = pair_sets.encode(chunk, self.directed), self.is_clean_edge(chunk)
             made = np.flatnonzero(self.rules.select(chunk, deletes, _firsts(codes)))[: wanted - taken]
             self._flipped |= dict.fromkeys(codes[made].tolist())
             self.rules = self.rules.spend(chunk[made], deletes[made])
@@ -107,7 +111,9 @@ class Ledger:
 
     def check(self, flips: np.ndarray) -> None:
         """Raises unless all of `flips` could be made next, in their order. All results pass here."""
-        fresh = _firsts(pair_sets.encode(flips)) & ~pair_sets.contains(self.flips, flips)
+        fresh = _firsts(pair_sets.encode(flips, self.directed)) & ~pair_sets.contains(
+            self.flips, flips, self.directed
+        )
         allowed = fresh & self.rules.allows_in_turn(flips, self.is_clean_edge(flips), fresh)
         if refused := len(flips) - int(allowed[: self.remaining].sum()):
             raise RuntimeError(

@@ -17,7 +17,7 @@ class Perturbation:
     """Pairs to toggle, features to edit and nodes to inject, on the host. Any of the parts may be empty.
 
     Attributes:
-      pairs: (flips, 2) node indices, low index first.
+      pairs: (flips, 2) node indices: low index first or, if `directed`, the source first.
       added: for each pair, True for an insertion and False for a deletion.
       attacked_nodes: for a targeted attack, the target that each flip serves. Every target's flips start from
         the clean graph, so take them one target at a time with `for_target`.
@@ -31,17 +31,33 @@ class Perturbation:
     attacked_nodes: np.ndarray | None = None
     feature_edits: FeatureEdits | None = None
     injected: InjectedNodes | None = None
+    directed: bool = False
 
     @classmethod
-    def create(cls, flips: Any, edges: Any, num_nodes: int, train: Any, attacked_nodes: Any = None) -> Self:
+    def create(
+        cls,
+        flips: Any,
+        edges: Any,
+        num_nodes: int,
+        train: Any,
+        attacked_nodes: Any = None,
+        directed: bool = False,
+    ) -> Self:
         """Records that `flips` were made for the graph with these `edges` and these `train` nodes."""
-        pairs = pair_sets.decode(pair_sets.encode(pair_sets.checked(flips, num_nodes)))
+        pairs = pair_sets.decode(pair_sets.encode(pair_sets.checked(flips, num_nodes), directed))
         targets = None if attacked_nodes is None else np.asarray(attacked_nodes, np.int32)
         rows = pairs if targets is None else np.column_stack([pairs, targets])
         if (pairs[:, 0] == pairs[:, 1]).any() or len(np.unique(rows, axis=0)) < len(rows):
             raise InputError("Flips must be distinct pairs of two different nodes.")
-        added = ~pair_sets.contains(edges, pairs)
-        return cls(pairs, added, _graph_digest(edges, num_nodes), _split_digest(train), targets)
+        added = ~pair_sets.contains(edges, pairs, directed)
+        return cls(
+            pairs,
+            added,
+            _graph_digest(edges, num_nodes, directed),
+            _split_digest(train),
+            targets,
+            directed=directed,
+        )
 
     def with_node_edits(
         self, feature_edits: FeatureEdits | None = None, injected: InjectedNodes | None = None
@@ -81,9 +97,9 @@ class Perturbation:
             self, pairs=self.pairs[kept], added=self.added[kept], attacked_nodes=targets
         )
 
-    def check(self, edges: Any, num_nodes: int, train: Any = None) -> None:
+    def check(self, edges: Any, num_nodes: int, train: Any = None, directed: bool = False) -> None:
         """Raises unless the flips were made for these edges and, if given, these training nodes."""
-        if _graph_digest(edges, num_nodes) != self.graph_digest:
+        if _graph_digest(edges, num_nodes, directed) != self.graph_digest:
             raise InputError("These flips were made for another graph. Attack this graph itself.")
         if train is not None and _split_digest(train) != self.split_digest:
             raise InputError("These flips were made for other training nodes. Use the split of the attack.")
@@ -97,7 +113,7 @@ class Perturbation:
         """Returns the flipped edge list, without `check`."""
         self.check_only_flips()
         self._check_one_graph()
-        return pair_sets.toggled(edges, self.pairs)
+        return pair_sets.toggled(edges, self.pairs, self.directed)
 
     def apply(self, graph: Graph, labels: Labels | None = None) -> Graph:
         """Returns the attacked graph. Flips keep its shapes if its padding has room. Not for use in `jit`.
@@ -106,7 +122,9 @@ class Perturbation:
         come after all others. The split is checked too when `labels` are given.
         """
         edges = graph.adjacency.present_pairs()
-        self.check(edges, graph.num_nodes, None if labels is None else labels.train.nodes)
+        self.check(
+            edges, graph.num_nodes, None if labels is None else labels.train.nodes, graph.adjacency.directed
+        )
         self._check_one_graph()
         graph = graph.replace(adjacency=graph.adjacency.flipped(self.pairs))
         for part in (self.feature_edits, self.injected):
@@ -121,8 +139,8 @@ class Perturbation:
             )
 
 
-def _graph_digest(edges: Any, num_nodes: int) -> str:
-    return pair_sets.digest([num_nodes], np.sort(pair_sets.encode(edges)))
+def _graph_digest(edges: Any, num_nodes: int, directed: bool) -> str:
+    return pair_sets.digest([num_nodes] + [1] * directed, np.sort(pair_sets.encode(edges, directed)))
 
 
 def _split_digest(train: Any) -> str:
