@@ -23,8 +23,6 @@ class Spec(abc.ABC):
           out: a folder for the results and the job's files. The same job resumes there after a kill.
           overwrite: allows `out` to hold another run, whose files are replaced.
         """
-        if self.metric is not None:
-            headline.named(self.metric)
         arguments = (getattr(self, name, None) for name in ("flips", "model"))
         return self._run(Destination.of(out, overwrite, *arguments))
 
@@ -51,6 +49,11 @@ class Job(Spec):
     data_dir: PathLike | None = None
     metric: headline.Choice = None
     positive: str | int | None = None
+
+    def run(self, out: Out = None, overwrite: bool = False) -> Results:
+        if self.metric is not None:
+            headline.named(self.metric)
+        return super().run(out, overwrite)
 
     @property
     def _task(self) -> str:
