@@ -14,6 +14,7 @@ from .interface import Victim as Victim
 from .interface import budget_for as budget_for
 from .interface import guess_classes as guess_classes
 from .interface import option as option
+from .lrbcd import LRBCD as LRBCD
 from .meta_pgd import MetaPGD as MetaPGD
 from .mettack import Mettack as Mettack
 from .nettack import Nettack as Nettack

@@ -21,6 +21,7 @@ ATTACKS = {
     "meta-pgd": Entry("poisoning through the victim's own training", lambda: attacks.MetaPGD()),
     "pgd": Entry("evasion by projected gradient ascent on all pairs", lambda: attacks.PGD()),
     "prbcd": Entry("PGD on a sampled block of pairs, for large graphs", lambda: attacks.PRBCD()),
+    "lrbcd": Entry("PRBCD within a budget at each node, by its degree", lambda: attacks.LRBCD()),
     "grbcd": Entry("greedy evasion on sampled blocks of pairs", lambda: attacks.GRBCD()),
     "nettack": Entry("the best flips at one target node at a time", lambda: attacks.Nettack()),
     "clga": Entry("poisoning without labels; retrains for each flip", lambda: attacks.CLGA(_grace())),

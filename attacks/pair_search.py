@@ -16,6 +16,7 @@ from robustgraph import devices
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.sparse import as_indices
 from robustgraph.threats.ledger import Ledger
+from robustgraph.threats.rules import Rule
 
 _CPU_TILE, _SMALLEST_TILE, _ACCELERATOR_TILE = 128, 48, 4096
 
@@ -37,12 +38,17 @@ class AllowedFlips(NamedTuple):
     degree_class: Int[Array, "nodes"] | None = None
     insertable: Bool[Array, "degrees degrees"] | None = None
     """Under the degree test, whether nodes of two degree classes may be joined."""
+    pairwise: tuple[Rule, ...] = ()
+    """The rules that `open_nodes` does not capture, which are asked about each pair of a tile."""
+    original: Int[Array, "nodes"] | None = None
+    """Once renumbered, the number by which those rules know each node."""
 
     def renumbered(self, order: Int[Array, "nodes"]) -> "AllowedFlips":
         place = jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
         return self._replace(
             taken=_low_first(place[self.taken]),
             open_nodes=self.open_nodes[order],
+            original=order,
             degree_class=None if self.degree_class is None else self.degree_class[order],
         )
 
@@ -55,15 +61,20 @@ def allowed_flips(ledger: Ledger, test_degrees: bool) -> AllowedFlips:
     taken = np.concatenate([ledger.clean, ledger.flips])
     taken = np.pad(taken, ((0, ledger.capacity - len(taken)), (0, 0)))
     deletable, open_nodes = ledger.allows(taken), np.logical_or(*ledger.rules.ends(False))
+    pairwise = tuple(rule for rule in ledger.rules.each if rule.pairwise)
     if not test_degrees:
-        return AllowedFlips(as_indices(taken), jnp.asarray(deletable), jnp.asarray(open_nodes))
+        return AllowedFlips(
+            as_indices(taken), jnp.asarray(deletable), jnp.asarray(open_nodes), pairwise=pairwise
+        )
     passes = partial(degree_test.passes, pair_sets.degrees(ledger.clean, ledger.num_nodes), ledger.degrees)
     deletable &= passes(ledger.degrees[taken[:, 0]], ledger.degrees[taken[:, 1]], -1)
     # k distinct degrees add up to at least k (k - 1) / 2, which bounds the table's size.
     values, classes = np.unique(ledger.degrees, return_inverse=True)
     values = np.resize(values, math.isqrt(4 * ledger.capacity) + 2)
     table = passes(values[:, None], values, 1)
-    return AllowedFlips(as_indices(taken), *map(jnp.asarray, (deletable, open_nodes, classes, table)))
+    return AllowedFlips(
+        as_indices(taken), *map(jnp.asarray, (deletable, open_nodes, classes, table)), pairwise=pairwise
+    )
 
 
 def _best_insertions(
@@ -84,6 +95,10 @@ def _best_insertions(
         valid = (rows[:, None] < columns) & allowed.open_nodes[rows, None] & allowed.open_nodes[columns]
         if allowed.insertable is not None and allowed.degree_class is not None:
             valid &= allowed.insertable[allowed.degree_class[rows]][:, allowed.degree_class[columns]]
+        for rule in allowed.pairwise:
+            pairs = jnp.stack(jnp.meshgrid(rows, columns, indexing="ij"), axis=-1)
+            pairs = pairs if allowed.original is None else allowed.original[pairs]
+            valid &= rule.allows(pairs, jnp.zeros_like(valid))
         scores = jnp.where(valid, gradient.tile(corner[0], corner[1], size), -jnp.inf)
         local = allowed.taken - corner
         scores = scores.at[local[:, 0], local[:, 1]].set(-jnp.inf, mode="drop", wrap_negative_indices=False)

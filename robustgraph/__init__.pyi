@@ -1,3 +1,4 @@
+from . import testing as testing
 from .adapters import check_edge_weights as check_edge_weights
 from .adapters import from_flax as from_flax
 from .adapters import from_functions as from_functions

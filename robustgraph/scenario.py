@@ -62,11 +62,11 @@ class Scenario:
             "mode": self.mode or ("evasion" if self.inductive or whole else None),
             "targeted": None if self.targets is None and self.num_targets is None else True,
             "knows_test_labels": self.knows_test_labels,
+            "degree_share": self.degree_share,
         }
         threat = attack.threat(
             0,
             node_budget=self.node_budget,
-            degree_share=self.degree_share,
             changes=self.changes,
             protected=tuple(_indices(dataset, self.protected, "protected node")),
             **{name: value for name, value in chosen.items() if value is not None},

@@ -22,7 +22,10 @@ def namespace(*trees: Any) -> Any:
 
 
 class Rule(struct.PyTreeNode):
-    """One compiled constraint. A mask writes `allows`. One with room to use up also writes the rest."""
+    """One compiled constraint. A mask writes `allows`. One with room to use up also writes the rest.
+
+    On an undirected graph its answers must not depend on the order of a pair's ends.
+    """
 
     pairwise: ClassVar[bool] = True
     """Whether it can refuse a pair although `ends` marks both of its nodes."""
@@ -188,13 +191,14 @@ class Rules(struct.PyTreeNode):
         only on those before it, so repeating one batched test settles on that pass's answer, in a few rounds.
         """
 
-        def again(state: tuple[Any, Any]) -> tuple[Any, Any]:
-            return wanted & self.allows_in_turn(pairs, deletes, state[0], amounts), state[0]
+        def again(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+            return wanted & self.allows_in_turn(pairs, deletes, state[0], amounts), state[0], state[2] + 1
 
-        def unsettled(state: tuple[Any, Any]) -> Any:
-            return (state[0] != state[1]).any()
+        def unsettled(state: tuple[Any, Any, Any]) -> Any:
+            # Each round settles one more flip at least, unless rounding blurs the sums of `amounts`.
+            return (state[0] != state[1]).any() & (state[2] <= len(pairs))
 
-        state = again((wanted, wanted))
+        state = again((wanted, wanted, 0))
         if namespace(self, pairs, deletes, wanted, amounts) is jnp:
             return jax.lax.while_loop(unsettled, again, state)[0]
         while unsettled(state):

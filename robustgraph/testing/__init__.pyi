@@ -1,0 +1,1 @@
+from .attacks import check_attack as check_attack
