@@ -90,6 +90,9 @@ class Encoder(Method):
     def seconds(self, sizes: Sizes) -> float:
         return self.epochs * self.epoch_seconds * sizes.coras
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return 0.007 * sizes.coras
+
     def optimizer(self) -> optax.GradientTransformation:
         return adam(self.learning_rate, self.weight_decay)
 

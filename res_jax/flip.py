@@ -50,6 +50,9 @@ class Flip(Wrapper):
     def seconds(self, sizes: Sizes) -> float:
         return self.base.seconds(sizes) + self.base.epochs * 4e-8 * sizes.nodes**2
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return self.samples * (self.base.forward_seconds(sizes) + 2e-8 * sizes.nodes**2)
+
     def memory(self, sizes: Sizes) -> int:
         votes = 4 * self.samples * sizes.nodes * sizes.classes
         return self.base.memory(sizes) + 44 * sizes.nodes**2 + votes + probe_memory(sizes, self.probe_samples)

@@ -47,6 +47,9 @@ class Smoothed(Wrapper):
     def noise(self) -> Noise:
         return Noise(test=partial(drop_edges, beta=self.beta))
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return 0.4 * self.samples * self.base.forward_seconds(sizes)
+
     def relaxed(self) -> Method:
         return dataclasses.replace(self, base=self.base.relaxed(), soft=True)
 

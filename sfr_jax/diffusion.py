@@ -107,6 +107,9 @@ class RobustDiffusion(Supervised):
     def traits(self) -> Traits:
         return Traits(local=True, slow=True)
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return sizes.coras * (0.1 + 2e-4 * sizes.nodes)
+
     def memory(self, sizes: Sizes) -> int:
         return 40 * sizes.nodes * self.neighbours
 

@@ -95,6 +95,9 @@ class SFRPlus(Method):
         uses_edges = self.final_strength > 0 or (self.strength > 0 and self.self_training_epochs > 0)
         return Traits(local=True, uses_edges=uses_edges)
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return 7.5e-4 * self.rounds * sizes.coras
+
     def relaxed(self) -> Method:
         return dataclasses.replace(self, is_relaxed=True)
 

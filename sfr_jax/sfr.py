@@ -12,6 +12,7 @@ from robustgraph.graphs.propagation import normalize
 from robustgraph.graphs.sparse import Matrix, entrywise
 from robustgraph.models.gcn import GCN
 from robustgraph.models.layers import Params
+from robustgraph.models.local_updates import Convolution
 from robustgraph.models.losses import MIN_TEMPERATURE, cross_entropy, info_nce, node_batch
 from robustgraph.models.method import Logits, Method, Traits, compiled
 from robustgraph.models.training import History, State, Validation, adam, train
@@ -79,6 +80,9 @@ class SFR(Method):
 
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         return self.network.forward(params, prepared, adjacency, key)
+
+    def local_updates(self, params: Params, prepared: Any) -> Convolution | None:
+        return self.network.local_updates(params, prepared)
 
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Stages]:

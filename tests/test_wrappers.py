@@ -19,7 +19,7 @@ HOOKS = [
     and not getattr(member, "__final__", False)
 ]
 ESTIMATES = ("memory", "seconds")
-VOTING = {"forward", "votes", "averaged", "typical_logits"}
+VOTING = {"forward", "votes", "averaged", "typical_logits", "forward_seconds", "local_updates"}
 # What each wrapper exists to change. A new wrapper must be listed, and a new hook is forwarded by all.
 OWN = {
     Wrapper: (set(), set()),

@@ -4,12 +4,14 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.graphs.propagation import normalize, propagate
 from robustgraph.graphs.sparse import Matrix, Sparse
 from robustgraph.models.layers import Params, dropout, graph_convolution, linear, uniform_layer
+from robustgraph.models.local_updates import Convolution
 from robustgraph.models.method import Logits, Traits
 from robustgraph.models.supervised import Supervised
 from robustgraph.settings import option
@@ -59,6 +61,12 @@ class GCN(Supervised):
     ) -> Logits:
         hidden = self._hidden(params, prepared, operator, dropout_key)
         return graph_convolution(params["second"], operator, hidden)
+
+    def local_updates(self, params: Params, prepared: Any) -> Convolution | None:
+        if any(getattr(type(self), x) is not getattr(GCN, x) for x in ("forward", "operator", "network")):
+            return None
+        second, floor = params["second"], np.float32(0 if self.relu else -np.inf)
+        return Convolution(prepared, params["first"]["bias"], second["weight"], second["bias"], floor)
 
     def operator_at(self, nodes: Int[Array, "chosen"], operator: Any) -> Any:
         """Where few nodes are labelled, the CPU's kernel can skip most of the second layer."""

@@ -14,6 +14,7 @@ from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.models import bias
 from robustgraph.models.abstention import majority
 from robustgraph.models.layers import Params
+from robustgraph.models.local_updates import Convolution
 from robustgraph.precision import precise
 from robustgraph.settings import Settings, check_number
 from robustgraph.sizes import Sizes
@@ -206,6 +207,14 @@ class Method(Settings, abc.ABC):
         """Roughly estimates a fit on two CPU cores, without compiling."""
         return 0.25 * sizes.coras
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        """Roughly estimates one `forward` on a CPU core. A search asks a slower model fewer questions."""
+        return 0.002 * sizes.coras
+
+    def local_updates(self, params: Params, prepared: Any) -> Convolution | None:
+        """Returns `forward` as a two-layer GCN, if it is one. A search can then score flips without it."""
+        return None
+
     def relaxed(self) -> "Method":
         """Returns a differentiable stand-in for attackers, which takes the same parameters."""
         return self
@@ -270,6 +279,13 @@ class Wrapper(Method):
 
     def seconds(self, sizes: Sizes) -> float:
         return self.base.seconds(sizes)
+
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return self.base.forward_seconds(sizes)
+
+    def local_updates(self, params: Params, prepared: Any) -> Convolution | None:
+        """A wrapper that writes its own `forward` is no longer the network that `base` describes."""
+        return self.base.local_updates(params, prepared) if type(self).forward is Wrapper.forward else None
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, base=self.base.relaxed())

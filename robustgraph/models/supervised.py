@@ -86,6 +86,9 @@ class Supervised(Method):
     def seconds(self, sizes: Sizes) -> float:
         return self.epochs * self.epoch_seconds * sizes.coras
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return 0.6 * self.epoch_seconds * sizes.coras
+
     def optimizer(self) -> optax.GradientTransformation:
         return adam(self.learning_rate, self.weight_decay)
 

@@ -57,6 +57,9 @@ class GADC(Method):
     def divisors(self, features: Matrix) -> Float[Array, "nodes 1"]:
         return row_norms(features)[:, None] if self.normalized else jnp.ones((features.shape[0], 1))
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return 0.014 * sizes.coras
+
     def memory(self, sizes: Sizes) -> int:
         return 20 * sizes.nodes * sizes.features
 

@@ -72,6 +72,9 @@ class GCNSVD(GCN):
     def traits(self) -> Traits:
         return Traits()
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return 5e-4 * self.sweeps * self.rank * sizes.coras
+
     def memory(self, sizes: Sizes) -> int:
         return 40 * sizes.nodes * min(self.rank, sizes.nodes)
 

@@ -59,6 +59,9 @@ class STABLE(Method):
     def seconds(self, sizes: Sizes) -> float:
         return 8 * sizes.coras
 
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return 0.09 * sizes.coras
+
     def memory(self, sizes: Sizes) -> int:
         return search_memory(sizes)
 
