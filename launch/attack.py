@@ -10,7 +10,8 @@ from launch.shared_flags import Values
 
 def define_flags(values: Values) -> None:
     flags.DEFINE_string("attack", None, "By default mettack, or prbcd for whole graphs.", values)
-    flags.DEFINE_string("victim", "gcn", "The method to attack.", values)
+    flags.DEFINE_string("victim", None, "The method to train and attack. By default gcn.", values)
+    shared_flags.define_model("attack instead", values)
     flags.DEFINE_float(
         "rate", None, "The budget as a share of the edges. By default 0.05.", flag_values=values
     )
@@ -26,7 +27,9 @@ def define_flags(values: Values) -> None:
 def run(values: Values, command_line: str) -> Any:
     from launch.api import attack
 
+    model = shared_flags.model(values)
     return attack(
+        model=model,
         attack=values.attack,
         victim=values.victim,
         rate=values.rate,
@@ -34,7 +37,7 @@ def run(values: Values, command_line: str) -> Any:
         seeds=values.seeds,
         scenario=shared_flags.scenario(values),
         **shared_flags.training(values),
-        **shared_flags.graph_and_output(values, command_line),
+        **shared_flags.graph_and_output(values, command_line, model),
     )
 
 

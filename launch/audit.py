@@ -15,6 +15,7 @@ from robustgraph import registry
 def define_flags(values: Values) -> None:
     usual = ",".join(registry.DEFAULTS["nodes"].audited)
     flags.DEFINE_list("methods", None, f"For nodes by default {usual}. smoothed-NAME smooths any.", values)
+    shared_flags.define_model("audit as it is, with any --methods as baselines", values)
     flags.DEFINE_string(
         "attack",
         None,
@@ -23,7 +24,12 @@ def define_flags(values: Values) -> None:
     )
     flags.DEFINE_list("rates", None, "Budgets as shares of the edges. By default 0,0.05,0.1,0.2.", values)
     flags.DEFINE_list("budgets", None, "Budgets as numbers of flips, instead of --rates.", values)
-    flags.DEFINE_integer("seeds", 3, "How many times to train each method.", flag_values=values)
+    flags.DEFINE_integer(
+        "seeds",
+        None,
+        "How many times to train each method. By default 3, or 1 with --model.",
+        flag_values=values,
+    )
     flags.DEFINE_string("published", None, "Use the attacked graphs of pro-gnn or sfr-gnn.", values)
     flags.DEFINE_float(
         "floor", None, "The accuracy above which RAUC counts. By default an MLP's.", flag_values=values
@@ -37,7 +43,9 @@ def define_flags(values: Values) -> None:
 def run(values: Values, command_line: str) -> Any:
     from launch.api import audit
 
+    model = shared_flags.model(values)
     return audit(
+        model=model,
         methods=values.methods,
         attack=values.attack,
         rates=shared_flags.numbers("rates", values.rates, float),
@@ -52,7 +60,7 @@ def run(values: Values, command_line: str) -> Any:
         alpha=values.alpha,
         rule=values.rule,
         **shared_flags.training(values),
-        **shared_flags.graph_and_output(values, command_line),
+        **shared_flags.graph_and_output(values, command_line, model),
     )
 
 

@@ -99,6 +99,15 @@ def define_places(values: Values) -> None:
     flags.DEFINE_integer("host", None, "Which of them this is, from 0.", 0, flag_values=values)
 
 
+def define_model(use: str, values: Values) -> None:
+    flags.DEFINE_string("model", None, f"A trained model to {use}: a model.safetensors.", values)
+
+
+def model(values: Values) -> Any:
+    """Opens a saved model at once, since it says how to read the graph."""
+    return None if values.model is None else robustgraph.load_model(path(values.model))
+
+
 def define_training(values: Values) -> None:
     flags.DEFINE_integer("seed", 0, "The first seed.", flag_values=values)
     flags.DEFINE_multi_string(

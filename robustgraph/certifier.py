@@ -14,6 +14,7 @@ from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.settings import Settings, check_number
+from robustgraph.threats.method_victim import MethodVictim
 from robustgraph.threats.victim import Victim
 
 UNBOUNDED = 2**31 - 1
@@ -137,6 +138,16 @@ class Certifier(Settings, abc.ABC, Generic[P]):
     def classifier(self, method: Method) -> Method:
         """Returns the form of `method` that `certify` certifies and saves. It takes the same parameters."""
         return method
+
+    def covers_victim(self, victim: Victim) -> bool:
+        """Is `covers` for a model that came trained. By default that has to be a `Method`."""
+        return isinstance(victim, MethodVictim) and self.covers(victim.method)
+
+    def victim_classifier(self, victim: Victim) -> Victim:
+        """Is `classifier` for a model that came trained."""
+        if not isinstance(victim, MethodVictim):
+            return victim
+        return MethodVictim(self.classifier(victim.method), victim.params)
 
     def check(self, method: Method | None, threat: Edits | None) -> None:
         """Raises if `prove` would refuse, so that a job can ask before it trains or has a method."""

@@ -12,7 +12,6 @@ from helpers import KEY, quick, subsets
 import robustgraph as rg
 from launch import api
 from robustgraph import registry
-from robustgraph.auditing import certification
 from robustgraph.certifier import UNBOUNDED
 
 PAIRS = np.array(list(itertools.combinations(range(4), 2)))
@@ -70,7 +69,7 @@ def present_in(dataset):
 
 def classes_on_every_graph(method, params, dataset):
     """Returns the true class of each node for each subset of PAIRS. A vote gets its exact probabilities."""
-    base, complete = certification.unsmoothed(method), dataset.replace(pairs=PAIRS, weights=None).graph()
+    base, complete = method.unwrapped(), dataset.replace(pairs=PAIRS, weights=None).graph()
     slots = len(complete.adjacency.weights)
     full = np.full(len(PAIRS), dataset.inserted_weight if dataset.weights is not None else 1.0)
     full[present_in(dataset)] = 1.0 if dataset.weights is None else dataset.weights

@@ -32,7 +32,7 @@ class UnsmoothedCell(Cell[Scores]):
         testbed, method = self.testbed, self.method.value
         graph = testbed.graph if self.with_edges else testbed.graph.without_edges()
         runs = testbed.evaluations(method, [testbed.untouched], "evasion")
-        return testbed.score(certification.unsmoothed(method), (run._replace(graph=graph) for run in runs))
+        return testbed.score(run._replace(victim=run.victim.unsmoothed(), graph=graph) for run in runs)
 
     def read(self, stored: dict[str, Any]) -> Scores:
         return Scores.of(self.testbed, stored)

@@ -9,10 +9,10 @@ from robustgraph.auditing.cells import AttackCell, Attacked
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.store import file_name
+from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.data.flips import write_flips
 from robustgraph.errors import InputError
-from robustgraph.models.method import Method
 from robustgraph.notes import Note
 from robustgraph.threats.attack import Attack
 from robustgraph.threats.objectives import check_attackable, check_exposed
@@ -43,7 +43,7 @@ class Attempt(NamedTuple):
                 runner.write(f"flips/{file_name(name)}.csv", writer)
 
 
-def check_pairing(attack: Named[Attack], threat: Threat, method: Method, loss: str | None) -> None:
+def check_pairing(attack: Named[Attack], threat: Threat, method: Subject, loss: str | None) -> None:
     """Raises with the reason if the attack says nothing about the method."""
     check_exposed(method, threat.mode == "evasion")
     if attack.value.victim_loss:

@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robustgraph.auditing import certification, fitting, scoring
+from robustgraph.auditing import certification, fitting, scoring, subjects
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Cell
+from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.certifier import Certifier
 from robustgraph.errors import InputError
 from robustgraph.metrics.metric import Metric
-from robustgraph.models.method import Method
 from robustgraph.notes import Note, from_json, to_json
 from robustgraph.threats.attack import Attack
-from robustgraph.threats.method_victim import MethodVictim
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.threat import Threat
 
@@ -39,7 +38,7 @@ class AttackCell(Cell[Attacked]):
     testbed: Testbed
     attack: Named[Attack]
     threat: Threat
-    victim: Named[Method] | None = None
+    victim: Named[Subject] | None = None
     seed_index: int = 0
     loss: str | None = None
     hint: Perturbation | None = None
@@ -124,26 +123,28 @@ class Certifying(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class ScoreCell(Cell[Scores]):
     testbed: Testbed
-    method: Named[Method]
+    method: Named[Subject]
     flips: Flips
     mode: str = "evasion"
     certifying: Certifying | None = None
     metrics: Sequence[Metric] = dataclasses.field(default_factory=scoring.registered)
 
+    @property
+    def lasts(self) -> bool:
+        return not subjects.runs_on_host(self.method.value)
+
     def compute(self) -> dict[str, Any]:
-        testbed, method = self.testbed, self.method.value
-        evaluations = testbed.evaluations(method, self.flips, self.mode)
+        testbed = self.testbed
+        evaluations = testbed.evaluations(self.method.value, self.flips, self.mode)
         if self.certifying is None:
-            return testbed.score(method, evaluations, self.metrics)
+            return testbed.score(evaluations, self.metrics)
         (certifier, listed), evaluations = self.certifying, list(evaluations)
         rule, names = certifier.value, testbed.dataset.class_names
         found = [
-            rule.prove(
-                fitting.certificate_key(testbed.seeds[index]), MethodVictim(method, params), graph, None
-            )
-            for index, params, graph, _ in evaluations
+            rule.prove(fitting.certificate_key(testbed.seeds[index]), victim, graph, None)
+            for index, victim, graph, _ in evaluations
         ]
-        return testbed.score(method, evaluations, self.metrics) | {
+        return testbed.score(evaluations, self.metrics) | {
             "certificates": certification.summary(certifier, found, testbed.truth, None, names),
             "listing": certification.listing(rule, names, found[0]) if listed else None,
         }

@@ -13,7 +13,6 @@ from robustgraph.errors import counted
 from robustgraph.files import PathLike
 from robustgraph.graphs.graph import Labelled
 from robustgraph.metrics import certified
-from robustgraph.models.method import Method, Wrapper
 from robustgraph.notes import Note
 from robustgraph.report import tables
 
@@ -23,11 +22,6 @@ _MOST_RADII = 1000
 def _described(edits: Edits) -> str:
     parts = [counted(count, noun) for count, noun in zip(edits, ("edit", "deletion"), strict=True) if count]
     return " and ".join(parts) or "no edits"
-
-
-def unsmoothed(method: Method) -> Method:
-    """Returns the model that a smoothed method votes on, and any other method as it is."""
-    return method.base if isinstance(method, Wrapper) and method.traits.smoothed else method
 
 
 def summary(

@@ -19,6 +19,7 @@ from robustgraph.models.method import Method
 from robustgraph.models.seeds import fit_seeds
 from robustgraph.notes import Note
 from robustgraph.settings import is_built_in
+from robustgraph.threats.victim import Victim
 
 _LARGE = 100_000
 """From this many edges on, any fit is long enough to report its epochs."""
@@ -84,19 +85,19 @@ def check_own_model(method: Method, params: Params, graph: Graph) -> None:
         check_edge_weights(method, params, graph)
 
 
-def classes(method: Method, params: Params, graph: Graph, seed: int) -> np.ndarray:
-    return np.asarray(method.apply(params, graph, prediction_key(seed))).argmax(axis=1)
+def classes(victim: Victim, graph: Graph, seed: int) -> np.ndarray:
+    return np.asarray(victim.scores(graph, prediction_key(seed))).argmax(axis=1)
 
 
-def scores(
-    method: Method, params: Params, graph: Graph, seed: int, samples: int = _RANKING_SAMPLES
-) -> np.ndarray:
+def scores(victim: Victim, graph: Graph, seed: int, samples: int = _RANKING_SAMPLES) -> np.ndarray:
     """Returns log-probabilities. A smoothed model averages them, since a rare class may win no vote."""
-    return method.scores(prediction_key(seed), params, graph, samples)
+    return victim.log_probabilities(graph, prediction_key(seed), samples)
 
 
 def training_notes(dataset: Dataset, methods: Sequence[Named[Method]]) -> list[Note]:
     """Says what the methods miss on this graph."""
+    if not methods:
+        return []
     names, notes = ", ".join(method.name for method in methods if method.value.traits.needs_features), []
     if names and not dataset.has_features:
         notes.append(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from robustgraph import progress
-from robustgraph.auditing import attacking, inputs, limits, timing
+from robustgraph.auditing import attacking, inputs, limits, subjects, timing
 from robustgraph.auditing.attacking import Attempt
 from robustgraph.auditing.cells import AttackCell, Certifying, ScoreCell, Scores
 from robustgraph.auditing.findings import Findings, Outcome
@@ -57,7 +57,11 @@ class Setup(NamedTuple):
 
     def certifying(self, method: Named[Method], listed: bool) -> Certifying | None:
         """Says how a method is certified, if it can be."""
-        return Certifying(self.certifier, listed) if self.certifier.value.covers(method.value) else None
+        return (
+            Certifying(self.certifier, listed)
+            if subjects.is_covered(method.value, self.certifier.value)
+            else None
+        )
 
 
 class Plan(Protocol):

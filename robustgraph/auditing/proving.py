@@ -8,17 +8,16 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from robustgraph import hyperparameters, registry
-from robustgraph.auditing import certification, choices, fitting
+from robustgraph.auditing import certification, choices, fitting, subjects
 from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Cell, Runner
+from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Testbed
 from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff, certified_accuracy
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.graphs.graph import Graph, Labelled
-from robustgraph.models.layers import Params
-from robustgraph.models.method import Method
-from robustgraph.threats.method_victim import MethodVictim
+from robustgraph.threats.victim import Victim
 
 USUAL_RULE = "tight"
 _USUAL_OPTIONS = {"samples": 200, "alpha": 0.001, "simultaneous": False}
@@ -47,13 +46,13 @@ def settings(certifier: Named[Certifier], recorded: Mapping[str, Any]) -> dict[s
     return {"certifier": own} if own else {}
 
 
-class Subject(Protocol):
+class ModelOnGraph(Protocol):
     """A trained model on a graph. A cell asks for them only if it is not stored, so they can come lazily."""
 
     @property
-    def method(self) -> Named[Method]: ...
+    def method(self) -> Named[Subject]: ...
     @property
-    def params(self) -> Params: ...
+    def victim(self) -> Victim: ...
     @property
     def graph(self) -> Graph: ...
     @property
@@ -61,15 +60,15 @@ class Subject(Protocol):
 
 
 class CleanModel(NamedTuple):
-    """The `Subject` that a testbed trains from the seed at `seed_index`, before any attack."""
+    """The `ModelOnGraph` that a testbed trains from the seed at `seed_index`, before any attack."""
 
     testbed: Testbed
-    method: Named[Method]
+    method: Named[Subject]
     seed_index: int
 
     @property
-    def params(self) -> Params:
-        return self.testbed.clean_params(self.method.value)[self.seed_index]
+    def victim(self) -> Victim:
+        return self.testbed.victims(self.method.value)[self.seed_index]
 
     @property
     def graph(self) -> Graph:
@@ -83,12 +82,16 @@ class CleanModel(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class CertifyCell(Cell[Proof]):
     certifier: Named[Certifier]
-    subject: Subject
+    subject: ModelOnGraph
     threat: Edits | None = None
+
+    @property
+    def lasts(self) -> bool:
+        return not subjects.runs_on_host(self.subject.method.value)
 
     def compute(self) -> dict[str, Any]:
         certifier, subject = self.certifier.value, self.subject
-        victim = MethodVictim(certifier.classifier(subject.method.value), subject.params)
+        victim = certifier.victim_classifier(subject.victim)
         key = fitting.certificate_key(subject.seed)
         return certifier.prove(key, victim, subject.graph, self.threat)._asdict()
 
@@ -102,13 +105,17 @@ class TradeoffCell(Cell[Tradeoff]):
     """The comparison of several β on the validation labels."""
 
     certifier: Named[Certifier]
-    subject: Subject
+    subject: ModelOnGraph
     validation: Labelled
     threat: Edits
 
+    @property
+    def lasts(self) -> bool:
+        return not subjects.runs_on_host(self.subject.method.value)
+
     def compute(self) -> dict[str, Any]:
         subject = self.subject
-        key, victim = fitting.choice_key(subject.seed), MethodVictim(subject.method.value, subject.params)
+        key, victim = fitting.choice_key(subject.seed), subject.victim
         found = self.certifier.value.choose_beta(key, victim, subject.graph, self.validation, self.threat)
         return {
             "certified": list(found.certified.items()),
@@ -121,7 +128,7 @@ class TradeoffCell(Cell[Tradeoff]):
 
 
 def clean_proofs(
-    runner: Runner, certifier: Named[Certifier], testbed: Testbed, method: Named[Method]
+    runner: Runner, certifier: Named[Certifier], testbed: Testbed, method: Named[Subject]
 ) -> list[Proof]:
     """Returns each seed's proof on the graph before any attack."""
     models = (CleanModel(testbed, method, index) for index in range(len(testbed.seeds)))
@@ -134,7 +141,7 @@ def add_proved_accuracy(runner: Runner, certifier: Named[Certifier], findings: F
     for row, outcome in zip(findings.rows, findings.outcomes, strict=True):
         threat, truth = outcome.threat, outcome.testbed.truth
         only_flips = threat.mode == "evasion" and not threat.full_budget.beyond_flips()
-        if not (only_flips and rule.bounds_accuracy and rule.covers(outcome.method.value)):
+        if not (only_flips and rule.bounds_accuracy and subjects.is_covered(outcome.method.value, rule)):
             continue
         # A published targeted attack puts the flips for all its targets into one graph.
         together = [len(flips) for flips in outcome.flips if flips.attacked_nodes is None]

@@ -27,6 +27,11 @@ Content = dict[str, Any]
 class Cell(abc.ABC, Generic[T]):
     """A piece of work, as a frozen dataclass of all its inputs. Equal cells are computed once."""
 
+    @property
+    def lasts(self) -> bool:
+        """Whether a later run may take its outcome from the folder."""
+        return True
+
     @abc.abstractmethod
     def compute(self) -> dict[str, Any]:
         """Does the work, and returns the outcome in values that JSON holds, or in arrays."""
@@ -126,16 +131,19 @@ class Runner:
     def has(self, cell: Cell) -> bool:
         """Says whether `run` would only look the cell up."""
         key = fingerprint(self._code, cell)
-        return key in self._records or bool(self._executor.with_store(lambda store: bool(store.load(key))))
+        return key in self._records or (
+            cell.lasts and bool(self._executor.with_store(lambda store: bool(store.load(key))))
+        )
 
     def run(self, cell: Cell[T]) -> T:
         """Returns a cell's record. It is computed unless the same code has met the same inputs before."""
         key = fingerprint(self._code, cell)
         if key not in self._records:
-            stored = self._executor.with_store(lambda store: store.load(key))
+            stored = self._executor.with_store(lambda store: store.load(key)) if cell.lasts else None
             if stored is None:
                 stored = self._executor.agreed(_plain(cell.compute()))
-                self._executor.with_store(lambda store: store.save(key, stored))
+                if cell.lasts:
+                    self._executor.with_store(lambda store: store.save(key, stored))
             else:
                 self.resumed += 1
             self._records[key] = cell.read(stored)

@@ -13,19 +13,19 @@ import jax
 import numpy as np
 
 from robustgraph import progress
-from robustgraph.auditing import fitting, scoring
+from robustgraph.auditing import fitting, scoring, subjects
+from robustgraph.auditing.subjects import Subject
 from robustgraph.data.dataset import Dataset
 from robustgraph.fingerprints import fingerprint
 from robustgraph.graphs.graph import Graph, Labelled, Labels, padded_size
 from robustgraph.metrics.decisions import Accuracy
 from robustgraph.metrics.metric import Metric
-from robustgraph.models.layers import Params
-from robustgraph.models.method import Method
 from robustgraph.threats.attack import Attack, Knowledge, ShortBudgetWarning
-from robustgraph.threats.objectives import evasion, poisoning
+from robustgraph.threats.objectives import objective_for
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.surrogate import guess_classes
 from robustgraph.threats.threat import Threat
+from robustgraph.threats.victim import Victim
 
 Flips = Sequence[Perturbation]
 """One perturbation for all seeds, or one for each where the attack was aimed at each seed's own model."""
@@ -35,7 +35,7 @@ class Evaluation(NamedTuple):
     """A trained model facing a graph, and the places of the scored nodes that it answers for."""
 
     seed_index: int
-    params: Params
+    victim: Victim
     graph: Graph
     scored: np.ndarray
 
@@ -57,7 +57,7 @@ class Testbed:
     seeds: list[int]
     most_flips: int = 0
     inductive: bool = False
-    _fitted: dict[Method, list[Params]] = dataclasses.field(default_factory=dict)
+    _victims: dict[Subject, list[Victim]] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if len(self.nodes) and self.metric.balances:
@@ -92,19 +92,19 @@ class Testbed:
     def untouched(self) -> Perturbation:
         return self.dataset.perturbation(())
 
-    def clean_params(self, method: Method) -> list[Params]:
-        """Returns each seed's parameters from training before any attack."""
-        if method not in self._fitted:
+    def victims(self, subject: Subject) -> list[Victim]:
+        """Returns each seed's model before any attack."""
+        if subject not in self._victims:
             seen = self.dataset.without(self.dataset.split.test) if self.inductive else None
             graph, labels = (self.graph, self.labels) if seen is None else (seen.graph(), seen.labels())
-            self._fitted[method] = fitting.fit(method, self.seeds, graph, labels)
-        return self._fitted[method]
+            self._victims[subject] = subjects.victims(subject, self.seeds, graph, labels)
+        return self._victims[subject]
 
     def attack(
         self,
         attack: Attack,
         threat: Threat,
-        victim: Method | None = None,
+        victim: Subject | None = None,
         seed_index: int = 0,
         loss: str | None = None,
         hint: np.ndarray | None = None,
@@ -119,7 +119,7 @@ class Testbed:
         elif victim is None:
             targets = guess_classes(guess_key, self.graph, self.labels, self.truth.nodes)
         else:
-            predicted = fitting.classes(victim, self.clean_params(victim)[seed_index], self.graph, seed)
+            predicted = fitting.classes(self.victims(victim)[seed_index], self.graph, seed)
             targets = Labelled.select(predicted, self.nodes)
 
         targets, objective = self.metric.on(targets), None
@@ -128,26 +128,27 @@ class Testbed:
             loss = loss or ("margin" if threat.targeted else attack.victim_loss)
             assert loss is not None
             if threat.mode == "evasion":
-                objective = evasion(victim, self.clean_params(victim)[seed_index], targets, loss)
+                aimed_at = self.victims(victim)[seed_index]
             else:
-                objective = poisoning(victim, self.labels, targets, loss)
+                aimed_at = subjects.to_poison(victim, self.labels)
+            objective = objective_for(aimed_at, threat.mode, targets, loss)
         with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):  # the job's notes say it
             return attack(key, self.graph, Knowledge(self.labels, targets, objective, hint), threat)
 
-    def evaluations(self, method: Method, flips: Flips, mode: str) -> Iterator[Evaluation]:
+    def evaluations(self, subject: Subject, flips: Flips, mode: str) -> Iterator[Evaluation]:
         """Yields every model and graph behind one score. In a targeted attack each target has its own."""
         everyone = list(range(len(self.seeds)))
         for number, perturbation in enumerate(flips):
             indices = everyone if len(flips) == 1 else [number]
             for part, scored in self._parts(perturbation):
                 graph = part.apply(self.graph, self.labels) if len(part) else self.graph
-                if mode == "poisoning" and len(part) and method.traits.uses_edges:
+                if mode == "poisoning" and len(part) and subject.traits.uses_edges:
                     seeds = [self.seeds[index] for index in indices]
-                    fitted = fitting.fit(method, seeds, graph, self.labels, checked=method in self._fitted)
+                    fitted = subjects.retrained(subject, seeds, graph, self.labels, subject in self._victims)
                 else:
-                    fitted = [self.clean_params(method)[index] for index in indices]
-                for index, params in zip(indices, fitted, strict=True):
-                    yield Evaluation(index, params, graph, scored)
+                    fitted = [self.victims(subject)[index] for index in indices]
+                for index, victim in zip(indices, fitted, strict=True):
+                    yield Evaluation(index, victim, graph, scored)
 
     def _parts(self, perturbation: Perturbation) -> Iterator[tuple[Perturbation, np.ndarray]]:
         places = np.arange(len(self.nodes))
@@ -158,7 +159,7 @@ class Testbed:
             yield perturbation.for_target(self.nodes[place]), places[place : place + 1]
 
     def score(
-        self, method: Method, evaluations: Iterable[Evaluation], others: Sequence[Metric] | None = None
+        self, evaluations: Iterable[Evaluation], others: Sequence[Metric] | None = None
     ) -> dict[str, Any]:
         """Returns each seed's class for each scored node, and the figures of the headline and `others`."""
         metrics, names = scoring.applying(self.metric, others), self.dataset.class_names
@@ -166,10 +167,10 @@ class Testbed:
         ranks = any(metric.reads_scores for metric in metrics)
         blank = scoring.blank_scores(len(self.nodes), len(names))
         scores = [blank.copy() if ranks else blank for _ in self.seeds]
-        for index, params, graph, scored in evaluations:
+        for index, victim, graph, scored in evaluations:
             nodes, seed = self.nodes[scored], self.seeds[index]
-            predicted[index, scored] = fitting.classes(method, params, graph, seed)[nodes]
+            predicted[index, scored] = fitting.classes(victim, graph, seed)[nodes]
             if ranks:
-                scores[index][scored] = fitting.scores(method, params, graph, seed)[nodes]
+                scores[index][scored] = fitting.scores(victim, graph, seed)[nodes]
         found = scoring.figures(metrics, names, list(predicted), scores, self.dataset.classes[self.nodes])
         return {"predicted": predicted, "figures": found}

@@ -26,11 +26,11 @@ def python_call(content: Content) -> str:
         name: {} if published else _changes(name, values, registry.attack)
         for name, values in run["attacks"].items()
     }
-    lines = [_dataset(content)]
+    lines = [_dataset(content), *["model=...,  # your trained model"] * ("model" in run)]
     if None in methods.values():
         items = (f"{name!r}: {'...' if found is None else repr(name)}" for name, found in methods.items())
         lines.append(f"methods={{{', '.join(items)}}},  # put your own methods in")
-    else:
+    elif methods:
         lines.append(f"methods={list(methods)!r},")
     lines.append(
         "attack=...,  # your own attack" if None in attacks.values() else f"attack={first['attack']!r},"

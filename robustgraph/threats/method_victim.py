@@ -2,12 +2,13 @@
 
 from typing import Any, Self
 
+import numpy as np
 from flax import struct
 from jaxtyping import PRNGKeyArray
 
 from robustgraph.graphs.graph import Graph, Labels
 from robustgraph.models.layers import Params
-from robustgraph.models.method import Method, check_task, compiled
+from robustgraph.models.method import Method, Wrapper, check_task, compiled
 from robustgraph.models.threshold import fitted
 from robustgraph.precision import precise
 from robustgraph.threats.victim import Abilities, Scores, Victim, check_mode
@@ -24,6 +25,7 @@ def abilities_of(method: Method) -> Abilities:
         random=traits.random,
         uses_edges=traits.uses_edges,
         stores_graph=traits.stores_graph,
+        smoothed=traits.smoothed,
     )
 
 
@@ -49,6 +51,19 @@ class MethodVictim(Victim, struct.PyTreeNode):
         if self.inputs is None:
             return self.method.apply(self.params, graph, key)
         return precise(self.method.logits_from)(self.params, self.inputs, graph.adjacency, key)
+
+    def predict(self, graph: Graph, key: PRNGKeyArray, samples: int, alpha: float) -> np.ndarray:
+        return self.method.predict(key, self.params, graph, samples, alpha)
+
+    def log_probabilities(self, graph: Graph, key: PRNGKeyArray, samples: int) -> np.ndarray:
+        return self.method.scores(key, self.params, graph, samples)
+
+    def with_beta(self, beta: float) -> Self:
+        return self.replace(method=self.method.with_beta(beta))
+
+    def unsmoothed(self) -> Self:
+        votes = isinstance(self.method, Wrapper) and self.method.traits.smoothed
+        return self.replace(method=self.method.base, inputs=None) if votes else self
 
     def prepared(self, graph: Graph) -> Self:
         check_task(self.method, graph.task)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graphs.graph import Graph
@@ -32,6 +33,8 @@ class Abilities(NamedTuple):
     uses_edges: bool = True
     stores_graph: bool = False
     """It holds its training graph, so it only looks immune to edits at test time."""
+    smoothed: bool = False
+    """It is a vote over graphs that lose each edge by chance, so its predictions can be certified."""
 
 
 class Victim(abc.ABC):
@@ -57,6 +60,26 @@ class Victim(abc.ABC):
         The edges may be padded, and need no layout. One of weight 0 is absent, so a victim on the host reads
         them with `graph.adjacency.present()`.
         """
+
+    def predict(
+        self, graph: Graph, key: PRNGKeyArray, samples: int, alpha: float
+    ) -> Int[np.ndarray, "nodes"]:
+        """Returns the classes as deployed. A victim that votes may abstain, as in `Method.predict`."""
+        return np.asarray(self.scores(graph, key)).argmax(axis=1)
+
+    def log_probabilities(
+        self, graph: Graph, key: PRNGKeyArray, samples: int
+    ) -> Float[np.ndarray, "nodes classes"]:
+        """Returns what ranks the nodes. A victim that votes averages its probabilities over `samples`."""
+        return np.asarray(jax.nn.log_softmax(self.scores(graph, key)))
+
+    def with_beta(self, beta: float) -> "Victim":
+        """Returns the victim with another chance of dropping each edge, if it is smoothed."""
+        return self
+
+    def unsmoothed(self) -> "Victim":
+        """Returns the model that a smoothed victim votes on, and any other victim as it is."""
+        return self
 
     def prepared(self, graph: Graph) -> "Victim":
         """Returns a quicker victim, which serves only graphs that differ from this one in their edges."""

@@ -4,13 +4,14 @@ import dataclasses
 import functools
 
 from robustgraph import registry
-from robustgraph.auditing import attacking, choices, fitting, inputs, limits, named, scoring, timing
+from robustgraph.auditing import attacking, choices, fitting, given, inputs, limits, named, scoring, timing
 from robustgraph.auditing.cells import AttackCell, ScoreCell
 from robustgraph.auditing.findings import Findings, Outcome
 from robustgraph.auditing.jobs.job import TrainingJob
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.results import Results
 from robustgraph.auditing.runner import Destination, Runner
+from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Testbed
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.flips import write_flips
@@ -27,29 +28,35 @@ class Attacking(TrainingJob):
     """Runs one attack, and scores the victim before and after. The results hold the `perturbation`.
 
     Attributes:
+      victim: the method to train and attack, by default gcn.
+      model: a trained model to attack instead, as in `Audit`.
       rate: the budget as a share of the edges, by default 5%. `budget` gives it as a number of flips instead.
         A targeted attack makes 3 flips a target by default.
       seeds: how many times the victim is retrained after poisoning.
     """
 
     attack: str | Attack | None = None
-    victim: str | Method = "gcn"
+    victim: str | Method | None = None
     _: dataclasses.KW_ONLY
+    model: given.Model | None = None
     rate: float | None = None
     budget: int | None = None
     scenario: Scenario = Scenario()
     seeds: int = 1
 
     def _run(self, destination: Destination) -> Results:
-        scenario, seeds = self.scenario, inputs.seeds(self.seed, self.seeds)
+        if self.victim is not None and self.model is not None:
+            raise InputError("Give either `victim` or `model`, not both.")
+        seeds = inputs.seeds(self.seed, self.seeds)
         self._parts(None)
         rates = None if self.rate is None else [self.rate]
         budgets = None if self.budget is None else [self.budget]
         inputs.check_budgets(rates, budgets)
-        dataset = scenario.encoded(self._load()[0])
-        dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
-        victim, attack = self._parts(dataset)
-        choices.check_unseen(victim, dataset)
+        dataset, scenario, own = self._stage(self.model, self.scenario)
+        trained, attack = self._parts(dataset)
+        for method in trained:
+            choices.check_unseen(method, dataset)
+        victim: Named[Subject] = own.subject if own else trained[0]
         threat, aimed = scenario.threat(attack.value, dataset), bool(attack.value.victim_loss)
         attacking.check_pairing(attack, threat, victim.value, scenario.loss)
         if len(seeds) > 1 and aimed and threat.mode == "evasion":
@@ -61,7 +68,8 @@ class Attacking(TrainingJob):
             rates, budgets, dataset.edges_at_stake, len(nodes) if threat.targeted else None
         )
         limits.check_memory(dataset, [victim, attack], level.budget)
-        settings = {"methods": named.described([victim]), "attacks": named.described([attack])}
+        settings = {"methods": named.described(trained), "attacks": named.described([attack])}
+        settings |= {"model": own.identity} if own else {}
         settings |= {"levels": [level], "scenario": dataclasses.asdict(scenario), "seeds": seeds}
         runner = Runner("attack", destination, dataset, settings, ["flips.csv"], [victim, attack])
 
@@ -79,11 +87,13 @@ class Attacking(TrainingJob):
         outcome = Outcome(testbed, victim, attack.name, threat, level, tried.flips, scores)
         findings.add_row(outcome, **scoring.as_clean(clean.figures))
         findings.add_attack(outcome, aimed)
-        notes = fitting.training_notes(dataset, [victim]) + inputs.rate_notes(rates, [level]) + tried.notes
+        notes = fitting.training_notes(dataset, trained) + inputs.rate_notes(rates, [level]) + tried.notes
         return runner.finish(findings.rows, notes, {"attacks": findings.attacks}, perturbation=perturbation)
 
-    def _parts(self, dataset: Dataset | None) -> tuple[Named[Method], Named[Attack]]:
+    def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], Named[Attack]]:
+        """Returns the method that is to be trained, if any, and the attack."""
         attack = choices.attack(registry.DEFAULTS[self._task].attack if self.attack is None else self.attack)
-        victim = choices.method(self.victim, self._task, dataset)
-        methods, attacks = choices.configured(dict([victim]), dict([attack]), self.settings)
-        return methods[0], attacks[0]
+        chosen = "gcn" if self.victim is None else self.victim
+        victims = [choices.method(chosen, self._task, dataset)] if self.model is None else []
+        methods, attacks = choices.configured(dict(victims), dict([attack]), self.settings)
+        return methods, attacks[0]

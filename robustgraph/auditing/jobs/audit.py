@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from robustgraph import registry
-from robustgraph.auditing import certification, choices, fitting, inputs, limits, named, proving
+from robustgraph.auditing import certification, choices, fitting, given, inputs, limits, named, proving
 from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.jobs.job import TrainingJob
 from robustgraph.auditing.named import Named
@@ -20,7 +20,10 @@ from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError
 from robustgraph.models.method import Method
 from robustgraph.scenario import Scenario
+from robustgraph.settings import is_built_in
 from robustgraph.threats.attack import Attack
+
+_USUAL_SEEDS = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,10 +33,12 @@ class Audit(TrainingJob):
     Attributes:
       methods: names or `Method`s, or a dictionary that names them. By default those of gcn, mlp, sfr,
         sfr-plus and res-grace that can use the graph.
+      model: a model that is trained already, such as a `SavedModel` or its file. It is attacked as it is, on
+        the test nodes that it has not seen. Any `methods` are then trained as baselines.
       attack: a name or an `Attack`, or several, each of which gets its own rows. A suite, such as "adaptive",
         gives the worst case over many, which any other attack beside it joins. By default Mettack.
       rates: the budgets, as shares of the edges. `budgets` gives them as numbers of flips instead.
-      seeds: how many times each method is trained, from `seed` upwards.
+      seeds: how many times each method is trained, from `seed` upwards. By default 3, or 1 with a `model`.
       published: "pro-gnn" or "sfr-gnn", to load that source's attacked graphs instead of attacking.
       beta: the smoothed methods' chance of dropping an edge. `samples` and `alpha` set their certificates.
       rule: a `Certifier` or its name. It certifies each method that it covers, and may add `proved_accuracy`.
@@ -43,9 +48,10 @@ class Audit(TrainingJob):
     methods: choices.Methods | None = None
     attack: choices.AttackChoice | None = None
     _: dataclasses.KW_ONLY
+    model: given.Model | None = None
     rates: Sequence[float] | None = None
     budgets: Sequence[int] | None = None
-    seeds: int = 3
+    seeds: int | None = None
     published: str | None = None
     scenario: Scenario = Scenario()
     beta: float | None = None
@@ -55,13 +61,14 @@ class Audit(TrainingJob):
     floor: float | None = None
 
     def _run(self, destination: Destination) -> Results:
-        setup = self._setup()
+        setup, own = self._setup()
         dataset, methods, attacks = setup.dataset, setup.methods, setup.attacks
+        trained = [Named(part.name, part.value) for part in methods if isinstance(part.value, Method)]
         plans = self._plans(setup)
         levels = sorted({level for plan in plans for level in plan.levels})
         limits.check_memory(dataset, methods, max(level.budget for level in levels))
         settings = {
-            "methods": named.described(methods),
+            "methods": named.described(trained),
             "attacks": {attacks[0].name: self.published} if self.published else named.described(attacks),
             "suite": self._attacks.suite and self._attacks.suite.version,
             "levels": levels,
@@ -71,6 +78,7 @@ class Audit(TrainingJob):
             "alpha": self.alpha,
             "floor": self.floor,
         }
+        settings |= {"model": own.identity} if own else {}
         settings |= proving.settings(setup.certifier, settings)
         certified = [part.name for part in methods if setup.certifying(part, listed=True)]
         files = {name: f"certificates-{file_name(name)}.csv" for name in certified}
@@ -84,7 +92,7 @@ class Audit(TrainingJob):
             [*methods, *attacks, setup.certifier],
         )
 
-        notes = fitting.training_notes(dataset, methods) + inputs.rate_notes(setup.rates, levels)
+        notes = fitting.training_notes(dataset, trained) + inputs.rate_notes(setup.rates, levels)
         findings = Findings(self.scenario, notes)
         sections = {name: section for plan in plans for name, section in plan.run(runner, findings).items()}
         proving.add_proved_accuracy(runner, setup.certifier, findings)
@@ -96,6 +104,9 @@ class Audit(TrainingJob):
             "attacks": findings.attacks,
             "certificates": findings.certificates,
             "exposed": findings.exposed(),
+            "own_methods": [own.record.method]
+            if own
+            else [p.name for p in trained if not is_built_in(p.value)],
         }
         return runner.finish(findings.rows, findings.notes, sections, pages=_report)
 
@@ -107,30 +118,34 @@ class Audit(TrainingJob):
     def _certifier(self) -> Named[Certifier]:
         return proving.chosen(self.rule, samples=self.samples, alpha=self.alpha)
 
-    def _setup(self) -> Setup:
-        seeds = inputs.seeds(self.seed, self.seeds)
+    def _setup(self) -> tuple[Setup, given.Given | None]:
+        usual_seeds = _USUAL_SEEDS if self.model is None else 1
+        seeds = inputs.seeds(self.seed, usual_seeds if self.seeds is None else self.seeds)
         rates = None if self.rates is None else list(self.rates)
         budgets = None if self.budgets is None else list(self.budgets)
         if self.published is None:  # the published Nettack graphs have rates above 1
             inputs.check_budgets(rates, budgets)
-        elif len(self._attacks.named) > 1 or self.flips is not None:
-            raise InputError("`published` goes with one attack, and with neither a suite nor `flips`.")
+        elif len(self._attacks.named) > 1 or self.flips is not None or self.model is not None:
+            raise InputError("`published` goes with one attack, and not with a suite, `flips` or a `model`.")
         if self.floor is not None and self._attacks.suite is None:
             raise InputError("Only an audit with a suite, such as `attack='adaptive'`, has a floor.")
         self._parts(None)
-        dataset = self.scenario.encoded(self._load()[0])
-        dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
+        dataset, scenario, own = self._stage(self.model, self.scenario)
         methods, attacks = self._parts(dataset)
         for method in methods:
             choices.check_unseen(method, dataset)
-        return Setup(dataset, methods, attacks, self.scenario, rates, budgets, seeds, self._certifier, {})
+        subjects = given.beside(own, methods, self.beta)
+        return Setup(dataset, subjects, attacks, scenario, rates, budgets, seeds, self._certifier, {}), own
 
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], list[Named[Attack]]]:
         usual, (attacks, suite, _) = registry.DEFAULTS[self._task], self._attacks
         settings = {**(suite.settings if suite else {}), **(self.settings or {})}
         chosen = choices.usable(usual.audited, self._task, dataset) if self.methods is None else self.methods
+        alone = self.methods is None and self.model is not None
         methods, tuned = choices.configured(
-            choices.methods(chosen, self._task, dataset), {} if self.published else attacks, settings
+            {} if alone else choices.methods(chosen, self._task, dataset),
+            {} if self.published else attacks,
+            settings,
         )
         methods = [Named(part.name, choices.with_beta(part.value, self.beta)) for part in methods]
         for part in methods:

@@ -33,9 +33,9 @@ from robustgraph.errors import InputError
 from robustgraph.files import PathLike
 from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.metrics import certified
-from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.settings import Settings
+from robustgraph.threats.method_victim import MethodVictim
 
 
 class _Setup(NamedTuple):
@@ -55,7 +55,7 @@ class _Setup(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Trained:
-    """The `proving.Subject` of this job."""
+    """The `proving.ModelOnGraph` of this job."""
 
     method: Named[Method]
     model: SavedModel
@@ -64,12 +64,17 @@ class _Trained:
     seed: int
 
     @property
-    def params(self) -> Params:
-        return self.model.params
+    def victim(self) -> MethodVictim:
+        return MethodVictim(self.method.value, self.model.params)
 
     def fingerprinted(self) -> Any:
         """The graph may be spread over several hosts, so the data set stands for it."""
-        return self.method, jax.tree.leaves(self.params), self.dataset.replace(name="", notes=()), self.seed
+        return (
+            self.method,
+            jax.tree.leaves(self.model.params),
+            self.dataset.replace(name="", notes=()),
+            self.seed,
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -299,12 +304,12 @@ class Certification(Job):
 def _row(
     setup: _Setup, subject: _Trained, scored: saved.Scored, proof: Proof, summary: dict[str, Any] | None
 ) -> dict[str, Any]:
-    method, graph, seed = subject.method.value, subject.graph, subject.seed
+    victim, graph, seed = subject.victim, subject.graph, subject.seed
     row = predictions.row(
-        subject.model, method, setup.dataset, graph, scored, proof.prediction, seed, setup.num_flips
+        subject.model, victim, setup.dataset, graph, scored, proof.prediction, seed, setup.num_flips
     )
     row |= {"method": setup.method.name} | (certification.columns(summary) if summary else {})
-    if len(scored.items) and method.traits.smoothed:
-        plain = fitting.classes(certification.unsmoothed(method), subject.params, graph, seed)
+    if len(scored.items) and victim.abilities.smoothed:
+        plain = fitting.classes(victim.unsmoothed(), graph, seed)
         row["unsmoothed_accuracy"] = float(np.mean(plain[scored.items] == scored.classes))
     return row

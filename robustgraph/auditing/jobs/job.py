@@ -5,12 +5,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from robustgraph.auditing import headline, inputs
+from robustgraph.auditing import given, headline, inputs, saved
 from robustgraph.auditing.results import Results
 from robustgraph.auditing.runner import Destination, Out
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.storage import SavedModel
 from robustgraph.files import PathLike
+from robustgraph.models.method import Method
+from robustgraph.scenario import Scenario
 
 
 class Spec(abc.ABC):
@@ -64,6 +66,12 @@ class Job(Spec):
         dataset, num_flips = inputs.dataset(self.dataset, self.flips, self.data_dir)
         return headline.applied(dataset, self.metric, self.positive, model), num_flips
 
+    def _given(self, model: given.Model, method: Method | None = None) -> tuple[given.Given, int]:
+        """Returns a trained model on the graph, and how many flips were applied to that."""
+        opened = saved.opened(model)
+        dataset, num_flips = self._load(opened)
+        return given.on(dataset, opened, method), num_flips
+
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class TrainingJob(Job):
@@ -74,3 +82,15 @@ class TrainingJob(Job):
 
     seed: int = 0
     settings: Mapping[str, Any] | None = None
+
+    def _stage(
+        self, model: given.Model | None, scenario: Scenario
+    ) -> tuple[Dataset, Scenario, given.Given | None]:
+        """Returns the graph and the scenario of an attack, as they suit any trained `model`, and that."""
+        if model is None:
+            dataset, own = scenario.encoded(self._load()[0]), None
+        else:
+            own = self._given(model)[0]
+            dataset, scenario = given.for_attacks(own), given.scenario(own, scenario)
+        dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
+        return dataset, scenario, own

@@ -13,6 +13,7 @@ from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.data.storage import SavedModel
 from robustgraph.files import PathLike
 from robustgraph.models.method import Method, check_sampling
+from robustgraph.threats.method_victim import MethodVictim
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,7 +46,7 @@ class Prediction(Job):
         model, seed = saved.opened(self.model), inputs.noise_seed(self.seed)
         dataset, num_flips = self._load(model)
         method, dataset, graph = saved.restored(model, dataset, self.method)
-        chosen = Named(model.method, method)
+        chosen, victim = Named(model.method, method), MethodVictim(method, model.params)
         if self.embeddings:
             predictions.embedder_of(chosen)
         settings = {"model": saved.identity(model)}
@@ -59,13 +60,13 @@ class Prediction(Job):
         predicted = np.asarray(method.predict(key, model.params, graph, self.samples, self.alpha))
         chances = None
         if self.probabilities:
-            chances = np.exp(fitting.scores(method, model.params, graph, seed, self.samples))
+            chances = np.exp(fitting.scores(victim, graph, seed, self.samples))
         names = predictions.write(runner, model, dataset, predicted, chances, self.show_split)
         rows = None
         if self.embeddings:
             rows = predictions.write_embeddings(runner, chosen, model.params, dataset, graph)
         scored = saved.scored(model, dataset)
-        row = predictions.row(model, method, dataset, graph, scored, predicted, seed, num_flips)
+        row = predictions.row(model, victim, dataset, graph, scored, predicted, seed, num_flips)
         noise = {"noise_seed": seed} if method.traits.random else {}
         row |= {"abstained": int(np.sum(predicted < 0))} if noise else {}
         return runner.finish(

@@ -17,6 +17,7 @@ from robustgraph.graphs.graph import Graph
 from robustgraph.metrics.decisions import Accuracy
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
+from robustgraph.threats.victim import Victim
 
 
 def class_names(model: SavedModel, predicted: np.ndarray) -> np.ndarray:
@@ -80,7 +81,7 @@ def untouched_row(dataset: Dataset, method: str, seeds: int, flips: int) -> dict
 
 def row(
     model: SavedModel,
-    method: Method,
+    victim: Victim,
     dataset: Dataset,
     graph: Graph,
     scored: Scored,
@@ -94,7 +95,7 @@ def row(
         metrics = scoring.applying(metric)
         scores = scoring.blank_scores(len(items), len(names))
         if any(each.reads_scores for each in metrics):
-            scores = fitting.scores(method, model.params, graph, seed)[items]
+            scores = fitting.scores(victim, graph, seed)[items]
         found = scoring.figures(metrics, names, [predicted[items]], [scores], scored.classes)
     start = untouched_row(dataset, model.method, 1, flips) | {"scored_nodes": len(items)}
     return start | scoring.columns(metric, names, found)

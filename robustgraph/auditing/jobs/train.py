@@ -15,6 +15,7 @@ from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.storage import save_model
 from robustgraph.models.method import Method
+from robustgraph.threats.method_victim import MethodVictim
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,14 +52,15 @@ class Training(TrainingJob):
         (params,) = fitting.fit(method, seeds, graph, labels, alone=True)
         model = saved.of(chosen, params, dataset, self.seed)
         runner.write("model.safetensors", functools.partial(save_model, model=model))
-        predicted = fitting.classes(method, params, graph, self.seed)
-        chances = np.exp(fitting.scores(method, params, graph, self.seed)) if self.probabilities else None
+        victim = MethodVictim(method, params)
+        predicted = fitting.classes(victim, graph, self.seed)
+        chances = np.exp(fitting.scores(victim, graph, self.seed)) if self.probabilities else None
         names = predictions.write(runner, model, dataset, predicted, chances, self.show_split)
         rows = (
             predictions.write_embeddings(runner, chosen, params, dataset, graph) if self.embeddings else None
         )
         scored = saved.scored(model, dataset)
-        row = predictions.row(model, method, dataset, graph, scored, predicted, self.seed, num_flips)
+        row = predictions.row(model, victim, dataset, graph, scored, predicted, self.seed, num_flips)
         notes = fitting.training_notes(dataset, [chosen]) + scored.notes
         return runner.finish(
             [row], notes, model=model, predictions=names, embeddings=rows, probabilities=chances

@@ -22,6 +22,7 @@ from robustgraph.metrics.metric import Metric
 from robustgraph.models.method import Method
 from robustgraph.report import tables
 from robustgraph.settings import check_number
+from robustgraph.threats.method_victim import MethodVictim
 from robustgraph.threats.perturbation import Perturbation
 
 MAX_TRIALS = 10_000
@@ -51,8 +52,9 @@ class TrialCell(Cell[dict[str, Any]]):
             return dict.fromkeys([field_of(metric), "val_accuracy"])
         values, correct = [], []
         for params, seed in zip(fitted, self.seeds, strict=True):
-            predicted = fitting.classes(changed, params, graph, seed)[nodes]
-            scores = fitting.scores(changed, params, graph, seed)[nodes] if metric.reads_scores else blank
+            victim = MethodVictim(changed, params)
+            predicted = fitting.classes(victim, graph, seed)[nodes]
+            scores = fitting.scores(victim, graph, seed)[nodes] if metric.reads_scores else blank
             values.append(metric.value(predicted, scores, classes))
             correct.append(predicted == classes)
         return {field_of(metric): float(np.mean(values))} | {"val_accuracy": float(np.mean(correct))}
