@@ -171,7 +171,15 @@ def test_a_stored_proof_is_reused_until_its_certifier_changes(tmp_path):
     assert again.rows == first.rows and isinstance(again.certificates, rg.Radii)
     with pytest.raises(rg.InputError, match="differs in certifier"):
         certify(Modest(radius=2))
-    assert set(certify(Modest(radius=2), overwrite=True).certificates.insertion_radius) == {2}
+    changed = certify(Modest(radius=2), overwrite=True).certificates
+    assert changed is not None and set(changed.insertion_radius) == {2}
+
+
+def test_fresh_seeds_leave_no_pile_of_cells(tmp_path):
+    model = api.certify(DATASET, "mlp", rule="edgeless", settings=QUICK_MLP).model
+    runs = [api.certify(DATASET, model=model, rule="edgeless", out=tmp_path) for _ in range(2)]
+    assert runs[0].content["noise_seed"] != runs[1].content["noise_seed"]
+    assert len(list((tmp_path / "cells").iterdir())) == 1
 
 
 @pytest.mark.parametrize(
