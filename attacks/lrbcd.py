@@ -7,6 +7,7 @@ import numpy as np
 
 from attacks.prbcd import PRBCD
 from attacks.relaxation import Block, largest
+from robustgraph.settings import option
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.rules import Rules
 from robustgraph.threats.threat import Threat
@@ -22,7 +23,7 @@ def project_greedily(
 
     They are sorted before they are clipped to [0, 1], so that those above 1 keep their order.
     """
-    count, positive = 4 * budget, np.count_nonzero(extent > 0)
+    count, positive = 4 * budget, int(np.count_nonzero(extent > 0))
     while True:
         # The budget runs out early in the list, so only a head of it is sorted, and lengthened if need be.
         head = largest(extent, min(count, positive))
@@ -44,6 +45,9 @@ class LRBCD(PRBCD):
     threat is the paper's: the flips at a node are at most half of its degree. The projection is the paper's
     too, while the steps, the blocks and the rounding are those of our `PRBCD`.
     """
+
+    step_size: float = option(0.1, above=0)
+    """Smaller than PRBCD's: the budget pays for fewer large extents, and all other pairs fall back to 0."""
 
     def threat(self, budget: int, **changes: Any) -> Threat:
         return super().threat(budget, **{"degree_share": 0.5} | changes)

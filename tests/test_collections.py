@@ -55,11 +55,11 @@ def test_every_graph_gets_its_turn_when_the_chosen_ones_overflow_a_batch():
     assert not kept.all() and set(np.asarray(drawn.places)[kept]) == {0, 1, 2, 3}
 
 
-@pytest.mark.parametrize("name", ["random", "pgd", "prbcd", "grbcd"])
+@pytest.mark.parametrize("name", ["random", "pgd", "prbcd", "lrbcd", "grbcd"])
 def test_an_attack_gives_each_test_graph_its_share_and_joins_no_two(params, name):
     attack, test = quick(registry.attack(name)), DATASET.test_labels()
     objective, budget = rg.evasion(METHOD, params, test), DATASET.edges_at_stake // 3
-    threat = attack.threat(budget, mode="evasion")
+    threat = attack.threat(budget, mode="evasion", degree_share=None)
     flips, _ = attack(KEY, GRAPH, Knowledge(DATASET.labels(), test, objective), threat)
     owners = INDEX[flips.pairs]
     assert len(pair_set(flips.pairs)) == budget and (owners[:, 0] == owners[:, 1]).all()

@@ -150,7 +150,8 @@ def _says_when_the_threat_allows_less(attack: Attack, problem: SmallProblem) -> 
 
 
 def _gives_no_figure_where_it_cannot_act(attack: Attack, problem: SmallProblem) -> None:
-    for limits in ({"node_budget": 0}, {"protected": (0, *range(2, NODES))}):
+    closed: list[dict[str, Any]] = [{"node_budget": 0}, {"protected": (0, *range(2, NODES))}]
+    for limits in closed:
         with _refused(CannotAttackError, "`protected`", "It must refuse a threat that allows no flip."):
             problem.run(attack, 7, **limits)
     if attack.direct and "targeted" in attack.scopes:

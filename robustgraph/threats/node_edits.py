@@ -72,7 +72,7 @@ class InjectedNodes(NamedTuple):
             grown = scipy.sparse.vstack([features, scipy.sparse.csr_array(self.features)])
         else:
             grown = np.vstack([features, self.features])
-        wider = edges.with_pairs(edges.pairs, edges.weights, grown.shape[0])
+        wider = edges.with_pairs(edges.pairs, edges.weights, graph.num_nodes + len(self.features))
         return graph.replace(features=_on_device(grown), adjacency=wider.flipped(self.pairs))
 
 
