@@ -15,7 +15,8 @@ from robustgraph.graphs.graph import Graph, Labels
 from robustgraph.graphs.propagation import normalize
 from robustgraph.models.losses import cross_entropy
 from robustgraph.models.method import compiled
-from robustgraph.models.training import State, Validation, adam, train
+from robustgraph.models.optimizers import adam
+from robustgraph.models.training import State, Validation, train
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Attack, Info, Knowledge

@@ -12,9 +12,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from res_jax.probe import fit_probe, probe_logits
 from robustgraph.graphs.graph import Edges, Graph, Labels
-from robustgraph.models.layers import Params, with_running, without_running
-from robustgraph.models.method import Logits, Method, compiled
-from robustgraph.models.training import History, State, adam, train
+from robustgraph.models.layers import Params
+from robustgraph.models.method import Logits, compiled
+from robustgraph.models.optimizers import AdamTrained, adam
+from robustgraph.models.training import History, State, train_network
 from robustgraph.precision import precise
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
@@ -54,7 +55,7 @@ NO_NOISE = Noise()
 
 
 @dataclasses.dataclass(frozen=True)
-class Encoder(Method):
+class Encoder(AdamTrained):
     """Learns embeddings without labels, then fits a probe on them.
 
     A subclass writes `init`, `objective`, `project` and `encode`, which take the encoder's own parameters.
@@ -94,7 +95,7 @@ class Encoder(Method):
         return 0.007 * sizes.coras
 
     def optimizer(self) -> optax.GradientTransformation:
-        return adam(self.learning_rate, self.weight_decay)
+        return adam(self.learning_rate, self.weight_decay, eps_root=self.eps_root)
 
     def prepare(self, params: Params, features: Any) -> Any:
         return self.project(params["encoder"], features)
@@ -129,16 +130,9 @@ class Encoder(Method):
         """Trains the encoder alone, from `start` if given, and returns its last parameters."""
         init_key, train_key = jax.random.split(key)
         objective = self.objective(graph.replace(adjacency=graph.adjacency.indexed()), noise)
-        weights, running = without_running(self.init(init_key, graph) if start is None else start)
-        weights, running, history = train(
-            train_key,
-            lambda weights, running, key: objective(with_running(weights, running), key),
-            weights,
-            self.optimizer(),
-            (epochs or self.epochs) * self.steps_an_epoch(graph),
-            state=running,
-        )
-        return with_running(weights, running), history
+        start = self.init(init_key, graph) if start is None else start
+        steps = (epochs or self.epochs) * self.steps_an_epoch(graph)
+        return train_network(train_key, objective, start, self.optimizer(), steps)
 
     @precise
     def noisy_embeddings(

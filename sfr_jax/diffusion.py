@@ -10,14 +10,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from robustgraph.graphs.graph import Edges, Graph, Labelled
+from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.graphs.propagation import normalize
 from robustgraph.graphs.similarity import by_node_blocks
 from robustgraph.graphs.sparse import Matrix
 from robustgraph.models.layers import Params, batch_norm, batch_norm_layer, dropout, glorot_layer
-from robustgraph.models.losses import cross_entropy
 from robustgraph.models.method import Logits, Traits
-from robustgraph.models.supervised import Supervised
+from robustgraph.models.supervised import Focus, Supervised, TrainingPass
 from robustgraph.models.training import State
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
@@ -163,18 +162,12 @@ class RobustDiffusion(Supervised):
     ) -> Logits:
         return self._run(slice(None), params, prepared, operator, dropout_key)[0]
 
-    def network_at(
-        self,
-        nodes: Int[Array, "chosen"],
-        params: Params,
-        prepared: Any,
-        operator: Any,
-        dropout_key: PRNGKeyArray | None,
-    ) -> Logits:
-        return self._run(nodes, params, prepared, operator, dropout_key)[0]
+    def focus(self, nodes: Int[Array, "chosen"], features: Matrix, operator: Any) -> Focus:
+        def logits(params: Params, prepared: Any, dropout_key: PRNGKeyArray | None) -> Logits:
+            return self._run(nodes, params, prepared, operator, dropout_key)[0]
 
-    def loss(
-        self, params: Params, prepared: Any, operator: Any, train: Labelled, key: PRNGKeyArray
-    ) -> tuple[Array, State]:
-        logits, running = self._run(train.nodes, params, prepared, operator, key)
-        return cross_entropy(logits, train.classes, train.weights), running
+        return Focus(nodes, features, operator, logits)
+
+    def training_pass(self, params: Params, prepared: Any, focus: Focus, key: PRNGKeyArray) -> TrainingPass:
+        logits, running = self._run(focus.nodes, params, prepared, focus.operator, key)
+        return TrainingPass(logits, running=running)

@@ -13,7 +13,8 @@ from robustgraph.graphs.sparse import Matrix, entrywise, row_sums
 from robustgraph.models.layers import Params, two_glorot_layers
 from robustgraph.models.losses import cross_entropy
 from robustgraph.models.method import Logits, Method, Traits, compiled
-from robustgraph.models.training import History, State, adam, train
+from robustgraph.models.optimizers import AdamTrained, adam
+from robustgraph.models.training import History, State, train
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from sfr_jax.baselines.mlp import MLP
@@ -55,7 +56,7 @@ def calibration(logits: Logits, validation: Labelled) -> Float[Array, ""]:
 
 
 @dataclasses.dataclass(frozen=True)
-class SFRPlus(Method):
+class SFRPlus(AdamTrained):
     """Our own defence, which keeps SFR-GNN's idea of learning from the features first. See docs/sfr-plus.md.
 
     An MLP is trained and calibrated without edges. Its beliefs settle over the graph by `consensus`, as far
@@ -132,7 +133,7 @@ class SFRPlus(Method):
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Stages]:
         first_key, second_key = jax.random.split(key)
         decay = self.weight_decay * min(_FULL_DECAY_UP_TO / labels.num_classes, 1)
-        network = dataclasses.replace(self.network, weight_decay=decay, keep="last")
+        network = dataclasses.replace(self.network, weight_decay=decay, keep="last", eps_root=self.eps_root)
         scale = jax.lax.rsqrt(row_sums(entrywise(jnp.abs, graph.features)).mean() + _TINY)
         features, adjacency = _compressed(graph.features, scale), graph.adjacency.indexed()
 
@@ -162,7 +163,7 @@ class SFRPlus(Method):
             second_key,
             loss,
             params,
-            adam(self.learning_rate, decay),
+            adam(self.learning_rate, decay, eps_root=self.eps_root),
             self.self_training_epochs,
             name="self-training",
         )

@@ -14,8 +14,9 @@ from robustgraph.models.gcn import GCN
 from robustgraph.models.layers import Params
 from robustgraph.models.local_updates import Convolution
 from robustgraph.models.losses import MIN_TEMPERATURE, cross_entropy, info_nce, node_batch
-from robustgraph.models.method import Logits, Method, Traits, compiled
-from robustgraph.models.training import History, State, Validation, adam, train
+from robustgraph.models.method import Logits, Traits, compiled
+from robustgraph.models.optimizers import AdamTrained, adam
+from robustgraph.models.training import History, State, Validation, train
 from robustgraph.settings import option
 from sfr_jax.augmentations import AUGMENTATIONS, ON_TRAINING_ROWS
 from sfr_jax.baselines.mlp import MLP
@@ -36,7 +37,7 @@ class _DampedGCN(GCN):
 
 
 @dataclasses.dataclass(frozen=True)
-class SFR(Method):
+class SFR(AdamTrained):
     """Algorithm 1 of "SFR-GNN: Simple and Fast Robust GNNs against Structural Attacks" (Ai et al., 2024).
 
     A GCN is first trained as an MLP, which no edge can poison. It is then fine-tuned on the graph for a few
@@ -100,6 +101,7 @@ class SFR(Method):
             hidden=self.hidden,
             dropout=self.dropout,
             keep="last",
+            eps_root=self.eps_root,
         )
         # Without tangents on the edges, a meta-gradient skips this stage instead of unrolling it.
         return mlp.fit(key, graph.replace(adjacency=jax.lax.stop_gradient(graph.adjacency)), labels)
@@ -118,26 +120,24 @@ class SFR(Method):
         def loss(params: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
             first_key, second_key, batch_key = jax.random.split(key, 3)
             projected = gcn.prepare(params, graph.features)
-            logits = gcn.network_at(nodes, params, projected, operator, first_key)
+            logits = gcn.network(params, projected, operator, first_key)[nodes]
             value = cross_entropy(logits, labels.train.classes, labels.train.weights)
             if self.contrastive_weight:
                 if view.columns is not None:
                     projected = graph.features @ (view.columns * params["first"]["weight"])
-                augmented = gcn.network_at(nodes, params, view.rows(projected), view_operator, second_key)
+                augmented = gcn.network(params, view.rows(projected), view_operator, second_key)[nodes]
                 batch = node_batch(batch_key, len(nodes), self.contrastive_batch)
                 value += self.contrastive_weight * info_nce(logits[batch], augmented[batch], self.temperature)
             return value, state
 
         def validation_logits(params: Params, _: State) -> Logits:
-            return gcn.network_at(
-                labels.val.nodes, params, gcn.prepare(params, graph.features), operator, None
-            )
+            return gcn.network(params, gcn.prepare(params, graph.features), operator, None)[labels.val.nodes]
 
         params, _, history = train(
             train_key,
             loss,
             params,
-            adam(self.learning_rate, self.weight_decay),
+            adam(self.learning_rate, self.weight_decay, eps_root=self.eps_root),
             self.finetune_epochs,
             validation=Validation(validation_logits, labels.val, "accuracy"),
             name="fine-tuning",

@@ -6,8 +6,10 @@ import pytest
 from helpers import KEY, adjacency_matrix, assert_trees_close, normalized, softmax, tiny_dataset
 
 from robustgraph import GCN, Labelled, Labels, progress
+from robustgraph.models.method import Wrapper
+from robustgraph.models.optimizers import for_meta_gradients
 from robustgraph.models.seeds import fit_seeds
-from robustgraph.models.training import Validation, adam, relaxed_adam, train
+from robustgraph.models.training import Validation, train
 
 DATASET = tiny_dataset()
 GRAPH, LABELS = DATASET.graph(), DATASET.labels()
@@ -147,15 +149,14 @@ def test_patience_stops_before_a_later_record_and_skips_the_rest(validated):
         assert np.isfinite(history.loss).sum() == kept + patience + 1
 
 
-def test_the_relaxed_adam_damps_only_faint_gradients_and_is_compiled_apart():
-    @jax.jit
-    def step():
-        optimizer, gradient = adam(1.0), jnp.array([1e-6, 1.0])
+def test_the_relaxed_adam_damps_only_faint_gradients_wherever_it_is_nested():
+    def step(method):
+        optimizer, gradient = method.optimizer(), jnp.array([1e-6, 1.0])
         return optimizer.update(gradient, optimizer.init(gradient), gradient)[0]
 
-    np.testing.assert_allclose(step(), [-0.99, -1], rtol=1e-3)
-    with relaxed_adam():
-        np.testing.assert_allclose(step(), [-0.01, -1], rtol=1e-3)
+    method = Wrapper(GCN(learning_rate=1.0, weight_decay=0.0))
+    np.testing.assert_allclose(step(method.base), [-0.99, -1], rtol=1e-3)
+    np.testing.assert_allclose(step(for_meta_gradients(method).base), [-0.01, -1], rtol=1e-3)
 
 
 def test_a_fit_that_reports_its_epochs_is_compiled_once_for_all_listeners():

@@ -23,7 +23,8 @@ from robustgraph.models.layers import (
 )
 from robustgraph.models.message_passing import LAYERS, message_layer, operator_of, pass_messages
 from robustgraph.models.method import Traits
-from robustgraph.models.training import State, adam
+from robustgraph.models.optimizers import adam
+from robustgraph.models.training import State
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 
@@ -90,7 +91,7 @@ class BGRL(TwoViews):
         return {"online": online, "predictor": predictor, "running": {"norms": statistics, "target": online}}
 
     def optimizer(self) -> optax.GradientTransformation:
-        return adam(self.learning_rate, self.weight_decay, batch_norm=True)
+        return adam(self.learning_rate, self.weight_decay, batch_norm=True, eps_root=self.eps_root)
 
     def project(self, encoder: Params, features: Any) -> Any:
         return self.times_weight(features, encoder["online"]["layers"][0]["weight"])

@@ -17,7 +17,8 @@ from robustgraph.models.layers import Params, dropout, linear, torch_layer
 from robustgraph.models.losses import MIN_TEMPERATURE, info_nce
 from robustgraph.models.message_passing import PooledNetwork
 from robustgraph.models.method import Traits
-from robustgraph.models.training import State, adam
+from robustgraph.models.optimizers import adam
+from robustgraph.models.training import State
 from robustgraph.settings import option
 
 
@@ -48,7 +49,7 @@ class GraphCL(Encoder):
         return self.network.init(network_key, graph.num_features) | {"head": head}
 
     def optimizer(self) -> optax.GradientTransformation:
-        return adam(self.learning_rate, self.weight_decay, batch_norm=True)
+        return adam(self.learning_rate, self.weight_decay, batch_norm=True, eps_root=self.eps_root)
 
     def steps_an_epoch(self, graph: Graph) -> int:
         return -(-graph.num_items // self.batch_size)

@@ -8,17 +8,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.fingerprints import fingerprint
 from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.graphs.sparse import Matrix, dense
 from robustgraph.models.layers import Params
-from robustgraph.models.losses import cross_entropy
 from robustgraph.models.method import Logits, Traits, compiled
-from robustgraph.models.supervised import Supervised
-from robustgraph.models.training import History, State, Validation, train
+from robustgraph.models.supervised import Focus, Supervised, TrainingPass
+from robustgraph.models.training import History, State
 
 
 class _Static:
@@ -115,13 +114,21 @@ class Wrapped(Supervised):
         return features if self.sparse_features else dense(features)
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
-        return self.model.init(key, self.prepare(None, graph.features), graph.adjacency, num_classes)
+        features, edges = self.prepare(None, graph.features), graph.adjacency
+        variables = self.model.init(key, features, edges, num_classes)
+        output = jax.eval_shape(lambda: self.model.call(variables, features, edges, None)[0])
+        _checked(output, graph.num_nodes, num_classes)
+        return variables
 
     def network(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
     ) -> Logits:
         output, _ = self.model.call(params, prepared, operator, dropout_key)
         return _checked(output, operator.num_nodes)
+
+    def training_pass(self, params: Params, prepared: Any, focus: Focus, key: PRNGKeyArray) -> TrainingPass:
+        output, state = self.model.call(params, prepared, focus.operator, key)
+        return TrainingPass(_checked(output, focus.operator.num_nodes)[focus.nodes], running=state)
 
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
         if self.pretrained is None:
@@ -132,34 +139,8 @@ class Wrapped(Supervised):
 
     @compiled
     def _train(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
-        init_key, train_key = jax.random.split(key)
-        features, edges = self.prepare(None, graph.features), graph.adjacency.indexed()
-
-        def run(weights: Params, state: State, key: PRNGKeyArray | None) -> tuple[Logits, State]:
-            output, state = self.model.call(self.model.join(weights, state), features, edges, key)
-            return _checked(output, graph.num_nodes, labels.num_classes), state
-
-        def loss(weights: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
-            logits, state = run(weights, state, key)
-            return cross_entropy(
-                logits[labels.train.nodes], labels.train.classes, labels.train.weights
-            ), state
-
-        validation = Validation(
-            lambda weights, state: run(weights, state, None)[0][labels.val.nodes], labels.val, self.keep
-        )
-        weights, state = self.model.split(self.init(init_key, graph, labels.num_classes))
-        weights, state, history = train(
-            train_key,
-            loss,
-            weights,
-            self.optimizer(),
-            self.epochs,
-            state=state,
-            validation=validation,
-            patience=self.patience,
-        )
-        return self.model.join(weights, state), history
+        prepared = graph.replace(features=self.prepare(None, graph.features))
+        return self.fit_on(key, prepared, labels, graph.adjacency.indexed(), self.prepare, parts=self.model)
 
 
 def wrap(

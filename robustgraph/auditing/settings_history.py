@@ -10,6 +10,7 @@ from typing import Any
 ADDED: dict[str, dict[str, Any]] = {
     "FeatureEncoder": {"normalized": True},
     "GraphBGRL": {"normalized": False},
+    "AdamTrained": {"eps_root": 1e-20},
     "GADC": {"normalized": True},
     "GraphClassifier": {"keep": "last"},
 }

@@ -1,7 +1,7 @@
 """The two-layer GCN: the usual victim, the attackers' surrogate, and the network under most defences."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,17 +13,10 @@ from robustgraph.graphs.sparse import Matrix, Sparse
 from robustgraph.models.layers import Params, dropout, graph_convolution, linear, uniform_layer
 from robustgraph.models.local_updates import Convolution
 from robustgraph.models.method import Logits, Traits
-from robustgraph.models.supervised import Supervised
+from robustgraph.models.supervised import Focus, Supervised
 from robustgraph.settings import option
 
 _MOST_ENTRIES_COPIED = 2**22
-
-
-class _Narrowed(NamedTuple):
-    """Â, and a copy with only the rows of the nodes whose logits are read."""
-
-    whole: Sparse
-    read: Sparse
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,8 +61,9 @@ class GCN(Supervised):
         second, floor = params["second"], np.float32(0 if self.relu else -np.inf)
         return Convolution(prepared, params["first"]["bias"], second["weight"], second["bias"], floor)
 
-    def operator_at(self, nodes: Int[Array, "chosen"], operator: Any) -> Any:
+    def focus(self, nodes: Int[Array, "chosen"], features: Matrix, operator: Any) -> Focus:
         """Where few nodes are labelled, the CPU's kernel can skip most of the second layer."""
+        whole = super().focus(nodes, features, operator)
         pays = (
             jax.default_backend() == "cpu"
             and isinstance(operator, Sparse)
@@ -77,22 +71,17 @@ class GCN(Supervised):
             and 4 * len(nodes) <= operator.shape[0]
             and len(operator.values) <= _MOST_ENTRIES_COPIED
         )
-        # A subclass with layers or a loss of its own may read any row.
-        plain = all(getattr(type(self), x) is getattr(GCN, x) for x in ("network", "network_at", "loss"))
-        return _Narrowed(operator, operator.only_rows(nodes)) if pays and plain else operator
+        # A subclass with layers of its own may read any row.
+        if not pays or type(self).network is not GCN.network:
+            return whole
+        read = operator.only_rows(nodes)
 
-    def network_at(
-        self,
-        nodes: Int[Array, "chosen"],
-        params: Params,
-        prepared: Any,
-        operator: Any,
-        dropout_key: PRNGKeyArray | None,
-    ) -> Logits:
-        if not isinstance(operator, _Narrowed):
-            return super().network_at(nodes, params, prepared, operator, dropout_key)
-        hidden = self._hidden(params, prepared, operator.whole, dropout_key)
-        return linear(params["second"], (operator.read @ hidden)[nodes])
+        def logits(params: Params, prepared: Any, dropout_key: PRNGKeyArray | None) -> Logits:
+            return linear(
+                params["second"], (read @ self._hidden(params, prepared, operator, dropout_key))[nodes]
+            )
+
+        return whole._replace(logits=logits)
 
     def _hidden(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None

@@ -9,15 +9,16 @@ from jaxtyping import Array, PRNGKeyArray
 
 from robustgraph.graphs.batches import batches
 from robustgraph.graphs.graph import Edges, Graph, Labels
-from robustgraph.models.layers import Params, linear, torch_layer, with_running, without_running
+from robustgraph.models.layers import Params, linear, torch_layer
 from robustgraph.models.message_passing import PooledNetwork
-from robustgraph.models.method import Logits, Method, Traits, compiled
-from robustgraph.models.training import History, State, Validation, adam, train
+from robustgraph.models.method import Logits, Traits, compiled
+from robustgraph.models.optimizers import AdamTrained, adam
+from robustgraph.models.training import History, State, Validation, train_network
 from robustgraph.settings import option
 
 
 @dataclasses.dataclass(frozen=True)
-class GraphClassifier(Method):
+class GraphClassifier(AdamTrained):
     """A pooled network with a linear layer, trained on minibatches. It keeps the best epoch on validation."""
 
     network: PooledNetwork = PooledNetwork(layer="gcn")
@@ -43,8 +44,8 @@ class GraphClassifier(Method):
         network_key, out_key, train_key = jax.random.split(key, 3)
         draw = batches(graph, self.batch_size, labels.train.nodes)
 
-        def loss(weights: Params, running: State, key: PRNGKeyArray) -> tuple[Array, State]:
-            params, (batch, places) = with_running(weights, running), draw(key)
+        def loss(params: Params, key: PRNGKeyArray) -> tuple[Array, State]:
+            batch, places = draw(key)
             projected = self.prepare(params, batch.inputs)
             rows, running = self.network(params, projected, batch.adjacency, training=True)
             losses = optax.softmax_cross_entropy_with_integer_labels(
@@ -54,27 +55,18 @@ class GraphClassifier(Method):
                 losses *= labels.train.weights[places]
             return projected.owners.mean_of_real(losses), running
 
-        def validation_logits(weights: Params, running: State) -> Logits:
-            params = with_running(weights, running)
+        def validation_logits(params: Params, _: State) -> Logits:
             return self.forward(params, self.prepare(params, graph.inputs), graph.adjacency, None)[
                 labels.val.nodes
             ]
 
         out = torch_layer(out_key, self.network.width, labels.num_classes)
-        weights, running = without_running(self.network.init(network_key, graph.num_features) | {"out": out})
+        start = self.network.init(network_key, graph.num_features) | {"out": out}
         steps_an_epoch = -(-len(labels.train) // self.batch_size)
         validation = Validation(validation_logits, labels.val, self.keep, every=steps_an_epoch)
-        optimizer = adam(self.learning_rate, self.weight_decay, batch_norm=True)
-        weights, running, history = train(
-            train_key,
-            loss,
-            weights,
-            optimizer,
-            self.epochs * steps_an_epoch,
-            state=running,
-            validation=validation,
-        )
-        return with_running(weights, running), history
+        optimizer = adam(self.learning_rate, self.weight_decay, batch_norm=True, eps_root=self.eps_root)
+        steps = self.epochs * steps_an_epoch
+        return train_network(train_key, loss, start, optimizer, steps, validation=validation)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -109,17 +109,6 @@ def batch_norm(
     return (x - mean) * (layer["scale"] * jax.lax.rsqrt(variance + 1e-5)) + layer["bias"], running
 
 
-def without_running(params: Params) -> tuple[Params, Params]:
-    """Splits off `params["running"]`, by convention the part that no optimiser may touch."""
-    if not isinstance(params, dict) or "running" not in params:
-        return params, None
-    return {name: value for name, value in params.items() if name != "running"}, params["running"]
-
-
-def with_running(weights: Params, running: Params) -> Params:
-    return weights if running is None else weights | {"running": running}
-
-
 def unit_rows(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
     """Scales rows to length 1. A row of zeros stays zero and has a finite gradient."""
     return x * jax.lax.rsqrt(jnp.sum(x * x, axis=-1, keepdims=True) + 1e-16)

@@ -3,29 +3,50 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from robustgraph.graphs.graph import Edges, Graph, Labelled, Labels
+from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.graphs.sparse import Matrix
-from robustgraph.models.layers import Params, with_running, without_running
+from robustgraph.models.layers import Params, input_dropout
 from robustgraph.models.losses import cross_entropy
-from robustgraph.models.method import Logits, Method, compiled
-from robustgraph.models.training import History, State, Validation, adam, train
+from robustgraph.models.method import Logits, compiled
+from robustgraph.models.optimizers import AdamTrained, adam
+from robustgraph.models.training import RUNNING, History, Parts, State, Validation, train_network
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 
 _INPUT_STREAM = 2**30
 
 
+class Focus(NamedTuple):
+    """The training or the validation nodes, and what it takes to compute their logits."""
+
+    nodes: Int[Array, "chosen"]
+    features: Any
+    """What `prepare` is given."""
+    operator: Any
+    logits: Callable[[Params, Any, PRNGKeyArray | None], Logits]
+    """Takes the parameters, the prepared features and the key of the dropout."""
+
+
+class TrainingPass(NamedTuple):
+    logits: Logits
+    """Those of the training nodes. The loop turns them into the loss, with the classes' weights."""
+    penalty: Array | float = 0.0
+    running: State = None
+    """The next `params["running"]`, in a network that has such statistics."""
+
+
 @dataclasses.dataclass(frozen=True)
-class Supervised(Method):
+class Supervised(AdamTrained):
     """Full-batch Adam on the training nodes' cross-entropy, keeping the best epoch on validation.
 
-    A subclass writes `init` and `network`.
+    A subclass writes `init` and `network`. It may write `operator` to digest the edges once, `training_pass`
+    to add to the loss, `focus` to compute fewer rows, and `optimizer`.
     """
 
     epoch_seconds: ClassVar[float] = 0.00125
@@ -53,35 +74,22 @@ class Supervised(Method):
     ) -> Logits:
         """Returns logits. `dropout_key` is None outside training."""
 
-    def network_at(
-        self,
-        nodes: Int[Array, "chosen"],
-        params: Params,
-        prepared: Any,
-        operator: Any,
-        dropout_key: PRNGKeyArray | None,
-    ) -> Logits:
-        """Returns the logits of `nodes`, which is all that training reads. A subclass may have a shortcut."""
-        return self.network(params, prepared, operator, dropout_key)[nodes]
+    def training_pass(self, params: Params, prepared: Any, focus: Focus, key: PRNGKeyArray) -> TrainingPass:
+        """Runs the network in one step of training. One with a penalty or running statistics overrides it."""
+        return TrainingPass(focus.logits(params, prepared, key))
 
-    def features_at(self, nodes: Int[Array, "chosen"], features: Matrix) -> Any:
-        """Returns the features that `network_at` gets, prepared. It runs once a fit, not once an epoch."""
-        return features
+    def focus(self, nodes: Int[Array, "chosen"], features: Matrix, operator: Any) -> Focus:
+        """Plans, once a fit, how to get the logits of `nodes` alone. A subclass may know a shortcut."""
 
-    def operator_at(self, nodes: Int[Array, "chosen"], operator: Any) -> Any:
-        """Returns the operator that `network_at` gets. It too runs once a fit."""
-        return operator
+        def logits(params: Params, prepared: Any, dropout_key: PRNGKeyArray | None) -> Logits:
+            return self.network(params, prepared, operator, dropout_key)[nodes]
 
-    def corrupted(self, key: PRNGKeyArray, features: Matrix) -> Matrix:
-        """Returns the features of one training step. A network with dropout on its input overrides it."""
-        return features
+        return Focus(nodes, features, operator, logits)
 
-    def loss(
-        self, params: Params, prepared: Any, operator: Any, train: Labelled, key: PRNGKeyArray
-    ) -> tuple[Array, State]:
-        """Returns one step's loss, and the new `params["running"]` of a network that has such statistics."""
-        logits = self.network_at(train.nodes, params, prepared, operator, key)
-        return cross_entropy(logits, train.classes, train.weights), None
+    @property
+    def dropped_input_share(self) -> float:
+        """The share of the features that each step of training drops."""
+        return 0.0
 
     def seconds(self, sizes: Sizes) -> float:
         return self.epochs * self.epoch_seconds * sizes.coras
@@ -90,7 +98,7 @@ class Supervised(Method):
         return 0.6 * self.epoch_seconds * sizes.coras
 
     def optimizer(self) -> optax.GradientTransformation:
-        return adam(self.learning_rate, self.weight_decay)
+        return adam(self.learning_rate, self.weight_decay, eps_root=self.eps_root)
 
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         return self.network(params, prepared, self.operator(adjacency), None)
@@ -106,33 +114,33 @@ class Supervised(Method):
         labels: Labels,
         operator: Any,
         prepare: Callable[[Params, Matrix], Any],
+        parts: Parts = RUNNING,
     ) -> tuple[Params, History]:
         """Trains on a given operator, for a method that builds its own."""
         init_key, train_key = jax.random.split(key)
-        for_training = self.features_at(labels.train.nodes, graph.features)
-        for_validation = self.features_at(labels.val.nodes, graph.features)
-        training_operator = self.operator_at(labels.train.nodes, operator)
-        validation_operator = self.operator_at(labels.val.nodes, operator)
+        training, validation = (
+            self.focus(part.nodes, graph.features, operator) for part in (labels.train, labels.val)
+        )
 
-        def loss(weights: Params, running: State, key: PRNGKeyArray) -> tuple[Array, State]:
-            params = with_running(weights, running)
-            features = self.corrupted(jax.random.fold_in(key, _INPUT_STREAM), for_training)
-            return self.loss(params, prepare(params, features), training_operator, labels.train, key)
+        def loss(params: Params, key: PRNGKeyArray) -> tuple[Array, State]:
+            features = training.features
+            if self.dropped_input_share:
+                features = input_dropout(
+                    jax.random.fold_in(key, _INPUT_STREAM), features, self.dropped_input_share
+                )
+            logits, penalty, running = self.training_pass(params, prepare(params, features), training, key)
+            return cross_entropy(logits, labels.train.classes, labels.train.weights) + penalty, running
 
-        def validation_logits(weights: Params, running: State) -> Logits:
-            params = with_running(weights, running)
-            prepared = prepare(params, for_validation)
-            return self.network_at(labels.val.nodes, params, prepared, validation_operator, None)
+        def validation_logits(params: Params, _: State) -> Logits:
+            return validation.logits(params, prepare(params, validation.features), None)
 
-        weights, running = without_running(self.init(init_key, graph, labels.num_classes))
-        weights, running, history = train(
+        return train_network(
             train_key,
             loss,
-            weights,
+            self.init(init_key, graph, labels.num_classes),
             self.optimizer(),
             self.epochs,
-            state=running,
             validation=Validation(validation_logits, labels.val, self.keep),
             patience=self.patience,
+            parts=parts,
         )
-        return with_running(weights, running), history

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +22,6 @@ State = Any
 Loss = Callable[[Params, State, PRNGKeyArray], tuple[Float[Array, ""], State]]
 _Step = Callable[[Any, Array], tuple[Any, Any]]
 _UNKNOWN = np.float32(np.nan)
-_eps_root = jax.make_user_context(default_value=1e-20)  # part of jit's cache key
 
 
 def judged(logits: Float[Array, "labelled classes"], nodes: Labelled) -> tuple[Array, Array, Array]:
@@ -76,27 +74,6 @@ class Trained(NamedTuple):
     params: Params
     state: State
     history: History
-
-
-def adam(
-    learning_rate: float, weight_decay: float = 0.0, batch_norm: bool = False
-) -> optax.GradientTransformation:
-    """Returns Adam with coupled L2 as in PyTorch, not AdamW. `eps_root` keeps meta-gradients finite.
-
-    In front of a `batch_norm` a bias has only rounding errors for a gradient. A larger ε keeps Adam from
-    scaling those into full steps, which the running statistics would lag behind.
-    """
-    steps = optax.adam(learning_rate, eps=1e-4 if batch_norm else 1e-8, eps_root=_eps_root.value)
-    return optax.chain(optax.add_decayed_weights(weight_decay), steps)
-
-
-def relaxed_adam() -> AbstractContextManager[None]:
-    """Makes the enclosed fits use the relaxed form of `adam`, which an attacker differentiates.
-
-    Adam's step is nearly the sign of a faint gradient, so its derivative has spikes that drown a
-    meta-gradient in noise. The relaxed form takes proportionally smaller steps for gradients below 1e-4.
-    """
-    return _eps_root(1e-8)
 
 
 class _Best(NamedTuple):
@@ -171,6 +148,60 @@ def train(
     val_loss, val_accuracy, merit = (score[1 : epochs + 1] for score in scores)
     history = History(losses[:epochs], val_loss, val_accuracy, best.epoch, merit)
     return Trained(best.params, best.state, history)
+
+
+class Parts(Protocol):
+    """Separates what the optimiser updates from what a model updates itself."""
+
+    def split(self, variables: Params, /) -> tuple[Params, State]: ...
+    def join(self, weights: Params, state: State, /) -> Params: ...
+
+
+class _Running:
+    """By our convention the latter is `params["running"]`."""
+
+    def split(self, params: Params) -> tuple[Params, State]:
+        if not isinstance(params, dict) or "running" not in params:
+            return params, None
+        return {name: value for name, value in params.items() if name != "running"}, params["running"]
+
+    def join(self, weights: Params, running: State) -> Params:
+        return weights if running is None else weights | {"running": running}
+
+
+RUNNING = _Running()
+
+
+def train_network(
+    key: PRNGKeyArray,
+    loss: Callable[[Params, PRNGKeyArray], tuple[Float[Array, ""], State]],
+    params: Params,
+    optimizer: optax.GradientTransformation,
+    epochs: int,
+    *,
+    validation: Validation | None = None,
+    patience: int = 0,
+    parts: Parts = RUNNING,
+) -> tuple[Params, History]:
+    """Is `train` for parameters that may hold running statistics, which no optimiser must touch.
+
+    `loss` and `validation.logits` get the whole parameters, and `loss` also returns the next statistics.
+    """
+    if validation is not None:
+        logits = validation.logits
+        validation = validation._replace(logits=lambda *both: logits(parts.join(*both), None))
+    weights, state = parts.split(params)
+    weights, state, history = train(
+        key,
+        lambda weights, state, key: loss(parts.join(weights, state), key),
+        weights,
+        optimizer,
+        epochs,
+        state=state,
+        validation=validation,
+        patience=patience,
+    )
+    return parts.join(weights, state), history
 
 
 def _checkpointed_scan(

@@ -9,6 +9,7 @@ from jaxtyping import PRNGKeyArray
 from robustgraph.graphs.graph import Graph, Labels
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method, Wrapper, check_task, compiled
+from robustgraph.models.optimizers import for_meta_gradients
 from robustgraph.models.threshold import fitted
 from robustgraph.precision import precise
 from robustgraph.threats.victim import Abilities, Scores, Victim, check_mode
@@ -72,6 +73,9 @@ class MethodVictim(Victim, struct.PyTreeNode):
     def relaxed(self) -> Self:
         relaxed = self.method.relaxed()
         return self if relaxed == self.method else self.replace(method=relaxed, inputs=None)
+
+    def for_meta_gradients(self) -> Self:
+        return self.replace(method=for_meta_gradients(self.method))
 
     def refit(self, key: PRNGKeyArray, graph: Graph) -> Self:
         check_mode(self.name, self.abilities, "poisoning")

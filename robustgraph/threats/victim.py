@@ -110,6 +110,10 @@ class Victim(abc.ABC):
         """Returns what updates its scores around a flip without a whole pass, or None if it has no such."""
         return None
 
+    def for_meta_gradients(self) -> "Victim":
+        """Returns the victim whose `refit` is smooth enough to differentiate."""
+        return self
+
     def refit(self, key: PRNGKeyArray, graph: Graph) -> "Victim":
         """Returns the victim trained afresh on `graph`, with the labels that it was given."""
         raise InputError(f"{self.name} cannot be trained again, so it cannot be poisoned.")

@@ -10,10 +10,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.graphs.sparse import Matrix, scaled
-from robustgraph.models.layers import Params, dropout, input_dropout, linear, torch_layer
+from robustgraph.models.layers import Params, dropout, linear, torch_layer
 from robustgraph.models.method import Logits, Traits
+from robustgraph.models.optimizers import adam
 from robustgraph.models.supervised import Supervised
-from robustgraph.models.training import adam
 from robustgraph.settings import option
 
 
@@ -49,10 +49,11 @@ class EvenNet(Supervised):
 
     def optimizer(self) -> optax.GradientTransformation:
         decay = optax.add_decayed_weights(self.weight_decay, {"first": True, "second": True, "filter": False})
-        return optax.chain(decay, adam(self.learning_rate))
+        return optax.chain(decay, adam(self.learning_rate, eps_root=self.eps_root))
 
-    def corrupted(self, key: PRNGKeyArray, features: Matrix) -> Matrix:
-        return input_dropout(key, features, self.dropout)
+    @property
+    def dropped_input_share(self) -> float:
+        return self.dropout
 
     def prepare(self, params: Params, features: Matrix) -> Float[Array, "nodes hidden"]:
         return jax.nn.relu(linear(params["first"], features))

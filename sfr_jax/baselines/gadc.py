@@ -11,7 +11,7 @@ from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.graphs.propagation import normalize
 from robustgraph.graphs.similarity import cosines
 from robustgraph.graphs.sparse import Matrix, dense, entrywise, row_norms
-from robustgraph.models.layers import Params, input_dropout, unit_rows
+from robustgraph.models.layers import Params, unit_rows
 from robustgraph.models.method import Logits, Method, Traits, compiled
 from robustgraph.models.training import History
 from robustgraph.models.word_counts import is_bag_of_words
@@ -22,8 +22,9 @@ from sfr_jax.baselines.mlp import MLP
 
 @dataclasses.dataclass(frozen=True)
 class _Classifier(MLP):
-    def corrupted(self, key: PRNGKeyArray, features: Matrix) -> Matrix:
-        return input_dropout(key, features, self.dropout)
+    @property
+    def dropped_input_share(self) -> float:
+        return self.dropout
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ import jraph
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from robustgraph.graphs.coins import arc_bits
-from robustgraph.graphs.graph import Edges, Graph, Labelled
+from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.graphs.sparse import Matrix
 from robustgraph.models.layers import (
     Params,
@@ -17,13 +17,11 @@ from robustgraph.models.layers import (
     batch_norm_layer,
     dropout,
     glorot_layer,
-    input_dropout,
     linear,
     torch_layer,
 )
-from robustgraph.models.losses import cross_entropy
 from robustgraph.models.method import Logits, Traits
-from robustgraph.models.supervised import Supervised
+from robustgraph.models.supervised import Focus, Supervised, TrainingPass
 from robustgraph.models.training import State
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
@@ -75,8 +73,9 @@ class HANGQuad(Supervised):
             params["attention"] = glorot_layer(keys[3], self.hidden, self.hidden) | {"ends": ends}
         return params
 
-    def corrupted(self, key: PRNGKeyArray, features: Matrix) -> Matrix:
-        return input_dropout(key, features, self.dropout)
+    @property
+    def dropped_input_share(self) -> float:
+        return self.dropout
 
     def prepare(self, params: Params, features: Matrix) -> States:
         return linear(params["first"], features)
@@ -136,8 +135,6 @@ class HANGQuad(Supervised):
     ) -> Logits:
         return self._run(params, prepared, operator, dropout_key)[0]
 
-    def loss(
-        self, params: Params, prepared: Any, operator: Any, train: Labelled, key: PRNGKeyArray
-    ) -> tuple[Array, State]:
-        logits, running = self._run(params, prepared, operator, key)
-        return cross_entropy(logits[train.nodes], train.classes, train.weights), running
+    def training_pass(self, params: Params, prepared: Any, focus: Focus, key: PRNGKeyArray) -> TrainingPass:
+        logits, running = self._run(params, prepared, focus.operator, key)
+        return TrainingPass(logits[focus.nodes], running=running)

@@ -3,13 +3,13 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Int
 
 from robustgraph.graphs.graph import Edges
 from robustgraph.graphs.sparse import Matrix, Sparse
 from robustgraph.models.gcn import GCN
-from robustgraph.models.layers import Params
-from robustgraph.models.method import Logits, Traits
+from robustgraph.models.method import Traits
+from robustgraph.models.supervised import Focus
 
 
 class _Identity:
@@ -38,17 +38,8 @@ class MLP(GCN):
     def operator(self, adjacency: Edges | None) -> Any:
         return _Identity()
 
-    def features_at(self, nodes: Int[Array, "chosen"], features: Matrix) -> Any:
-        if not isinstance(features, Sparse):
-            return features[nodes]
-        return _Rows(features.only_rows(nodes), nodes)
-
-    def network_at(
-        self,
-        nodes: Int[Array, "chosen"],
-        params: Params,
-        prepared: Any,
-        operator: Any,
-        dropout_key: PRNGKeyArray | None,
-    ) -> Logits:
-        return self.network(params, prepared, operator, dropout_key)
+    def focus(self, nodes: Int[Array, "chosen"], features: Matrix, operator: Any) -> Focus:
+        rows = _Rows(features.only_rows(nodes), nodes) if isinstance(features, Sparse) else features[nodes]
+        return Focus(
+            nodes, rows, operator, lambda params, prepared, key: self.network(params, prepared, operator, key)
+        )

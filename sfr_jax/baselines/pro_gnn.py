@@ -102,7 +102,7 @@ class ProGNN(Method):
     ) -> Structure:
         def smooth_part(matrix: Square) -> Array:
             prepared = self.prepare(params, features)
-            logits = self.network.network_at(train.nodes, params, prepared, normalized(matrix), None)
+            logits = self.network.network(params, prepared, normalized(matrix), None)[train.nodes]
             # The norm is not squared, and the constant gives it the gradient 0 at S = A.
             distance = jnp.sqrt(jnp.sum((matrix - given) ** 2) + 1e-20)
             fit = self.gamma * cross_entropy(logits, train.classes, train.weights)
@@ -131,7 +131,7 @@ class ProGNN(Method):
 
         def logits(params: Params, structure: Structure, part: Labelled, key: PRNGKeyArray | None) -> Logits:
             prepared = self.prepare(params, features)
-            return gcn.network_at(part.nodes, params, prepared, normalized(structure.matrix), key)
+            return gcn.network(params, prepared, normalized(structure.matrix), key)[part.nodes]
 
         def loss(params: Params, structure: Structure, key: PRNGKeyArray) -> tuple[Array, Structure]:
             found = logits(params, structure, labels.train, key)

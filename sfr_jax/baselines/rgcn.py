@@ -7,14 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.graphs.graph import Edges, Graph, Labelled
+from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.graphs.propagation import normalize
 from robustgraph.graphs.sparse import Matrix, row_sums, scaled
-from robustgraph.models.layers import Params, dropout, glorot_layer, input_dropout
-from robustgraph.models.losses import cross_entropy
+from robustgraph.models.layers import Params, dropout, glorot_layer
 from robustgraph.models.method import Logits, Traits
-from robustgraph.models.supervised import Supervised
-from robustgraph.models.training import State
+from robustgraph.models.supervised import Focus, Supervised, TrainingPass
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 
@@ -59,8 +57,9 @@ class RGCN(Supervised):
             for name, shape in shapes.items()
         }
 
-    def corrupted(self, key: PRNGKeyArray, features: Matrix) -> Matrix:
-        return input_dropout(key, features, self.dropout)
+    @property
+    def dropped_input_share(self) -> float:
+        return self.dropout
 
     def prepare(self, params: Params, features: Matrix) -> Gaussian:
         return _transformed(params["first"], features, features)
@@ -87,18 +86,16 @@ class RGCN(Supervised):
     ) -> Logits:
         return self.gaussian_logits(params, prepared, operator, dropout_key).mean
 
-    def loss(
-        self, params: Params, prepared: Any, operator: Any, train: Labelled, key: PRNGKeyArray
-    ) -> tuple[Array, State]:
+    def training_pass(self, params: Params, prepared: Any, focus: Focus, key: PRNGKeyArray) -> TrainingPass:
         dropout_key, noise_key = jax.random.split(key)
         mean, variance = (
-            x[train.nodes] for x in self.gaussian_logits(params, prepared, operator, dropout_key)
+            x[focus.nodes] for x in self.gaussian_logits(params, prepared, focus.operator, dropout_key)
         )
         logits = mean + jax.random.normal(noise_key, mean.shape) * jnp.sqrt(variance + 1e-8)
         divergence = (prepared.mean**2 + prepared.variance - jnp.log(prepared.variance + 1e-8)) / 2
         norm = sum(jnp.sum(weight**2) for weight in params["first"].values())
         penalty = self.divergence_weight * divergence.mean(axis=1).sum() + self.norm_weight * norm
-        return cross_entropy(logits, train.classes, train.weights) + penalty, None
+        return TrainingPass(logits, penalty)
 
 
 def _transformed(layer: Params, means: Matrix, variances: Matrix) -> Gaussian:

@@ -7,14 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from robustgraph.graphs.graph import Edges, Graph, Labelled
+from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.graphs.propagation import normalize
 from robustgraph.graphs.similarity import nearest, search_memory
 from robustgraph.graphs.sparse import Matrix, Sparse, entrywise
 from robustgraph.models.layers import Params, dropout, glorot_layer, linear, torch_layer, uniform_layer
-from robustgraph.models.losses import cross_entropy
 from robustgraph.models.method import Logits, Traits
-from robustgraph.models.training import State
+from robustgraph.models.supervised import Focus, TrainingPass
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from sfr_jax.guided import Guided
@@ -125,20 +124,16 @@ class SimPGCN(Guided):
     ) -> Logits:
         return self._layers(params, prepared, operator, dropout_key)[1]
 
-    def loss(
-        self, params: Params, prepared: Any, operator: Any, train: Labelled, key: PRNGKeyArray
-    ) -> tuple[Array, State]:
+    def training_pass(self, params: Params, prepared: Any, focus: Focus, key: PRNGKeyArray) -> TrainingPass:
         dropout_key, batch_key = jax.random.split(key)
-        hidden, logits = self._layers(params, prepared, operator, dropout_key)
-        pairs, similarity, counts = operator.similar
+        hidden, logits = self._layers(params, prepared, focus.operator, dropout_key)
+        pairs, similarity, counts = focus.operator.similar
         if len(pairs) > self.pair_batch:
             batch = jax.random.randint(batch_key, (self.pair_batch,), 0, len(pairs))
             pairs, similarity, counts = pairs[batch], similarity[batch], counts[batch]
         guessed = linear(params["similarity"], abs(hidden[pairs[:, 0]] - hidden[pairs[:, 1]]))[:, 0]
         error = jnp.sum(counts * (guessed - similarity) ** 2) / jnp.maximum(counts.sum(), 1)
-        return cross_entropy(
-            logits[train.nodes], train.classes, train.weights
-        ) + self.similarity_weight * error, None
+        return TrainingPass(logits[focus.nodes], self.similarity_weight * error)
 
 
 def _projected(layer: Params, x: Matrix) -> tuple[Array, Array]:

@@ -15,7 +15,8 @@ from robustgraph.graphs.sparse import Matrix, Sparse, row_sums, scaled
 from robustgraph.models.gcn import GCN
 from robustgraph.models.layers import Params, glorot_layer, prelu, unit_rows
 from robustgraph.models.method import Logits, Method, Traits, compiled
-from robustgraph.models.training import History, State, adam, train
+from robustgraph.models.optimizers import AdamTrained, adam
+from robustgraph.models.training import History, State, train
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 
@@ -28,7 +29,7 @@ class Stages(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class STABLE(Method):
+class STABLE(AdamTrained):
     """Li et al., KDD 2022, with the authors' settings for Cora under a 10% attack.
 
     1. Edges of low Jaccard similarity are dropped, and two views each restore a random share of them.
@@ -150,7 +151,7 @@ class STABLE(Method):
             train_key,
             loss,
             start,
-            adam(self.encoder_rate),
+            adam(self.encoder_rate, eps_root=self.eps_root),
             self.encoder_epochs,
             patience=self.encoder_patience,
             name="encoder",
