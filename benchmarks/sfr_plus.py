@@ -1,4 +1,4 @@
-"""The ablation of `sfr-plus`, and attacks made for each of its steps. See docs/sfr-plus.md."""
+"""The ablation of `sfr-plus`, and attacks made for each of its steps. See docs/results/sfr-plus.md."""
 
 import argparse
 import time

@@ -20,7 +20,7 @@ from robustgraph.auditing import choices
 from robustgraph.data.catalog import COLLECTIONS, DATASETS
 
 ROOT = Path(__file__).parents[1]
-MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES = [*MANUAL, ROOT / "BUILD.md", ROOT / "benchmarks" / "README.md"]
 FENCE = re.compile(r"^(<!-- tested -->\s*\n)?( *)```(\w*)\n(.*?)^\2```", re.DOTALL | re.MULTILINE)
 

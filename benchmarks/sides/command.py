@@ -11,7 +11,10 @@ import numpy as np
 from measure import Work
 from problem import Problem
 
-AUDIT = "audit --dataset=cora --published=pro-gnn --methods=gcn,mlp,sfr --rates=0,0.05,0.1,0.2 --seeds=10"
+AUDIT = (
+    "audit --dataset=cora --published=pro-gnn --attack=mettack"
+    " --methods=gcn,mlp,sfr --rates=0,0.05,0.1,0.2 --seeds=10"
+)
 
 
 def audit(problem: Problem) -> Work:
