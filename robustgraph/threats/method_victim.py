@@ -63,8 +63,9 @@ class MethodVictim(Victim, struct.PyTreeNode):
         return self.replace(method=self.method.with_beta(beta))
 
     def unsmoothed(self) -> Self:
-        votes = isinstance(self.method, Wrapper) and self.method.traits.smoothed
-        return self.replace(method=self.method.base, inputs=None) if votes else self
+        if isinstance(self.method, Wrapper) and self.method.traits.smoothed:
+            return self.replace(method=self.method.base, inputs=None)
+        return self
 
     def prepared(self, graph: Graph) -> Self:
         check_task(self.method, graph.task)
