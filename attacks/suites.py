@@ -19,7 +19,7 @@ ADAPTIVE = Suite(
             Member("mettack"),
             Member("mettack", "tanh-margin"),
             # A meta-gradient is dear, so it starts from the best poison that was found without one.
-            Member("meta-pgd", "tanh-margin", refines=True),
+            Member("meta-pgd", "tanh-margin", start="best"),
         ),
     },
     at_teacher=Member("prbcd", "tanh-margin", 0.5),

@@ -24,6 +24,7 @@ from command_helpers import (
 
 from launch import api, cli
 from robustgraph import InputError, hyperparameters, registry
+from robustgraph.settings import is_built_in
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -55,7 +56,11 @@ def test_results_hold_the_fixed_keys_in_json_and_csv(chain, command):
     content = api.load_results(chain / command).content
     assert content["format_version"] == 2 and {"settings", "versions", "device"} <= content.keys()
     (row,), (line,) = content["rows"], records(chain / command / "results.csv")
-    assert row.keys() >= ROW_KEYS and line == {name: str(value) for name, value in row.items()}
+    texts = {
+        name: json.dumps(value) if isinstance(value, dict | list) else str(value)
+        for name, value in row.items()
+    }
+    assert row.keys() >= ROW_KEYS and line == texts
     assert (row["dataset"], row["method"], row["flips"]) == ("edges", "gcn", len(EDGES) // 2)
 
 
@@ -175,7 +180,16 @@ def test_recorded_settings_rebuild_every_method_and_attack(name):
 def test_list_and_help(capsys):
     assert cli.run(["list", "--json"]) == 0
     listed = json.loads(capsys.readouterr().out)
-    assert list(listed) == ["methods", "graph_methods", "attacks", "rules", "datasets", "tables"]
+    assert list(listed) == [
+        "methods",
+        "graph_methods",
+        "attacks",
+        "suites",
+        "metrics",
+        "rules",
+        "datasets",
+        "tables",
+    ]
     assert "sfr" in listed["methods"] and "mettack" in listed["attacks"] and "cora" in listed["datasets"]
     for command in cli.COMMANDS:
         assert cli.run([command, "--help"]) == 0

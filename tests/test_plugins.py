@@ -45,6 +45,14 @@ class PairOff(rg.Attack):
         nodes = np.asarray(knowledge.targets.nodes)
         ledger.take(np.column_stack([nodes[: -self.gap], nodes[self.gap :]]))
         return {}
+
+
+@rg.register("errors")
+class Errors(rg.Metric):
+    higher_is_better, balances = False, False
+
+    def value(self, predicted, scores, classes):
+        return (predicted != classes).mean()
 '''
 SMALL = rg.GCN(epochs=12, hidden=8)
 
@@ -66,7 +74,16 @@ def flags(tmp_path):
 
 def test_an_audit_runs_with_the_parts_of_a_plugin_beside_a_file_called_attacks(flags, tmp_path):
     audit = ["audit", *flags, "--methods=gcn,mine", "--attack=pair-off,dice", "--budgets=0,4", "--seeds=1"]
-    command = [sys.executable, "-m", "launch.audit", *audit[1:], QUICK, "--set=pair-off.gap=2", "--out=out"]
+    command = [
+        sys.executable,
+        "-m",
+        "launch.audit",
+        *audit[1:],
+        QUICK,
+        "--set=pair-off.gap=2",
+        "--metric=errors",
+        "--out=out",
+    ]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     content = json.loads((tmp_path / "out/results.json").read_bytes())
     assert [(row["attack"], row["method"], row["flips"]) for row in content["rows"]] == [
@@ -75,10 +92,12 @@ def test_an_audit_runs_with_the_parts_of_a_plugin_beside_a_file_called_attacks(f
         for flips in (0, 4)
         for method in ("gcn", "mine")
     ]
+    for row in content["rows"]:
+        assert row["metric"] == "errors" and row["errors_mean"] == pytest.approx(1 - row["accuracy_mean"])
     assert len({row["threat"] for row in content["rows"]}) == 1
     assert content["settings"]["methods"]["mine"]["model"] == {"hidden": 5}
     for page in (printed, (tmp_path / "out/report.html").read_text("utf-8")):
-        assert "mine" in page and "pair-off" in page
+        assert "mine" in page and "pair-off" in page and "errors" in page.lower()
 
 
 def test_a_plugin_resumes_until_its_code_changes_and_the_baselines_are_kept(flags, tmp_path):

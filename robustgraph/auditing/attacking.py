@@ -34,6 +34,14 @@ class Attempt(NamedTuple):
     def notes(self) -> list[Note]:
         return [note for run in self.runs.values() for note in run.notes]
 
+    def mean(self, figure: str) -> float:
+        """Returns the mean of one of the runs' diagnostics, which counts as 0 where it is missing."""
+        return sum(run.figures.get(figure, 0) for run in self.runs.values()) / len(self.runs)
+
+    def columns(self) -> dict[str, int]:
+        """Returns what a row says of the attack's cost."""
+        return {"queries": round(self.mean("queries"))} if self.mean("queries") else {}
+
     def write(self, runner: Runner, testbed: Testbed) -> None:
         for name, run in self.runs.items():
             if name:

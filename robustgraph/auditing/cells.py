@@ -1,7 +1,8 @@
 """The cells that jobs are made of: one attack, and one method's score on the flips of one."""
 
 import dataclasses
-from collections.abc import Sequence
+import numbers
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ class Attacked(NamedTuple):
 
     perturbation: Perturbation
     notes: list[Note]
+    figures: Mapping[str, float] = {}
+    """The single numbers among its diagnostics, such as "queries"."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,11 +51,15 @@ class AttackCell(Cell[Attacked]):
         found, info = self.testbed.attack(
             self.attack.value, self.threat, victim, self.seed_index, self.loss, hint
         )
-        return {"pairs": found.pairs, "attacked_nodes": found.attacked_nodes} | to_json(info.get("notes", ()))
+        figures = {name: value for name, value in info.items() if isinstance(value, numbers.Real)}
+        stored = {"pairs": found.pairs, "attacked_nodes": found.attacked_nodes, "figures": figures}
+        return stored | to_json(info.get("notes", ()))
 
     def read(self, stored: dict[str, Any]) -> Attacked:
         return Attacked(
-            self.testbed.dataset.perturbation(stored["pairs"], stored["attacked_nodes"]), from_json(stored)
+            self.testbed.dataset.perturbation(stored["pairs"], stored["attacked_nodes"]),
+            from_json(stored),
+            stored["figures"],
         )
 
 

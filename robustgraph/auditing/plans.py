@@ -113,7 +113,7 @@ class AttackPlan:
                 scores = self._score(runner, method, tried, level)
             tried.write(runner, self.testbed)
             outcome = Outcome(self.testbed, method, self.attack.name, threat, level, tried.flips, scores)
-            findings.add_row(outcome)
+            findings.add_row(outcome, **tried.columns())
             if any(tried.runs):
                 below[method.name] = tried, scores
                 findings.add_attack(outcome, aimed)

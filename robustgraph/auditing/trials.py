@@ -2,17 +2,17 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from robustgraph import registry
-from robustgraph.auditing import attacking, limits, timing
+from robustgraph.auditing import attacking, limits, self_checks, timing
 from robustgraph.auditing.cells import AttackCell, ScoreCell, Scores
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
+from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.errors import CannotAttackError, InputError
-from robustgraph.models.method import Method
 from robustgraph.notes import NOT_RUN, Note
 from robustgraph.threats.attack import Attack
 from robustgraph.threats.suite import Member, Suite
@@ -28,6 +28,9 @@ class Trial(NamedTuple):
     flips: Flips
     scores: Scores
     direct: bool
+    attack: Attack | None = None
+    """None for a transfer."""
+    attempt: attacking.Attempt | None = None
 
 
 def lowest(trials: Sequence[Trial]) -> Trial:
@@ -45,23 +48,26 @@ class Trials:
     testbed: Testbed
     suite: Suite
     attacks: Mapping[str, Attack]
-    methods: Sequence[Named[Method]]
+    methods: Sequence[Named[Subject]]
     notes: list[Note] = dataclasses.field(default_factory=list)
     incomplete: set[tuple[str, Threat]] = dataclasses.field(default_factory=set)
     _aimed: dict[tuple[str, Threat], list[Trial]] = dataclasses.field(default_factory=dict)
+    _failed: set[tuple[str, Threat]] = dataclasses.field(default_factory=set)
+    """Where a gradient attack found no gradient."""
 
-    def on(self, method: Named[Method], threat: Threat) -> list[Trial]:
+    def on(self, method: Named[Subject], threat: Threat) -> list[Trial]:
         """Returns everything that was tried on one method."""
         found = self._blind(method, threat) + self._aimed_at(method, threat)
-        for source, mode in itertools.product(self._sources, dict.fromkeys(["evasion", threat.mode])):
-            if (source.name, mode) != (method.name, threat.mode):
-                found += self._transfer(source, mode, method, threat)
-        return found
+        for source, mode in self._transfers(method, threat):
+            found += self._transfer(source, mode, method, threat)
+        if not found:
+            self.incomplete.add((method.name, threat))
+        return found + self._checked(method, threat, found)
 
-    def costs(self, method: Named[Method], threat: Threat, first: bool) -> Iterator[timing.Cost]:
+    def costs(self, method: Named[Subject], threat: Threat, first: bool) -> Iterator[timing.Cost]:
         """Estimates `on`. The attacks that ignore the victim count only for the `first` method and budget."""
         testbed, members = self.testbed, self.suite.members[threat.mode]
-        yield timing.of_scoring(method, threat, testbed, len(members) + 2 * len(self._sources))
+        yield timing.of_scoring(method, threat, testbed, len(members) + len(self._transfers(method, threat)))
         runs = len(testbed.seeds) if threat.mode == "evasion" else 1
         for attack in (self._attack(member, method) for member in members):
             if not attack.value.victim_loss:
@@ -71,20 +77,85 @@ class Trials:
                 yield timing.of_attack(attack, method, threat, testbed, runs)
 
     @property
-    def _sources(self) -> list[Named[Method]]:
+    def _sources(self) -> list[Named[Subject]]:
         """A plain GCN is always a source of transfers: they are what reveals masked gradients."""
-        plain = Named("gcn", registry.method("gcn", self.testbed.dataset.task))
-        return list({method.name: method for method in (plain, *self.methods)}.values())
+        plain = registry.method("gcn", self.testbed.dataset.task)
+        named = {method.name: method for method in self.methods}
+        if "gcn" in named and isinstance(named["gcn"].value, type(plain)):
+            return [named.pop("gcn"), *named.values()]
+        return [Named("plain-gcn" if "gcn" in named else "gcn", plain), *self.methods]
+
+    def _transfers(self, method: Named[Subject], threat: Threat) -> list[tuple[Named[Subject], str]]:
+        """Lists the methods and modes whose most harmful flips `method` is tried on."""
+        sources = self._sources
+        if threat.mode == "poisoning" and not self.suite.shares_poison:
+            # One that holds its graph cannot be evaded, so the plain GCN stands in for it.
+            sources = sources[:1] if method.value.traits.stores_graph else [method]
+        pairs = itertools.product(sources, dict.fromkeys(["evasion", threat.mode]))
+        return [(source, mode) for source, mode in pairs if (source.name, mode) != (method.name, threat.mode)]
+
+    def _checked(self, method: Named[Subject], threat: Threat, found: list[Trial]) -> list[Trial]:
+        """Runs the self-checks. Where one fires, returns a second search from the best flips known."""
+        members = self._members(threat, aimed=True)
+        if not members:
+            return []
+        kinds = self_checks.fired(self._evidence(method, threat, found))
+        search, further = next((member for member in members if member.attack == self.suite.search), None), []
+        if kinds and search and not self._obstacle(self._attack(search, method), method, threat):
+            hints = self._best_known(method, threat, found).flips if found else ()
+            further = self._try(search._replace(again=True), method, threat, method, threat.mode, hints)
+        self.notes += [self_checks.note(kind, method.name, threat.mode, bool(further)) for kind in kinds]
+        return further
+
+    def _evidence(self, method: Named[Subject], threat: Threat, found: list[Trial]) -> self_checks.Evidence:
+        """The attacker's own view decides, so that no unknown test label steers the second search."""
+        clean = self._clean(method)
+
+        def least(trials: Iterable[Trial]) -> float | None:
+            return min((trial.scores.seen_by(threat, clean) for trial in trials), default=None)
+
+        def searches(trials: list[Trial]) -> list[Trial]:
+            return [trial for trial in trials if trial.label == self.suite.search]
+
+        graded = [trial for trial in found if trial.attack and trial.attack.needs_gradient and trial.direct]
+        broken = any(trial.attempt and trial.attempt.mean("non_finite_steps") for trial in graded)
+        evades = threat.mode == "evasion"
+        return self_checks.Evidence(
+            clean.seen_by(threat, clean),
+            len(self.testbed.nodes),
+            aimed=least(trial for trial in found if trial.direct),
+            unaimed=least(trial for trial in found if not trial.direct),
+            search=least(searches(found)),
+            gradient=least(graded),
+            gradient_failed=broken or (method.name, threat) in self._failed,
+            search_below=least(searches(self._below(method, threat))),
+            late_gain=sum(trial.attempt.mean("late_gain") for trial in searches(found) if trial.attempt),
+            behaviour=self.runner.run(self_checks.BehaviourCell(self.testbed, method))
+            if evades
+            else self_checks.Behaviour(),
+        )
+
+    def _below(self, method: Named[Subject], threat: Threat) -> list[Trial]:
+        """Returns what was aimed at the method at the next lower budget."""
+        lower = [
+            other
+            for name, other in self._aimed
+            if (name, other.mode) == (method.name, threat.mode) and other.budget < threat.budget
+        ]
+        return self._aimed[method.name, max(lower, key=lambda other: other.budget)] if lower else []
+
+    def _clean(self, method: Named[Subject]) -> Scores:
+        return self.runner.run(ScoreCell(self.testbed, method, [self.testbed.untouched]))
 
     def _members(self, threat: Threat, aimed: bool) -> list[Member]:
         members = self.suite.members[threat.mode]
         return [member for member in members if bool(self.attacks[member.attack].victim_loss) == aimed]
 
-    def _blind(self, method: Named[Method], threat: Threat) -> list[Trial]:
+    def _blind(self, method: Named[Subject], threat: Threat) -> list[Trial]:
         members = self._members(threat, aimed=False)
         return [trial for member in members for trial in self._try(member, None, threat, method, threat.mode)]
 
-    def _aimed_at(self, method: Named[Method], threat: Threat) -> list[Trial]:
+    def _aimed_at(self, method: Named[Subject], threat: Threat) -> list[Trial]:
         if not method.value.traits.uses_edges:
             return []
         if (method.name, threat) not in self._aimed:
@@ -97,12 +168,12 @@ class Trials:
                         )
                     )
                     continue
-                hints = self._start(method, threat, found) if member.refines else ()
+                hints = self._start(member, method, threat, found)
                 found += self._try(member, method, threat, method, threat.mode, hints)
             self._aimed[method.name, threat] = found
         return self._aimed[method.name, threat]
 
-    def _obstacle(self, attack: Named[Attack], method: Named[Method], threat: Threat) -> str | None:
+    def _obstacle(self, attack: Named[Attack], method: Named[Subject], threat: Threat) -> str | None:
         """Says why an attack cannot be aimed at a method."""
         try:
             attacking.check_pairing(attack, threat, method.value, None)
@@ -112,7 +183,7 @@ class Trials:
             return "Its training is too long to repeat at every step. Other attacks may flatter it."
         return None
 
-    def _through_teacher(self, method: Named[Method], threat: Threat) -> list[Trial]:
+    def _through_teacher(self, method: Named[Subject], threat: Threat) -> list[Trial]:
         """Poisons a method that trains on a teacher's predictions, by evading the teacher."""
         if threat.mode == "evasion" or (teacher := method.value.teacher()) is None:
             return []
@@ -123,14 +194,17 @@ class Trials:
         found = self._try(self.suite.at_teacher, victim, evasion, method, "poisoning")
         return [trial._replace(label=f"{trial.label} on its teacher") for trial in found]
 
-    def _start(self, method: Named[Method], threat: Threat, aimed: list[Trial]) -> Flips:
+    def _start(self, member: Member, method: Named[Subject], threat: Threat, aimed: list[Trial]) -> Flips:
+        if member.start != "best":
+            below = self._below(method, threat) if member.start else []
+            return next((trial.flips for trial in below if trial.label == member.label), ())
         known = self._blind(method, threat)
         if threat.mode == "poisoning":
             known += self._transfer(method, "evasion", method, threat)
         return self._best_known(method, threat, known + aimed).flips if known + aimed else ()
 
     def _transfer(
-        self, source: Named[Method], mode: str, method: Named[Method], threat: Threat
+        self, source: Named[Subject], mode: str, method: Named[Subject], threat: Threat
     ) -> list[Trial]:
         """Tries on `method` the flips that hurt `source` most by `mode`."""
         if not (aimed := self._aimed_at(source, dataclasses.replace(threat, mode=mode))):
@@ -140,14 +214,13 @@ class Trials:
         scores = self.runner.run(ScoreCell(self.testbed, method, flips, threat.mode))
         return [Trial(f"{best.label} from {source.name}", flips, scores, source.name == method.name)]
 
-    def _best_known(self, method: Named[Method], threat: Threat, trials: list[Trial]) -> Trial:
+    def _best_known(self, method: Named[Subject], threat: Threat, trials: list[Trial]) -> Trial:
         """Returns the trial that the attacker takes for the most harmful, from what the attacker knows."""
         if threat.knows_test_labels:
             return lowest(trials)
-        clean = self.runner.run(ScoreCell(self.testbed, method, [self.testbed.untouched]))
-        return min(trials, key=lambda trial: trial.scores.seen_by(threat, clean))
+        return min(trials, key=lambda trial: trial.scores.seen_by(threat, self._clean(method)))
 
-    def _attack(self, member: Member, victim: Named[Method] | None) -> Named[Attack]:
+    def _attack(self, member: Member, victim: Named[Subject] | None) -> Named[Attack]:
         large = self.testbed.dataset.num_nodes > _LARGE_FROM or (victim and victim.value.traits.slow)
         member = member._replace(attack=member.on_large) if large and member.on_large else member
         attack: Any = self.attacks[member.attack]
@@ -160,9 +233,9 @@ class Trials:
     def _try(
         self,
         member: Member,
-        victim: Named[Method] | None,
+        victim: Named[Subject] | None,
         threat: Threat,
-        method: Named[Method],
+        method: Named[Subject],
         mode: str,
         hints: Flips = (),
     ) -> list[Trial]:
@@ -176,18 +249,27 @@ class Trials:
         if reason := attack.value.edge_refusal(dataset.directed, dataset.weighted):
             self.notes.append(Note(NOT_RUN, f"Not run: {reason}"))
             return []
+        if not limits.fits(attack.value, dataset, victim and victim.value):
+            return self._missing(attack, method, threat, mode, "It would not fit in memory.")
         try:
-            if not limits.fits(attack.value, dataset, victim and victim.value):
-                raise CannotAttackError("It would not fit in memory.")
             cell = AttackCell(self.testbed, attack, threat, victim, loss=member.loss)
             tried = attacking.attempt(self.runner, cell, hints, as_poison=mode == "poisoning")
         except CannotAttackError as error:
-            self.notes.append(
-                Note.warning(NOT_RUN, f"{attack.name} was not run on {method.name} by {mode}. {error}")
-            )
-            self.incomplete.add((method.name, dataclasses.replace(threat, mode=mode)))
-            return []
+            if attack.value.needs_gradient and victim is method:
+                self._failed.add((method.name, threat))
+                if any(other.attack == self.suite.search for other in self.suite.members[mode]):
+                    return []  # the search makes up for it
+            return self._missing(attack, method, threat, mode, str(error))
         tried.write(self.runner, self.testbed)
         self.notes += tried.notes
         scores = self.runner.run(ScoreCell(self.testbed, method, tried.flips, mode))
-        return [Trial(attack.name, tried.flips, scores, direct=victim is not None)]
+        return [Trial(attack.name, tried.flips, scores, victim is not None, attack.value, tried)]
+
+    def _missing(
+        self, attack: Named[Attack], method: Named[Subject], threat: Threat, mode: str, reason: str
+    ) -> list[Trial]:
+        self.notes.append(
+            Note.warning(NOT_RUN, f"{attack.name} was not run on {method.name} by {mode}. {reason}")
+        )
+        self.incomplete.add((method.name, dataclasses.replace(threat, mode=mode)))
+        return []

@@ -13,12 +13,11 @@ from robustgraph.auditing.inputs import Level
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.plans import Setup
 from robustgraph.auditing.runner import Runner
-from robustgraph.auditing.trials import Trial, Trials, lowest
+from robustgraph.auditing.subjects import Subject
+from robustgraph.auditing.trials import Trial, Trials
 from robustgraph.errors import InputError
 from robustgraph.metrics.envelope import envelope, rauc
-from robustgraph.models.method import Method
 from robustgraph.notes import NOT_RUN, Note
-from robustgraph.report import tables
 from robustgraph.settings import check_number
 from robustgraph.threats.objectives import check_exposed
 from robustgraph.threats.suite import Suite
@@ -28,9 +27,8 @@ _CORA = ("cora words", 5069)
 """Tells the benchmark graph from a user's file of that name, and from itself after flips."""
 _CORA_FLOOR = 0.65
 """The MLP accuracy behind the published RAUC figures for Cora."""
-_MASKING_GAP = 0.01
 
-Curve = tuple[str, Named[Method]]
+Curve = tuple[str, Named[Subject]]
 """A mode and a method."""
 
 
@@ -64,7 +62,7 @@ class WorstCasePlan:
         costs = timing.announce([self._costs(trials, *step) for step in steps])
         for level, (mode, method) in progress.track(steps, f"{self.name} audit", costs):
             if level.budget and method.value.traits.uses_edges:
-                found = trials.on(method, self._threat(mode, level))
+                found = trials.on(method, self._threat(mode, level)) or [self._untouched(runner, method)]
             else:
                 found = [self._untouched(runner, method, certified=self._is_first(mode, method, level))]
             tried.setdefault((mode, method.name), []).append(found)
@@ -78,7 +76,6 @@ class WorstCasePlan:
             about = {"threat": threat, "rauc": area, "floor": floor, "published_floor": self._on_cora}
             sections["rauc"].append(where | about)
             for level, found in zip(self.levels[1:], by_level[1:], strict=True):
-                findings.notes += _masking_notes(method.name, mode, level, found)
                 sections["trials"] += [where | level._asdict() | _listed(trial) for trial in found]
         findings.notes += self.skipped + trials.notes
         return sections
@@ -86,7 +83,7 @@ class WorstCasePlan:
     def _threat(self, mode: str, level: Level) -> Threat:
         return dataclasses.replace(self.threat, mode=mode, budget=level.budget)
 
-    def _exposed(self, mode: str, method: Named[Method]) -> bool:
+    def _exposed(self, mode: str, method: Named[Subject]) -> bool:
         try:
             check_exposed(method.value, mode == "evasion")
         except InputError as error:
@@ -94,7 +91,7 @@ class WorstCasePlan:
             return False
         return True
 
-    def _is_first(self, mode: str, method: Named[Method], level: Level) -> bool:
+    def _is_first(self, mode: str, method: Named[Subject], level: Level) -> bool:
         """Whether this is the method's first row, for which it is trained and certified."""
         return not level.budget and mode == next(each for each, other in self.curves if other is method)
 
@@ -106,7 +103,7 @@ class WorstCasePlan:
             first = method is self.setup.methods[0] and level == self.levels[1]
             yield from trials.costs(method, self._threat(mode, level), first)
 
-    def _untouched(self, runner: Runner, method: Named[Method], certified: bool = False) -> Trial:
+    def _untouched(self, runner: Runner, method: Named[Subject], certified: bool = False) -> Trial:
         flips, certifying = (
             [self.testbed.untouched],
             self.setup.certifying(method, True) if certified else None,
@@ -157,20 +154,5 @@ def _listed(trial: Trial) -> dict[str, Any]:
         "accuracy_mean": trial.scores.accuracy,
         f"{metric.column}_mean": trial.scores.value,
     }
-    return {"attack": trial.label, "direct": trial.direct} | figures
-
-
-def _masking_notes(name: str, mode: str, level: Level, trials: list[Trial]) -> list[Note]:
-    direct, others = ([trial for trial in trials if trial.direct == side] for side in (True, False))
-    if not (direct and others):
-        return []
-    other, own = lowest(others), lowest(direct)
-    if other.scores.merit >= own.scores.merit - _MASKING_GAP:
-        return []
-    budget = tables.level(level._asdict() | {"targeted": False})
-    text = (
-        f"the gradients of {name} may be masked. By {mode} at {budget}, "
-        f"{other.label} leaves {tables.percent(other.scores.value)}% and the best direct attack "
-        f"{tables.percent(own.scores.value)}%, so a stronger attack probably exists."
-    )
-    return [Note.self_check("masked-gradients", text)]
+    cost = trial.attempt.columns() if trial.attempt else {}
+    return {"attack": trial.label, "direct": trial.direct} | figures | cost

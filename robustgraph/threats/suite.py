@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 
 class Member(NamedTuple):
@@ -13,19 +13,22 @@ class Member(NamedTuple):
       loss: replaces the attack's own.
       step_factor: multiplies its step size.
       on_large: the attack that takes its place on a large graph, or for a slow victim.
-      refines: whether it starts from the most harmful flips known so far.
+      start: "best" starts it from the most harmful flips known at this budget, and "below" from its own at
+        the next lower budget.
+      again: marks the second run that a self-check calls for.
     """
 
     attack: str
     loss: str | None = None
     step_factor: float = 1.0
     on_large: str | None = None
-    refines: bool = False
+    start: Literal["best", "below"] | None = None
+    again: bool = False
 
     @property
     def label(self) -> str:
         step = [f"step-x{self.step_factor:g}"] if self.step_factor != 1 else []
-        return "_".join([self.attack, *([self.loss] if self.loss else []), *step])
+        return "_".join([self.attack, *([self.loss] if self.loss else []), *step, *["again"] * self.again])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +39,9 @@ class Suite:
       version: the name under which its figures compare. Changing a member or its effort makes a new one.
       members: for "evasion" and for "poisoning", in the order in which they run.
       at_teacher: evades the model from whose predictions a method learns, which poisons the method.
+      search: the member that is run once more, from the best flips known, wherever a self-check fires.
+      shares_poison: whether a method is also retrained on the flips that were found against the others.
+      exposure: the attack that finds each node's cheapest edits, if the suite lists them.
       settings: the hyperparameters that it fixes, such as {"prbcd.steps": 50}. The user's own go on top.
       rates: the budgets, unless the user gives others.
     """
@@ -45,6 +51,9 @@ class Suite:
     version: str
     members: Mapping[str, tuple[Member, ...]]
     at_teacher: Member
+    search: str | None = None
+    shares_poison: bool = True
+    exposure: str | None = None
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     rates: tuple[float, ...] = (0, 0.025, 0.05, 0.1, 0.15)
 

@@ -85,7 +85,7 @@ class Attacking(TrainingJob):
 
         findings = Findings(scenario)
         outcome = Outcome(testbed, victim, attack.name, threat, level, tried.flips, scores)
-        findings.add_row(outcome, **scoring.as_clean(clean.figures))
+        findings.add_row(outcome, **scoring.as_clean(clean.figures), **tried.columns())
         findings.add_attack(outcome, aimed)
         notes = fitting.training_notes(dataset, trained) + inputs.rate_notes(rates, [level]) + tried.notes
         return runner.finish(findings.rows, notes, {"attacks": findings.attacks}, perturbation=perturbation)
