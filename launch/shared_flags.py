@@ -209,7 +209,7 @@ def graph_and_output(
         raise InputError("--nodes needs --edges.")
     if values.split_seed and values.edges is None and values.graphs is None:
         raise InputError("--split_seed is for your own graph. A named data set has a fixed split.")
-    chosen = {
+    chosen: dict[str, Any] = {
         name: flag.value
         for name in (*_COLUMN_FLAGS, *_LABEL_FLAGS, *_EDGE_FLAGS, "split_index")
         if (flag := values[name]).value != flag.default
