@@ -1,6 +1,6 @@
 """Attacks a graph at several budgets, scores each method on the result, and certifies the smoothed ones.
 
-Writes report.html, results.json, results.csv, the flips and the plots. A killed audit resumes.
+Writes report.html, nodes.html, summary.md, results.json, tables, flips and plots. A killed audit resumes.
 """
 
 from typing import Any
@@ -34,6 +34,16 @@ def define_flags(values: Values) -> None:
     flags.DEFINE_float(
         "floor", None, "The accuracy above which RAUC counts. By default an MLP's.", flag_values=values
     )
+    flags.DEFINE_multi_string(
+        "require", [], "Exit with 3 if a method misses this, as in 'accuracy>=0.7@0.05'. May repeat.", values
+    )
+    flags.DEFINE_string("baseline", None, "Exit with 3 if a row is worse than in this results.json.", values)
+    flags.DEFINE_float(
+        "tolerance",
+        None,
+        "By how much a row may be worse than --baseline. By default 0.02.",
+        flag_values=values,
+    )
     shared_flags.define_graph_and_output(values)
     shared_flags.define_training(values)
     shared_flags.define_threat(values)
@@ -54,6 +64,9 @@ def run(values: Values, command_line: str) -> Any:
         published=values.published,
         data_dir=shared_flags.path(values.data_dir),
         floor=values.floor,
+        require=values.require,
+        baseline=shared_flags.path(values.baseline),
+        tolerance=values.tolerance,
         scenario=shared_flags.scenario(values),
         beta=values.beta,
         samples=values.samples,

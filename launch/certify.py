@@ -1,6 +1,6 @@
 """Certifies how many edited edges each prediction survives, by default by smoothing the method.
 
-Writes certificates.csv, and as model.safetensors the model that the certificates are about.
+Writes certificates.csv, their plots, and as model.safetensors the model that the certificates are about.
 With --model the noise is fresh, unless --seed repeats that of an earlier run.
 """
 
@@ -36,6 +36,7 @@ def define_flags(values: Values) -> None:
     flags.DEFINE_integer(
         "batch_size", None, "Noisy graphs at once. It changes no result.", flag_values=values
     )
+    flags.DEFINE_integer("seeds", 1, "How many times to train and certify the method.", flag_values=values)
     shared_flags.define_graph_and_output(values)
     shared_flags.define_training(values)
 
@@ -60,6 +61,7 @@ def run(values: Values, command_line: str) -> Any:
         rate=values.rate,
         budget=values.budget,
         anchors=values.anchors,
+        seeds=values.seeds,
         batch_size=values.batch_size,
         **shared_flags.training(values) | ({} if values["seed"].present else {"seed": None}),
         **shared_flags.graph_and_output(values, command_line, model, values.anchors is None),

@@ -103,9 +103,9 @@ def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> int:
     typed = [part for part in arguments if part.lstrip("-").partition("=")[0] != "overwrite"]
     results = command.run(values, shlex.join(["robustgraph", name, *typed]))
     if results is not None and results.folder is not None:  # of several hosts, only the first has one
-        from robustgraph.report import tables
+        from robustgraph.report import as_text
 
-        print(as_flags(tables.as_text(results.content, shutil.get_terminal_size((160, 24)).columns), values))
+        print(as_flags(as_text(results.content, shutil.get_terminal_size((160, 24)).columns), values))
         report = results.folder / "report.html"
         print(f"\nWrote {results.folder}" + (f". Open {report}" if name == "audit" else ""))
     if results is None or not results.exit_status:

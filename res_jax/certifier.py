@@ -58,7 +58,13 @@ class SmoothingCertifier(Certifier[Certificates]):
         }
 
     def described(self, proof: Certificates) -> dict[str, Any]:
-        return {name: getattr(proof, name) for name in ("beta", "samples", "alpha", "rule", "simultaneous")}
+        made = {name: getattr(proof, name) for name in ("beta", "samples", "alpha", "rule", "simultaneous")}
+        unanimous = proof.votes_top == proof.samples
+        if not (proof.samples and unanimous.any()):
+            return made
+        # No vote can prove more than a unanimous one, so the curves end there whatever the model is worth.
+        radii = {"insertions": proof.insertion_radius, "deletions": proof.deletion_radius}
+        return made | {"ceiling": {kind: int(each[unanimous].min()) for kind, each in radii.items()}}
 
     def remarks(self, proof: Certificates) -> list[Note]:
         if not 0 < proof.samples < self.samples:

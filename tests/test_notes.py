@@ -62,9 +62,10 @@ def test_users_notes_reach_the_results_also_from_stored_cells(tmp_path):
 
 def test_released_results_open_whole_and_make_a_report():
     stored, results = json.loads(RELEASED.read_bytes()), rg.load_results(RELEASED)
-    for section in stored.keys() - {"format_version", "rows", "notes"}:
+    for section in stored.keys() - {"format_version", "rows", "notes", "dataset"}:
         assert results.content[section] == stored[section]
     assert all(old.items() <= new.items() for old, new in zip(stored["rows"], results.rows, strict=True))
+    assert stored["dataset"].items() <= results.content["dataset"].items()
     assert len(results.notes) == 4 and results.notes[:2] == stored["notes"][:2]
     assert "70.8" in report.files(results.content)["report.html"].decode()
 

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from test_report import audit, visible
+from report_helpers import audit, visible
 
 from robustgraph import report
 from robustgraph.auditing.migration import from_version_1
@@ -38,7 +38,7 @@ def test_only_the_page_on_single_nodes_holds_ids_labels_categories_and_paths():
     secrets = ["acct-17", "acct-18", "launderer", "Tromsø", "/home", "jane"]
     assert [secret for secret in secrets if secret in public] == []
     assert [secret for secret in secrets if secret not in private] == []
-    assert "robustgraph audit --edges=edges.csv --targets=… --seeds=3" in public
+    assert "robustgraph audit --edges=edges.csv --targets=… --seeds=3 --methods=gcn" in public
     assert "Warning: the model has not seen … in …." in public and 'href="nodes.html"' in public
 
 
@@ -100,4 +100,4 @@ def test_stored_rows_without_traits_keep_their_floor(curve, is_floor):
     content = audit({"gcn": [0.8, 0.7, 0.6], "mlp": curve})
     for row in content["rows"]:
         del row["uses_edges"]
-    assert ("stays above mlp (40.0%)" in visible(report.for_notebook(from_version_1(content)))) == is_floor
+    assert ("stays ahead of mlp (40.0%)" in visible(report.for_notebook(from_version_1(content)))) == is_floor

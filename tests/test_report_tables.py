@@ -1,7 +1,7 @@
 """How figures are labelled: budgets, rankings, abstentions, and rows for which an attack was skipped."""
 
 import pytest
-from test_report import USUAL, adaptive, audit, said, visible
+from report_helpers import USUAL, adaptive, audit, by_metric, joined, said, visible
 
 from robustgraph import report
 from robustgraph.auditing import certification
@@ -10,7 +10,7 @@ from robustgraph.report import plots, tables, wording
 
 
 def printed(content):
-    return " ".join(tables.as_text(content, 200).split())
+    return " ".join(report.as_text(content, 200).split())
 
 
 def test_a_row_with_a_skipped_attack_is_marked_everywhere_and_wins_nothing():
@@ -18,19 +18,36 @@ def test_a_row_with_a_skipped_attack_is_marked_everywhere_and_wins_nothing():
     for row in content["rows"]:
         row["incomplete"] = (row["method"], row["budget"]) == ("sfr", 200)
 
-    (table,) = tables.accuracy_tables(content)
+    (table,) = tables.score_tables(content)
     assert [cell.count("incomplete") for cell in table.rows[2]] == [0, 0, 0, 1]
     assert table.rows[-1] == ["RAUC at 0 to 20%, over 55.0", "0.321", "0.321", "n/a (incomplete)"]
     assert "Warning: an attack on sfr was skipped" in printed(content)
 
     text = said(content)
     assert text.startswith("This audit is incomplete") and "75.0% (incomplete)" in text
-    assert "holds best" not in text and "stays above" not in text
+    assert "prefer sfr" not in text and "stays ahead" not in text
 
-    (plot,) = plots.accuracy_plots(content)
+    (plot,) = plots.bracket_plots(content)
     assert "sfr (incomplete)" in [label.get_text() for label in plot.figure.legends[0].get_texts()]
     assert plot.figure.axes[0].lines[-1].get_xydata().tolist() == [[20, 75]]
     assert "sfr (incomplete) dice-trial" in visible(report.for_notebook(content))
+
+
+def test_one_table_and_one_plot_show_every_attack_in_the_headline_metric():
+    first, second = audit({"gcn": [0.8, 0.7, 0.5]}), audit({"gcn": [0.8, 0.6, 0.55]})
+    content = by_metric(joined(first, second, attack="mine"), "macro-f1")
+    (table,), (plot,) = tables.score_tables(content), plots.bracket_plots(content)
+    assert table.title.startswith("Test macro-F1 (%) under mettack and mine")
+    assert [(name, cell.split()[0]) for name, cell in table.rows] == [
+        ("clean", "80.0"),
+        ("5% (50), mettack", "70.0"),
+        ("5% (50), mine", "60.0"),
+        ("20% (200), mettack", "50.0"),
+        ("20% (200), mine", "55.0"),
+    ]
+    heights = [line.get_ydata().round().tolist() for line in plot.figure.axes[0].lines]
+    assert heights == [[80, 60, 50], [80, 70, 50], [80, 60, 55]]
+    assert [text.get_text() for text in plot.figure.legends[0].get_texts()] == ["gcn", "mettack", "mine"]
 
 
 @pytest.mark.parametrize(("budgets", "named"), [([0, 50], "0 to 5%"), ([0, 3000], "0 to 3,000 flips")])
@@ -54,7 +71,7 @@ def test_a_budget_is_a_share_only_of_edges_that_there_are(rate, budget, cell, ph
 
 
 def test_a_plot_counts_flips_where_they_outnumber_the_edges():
-    (axes,) = plots.accuracy_plots(audit(budgets=[0, 500, 11_100]))[0].figure.axes
+    (axes,) = plots.bracket_plots(audit(budgets=[0, 500, 11_100]))[0].figure.axes
     assert (axes.get_xlabel(), axes.lines[0].get_xdata().tolist()) == ("Budget (flips)", [0, 500, 11_100])
 
 

@@ -7,8 +7,9 @@ import pytest
 from command_helpers import DATASET, QUICK, ROW_KEYS, SETTINGS, records, refusal, succeed
 
 from launch import api, cli
-from launch.reproduction import catalog, layouts, testbeds
+from launch.reproduction import catalog, testbeds
 from robustgraph import GCN, InputError, hyperparameters, registry
+from robustgraph.report import exports
 from robustgraph.report.tables import Table
 
 PART = ["reproduce", "--table=sfr-heterophily", "--datasets=synthetic", "--methods=gcn", "--seeds=2", QUICK]
@@ -160,8 +161,8 @@ def test_the_paired_effect_and_the_search_for_sfrs_epochs_run():
 
 def test_a_users_name_stays_text_in_markdown_and_latex():
     shown = [Table("title", ["method", "clean"], [[r"<b>|\input{x} 5%", "1"]])]
-    assert r"| \<b\>\|\\input{x} 5% | 1 |" in layouts.markdown("", shown, [])
-    assert r"$<$b$>$\textbar{}\textbackslash{}input\{x\} 5\% & 1 \\" in layouts.latex(shown, [])
+    assert r"| \<b\>\|\\input{x} 5% | 1 |" in exports.markdown("", shown, [])
+    assert r"$<$b$>$\textbar{}\textbackslash{}input\{x\} 5\% & 1 \\" in exports.latex(shown, [])
 
 
 @pytest.mark.parametrize(

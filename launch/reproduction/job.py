@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from launch.reproduction import catalog, costs, layouts
+from launch.reproduction import catalog, costs
 from launch.reproduction.design import Experiment, Measurement, Row
 from launch.reproduction.plan import RowCell, TablePlan
 from launch.reproduction.testbeds import Testbeds
@@ -23,6 +23,7 @@ from robustgraph.data.catalog import DATASETS
 from robustgraph.errors import unknown_name
 from robustgraph.files import PathLike
 from robustgraph.notes import NOT_RUN, Note
+from robustgraph.report import exports
 from robustgraph.report.tables import Table
 
 _LONGEST_FIT = 900
@@ -123,8 +124,8 @@ def _pages(
     experiment: Experiment, rows: list[Row], shown: list[Table], notes: list[Note]
 ) -> dict[str, bytes]:
     texts = {
-        "table.md": layouts.markdown(experiment.title, shown, notes),
-        "table.tex": layouts.latex(shown, notes),
+        "table.md": exports.markdown(experiment.title, shown, notes),
+        "table.tex": exports.latex(shown, notes),
     }
     return {name: text.encode() for name, text in texts.items()} | {
         f"plots/{plot.name}.{suffix}": plot.encoded(suffix)

@@ -1,20 +1,10 @@
-"""Arranges an experiment's rows as tables of text, and writes those as Markdown and LaTeX."""
+"""Arranges an experiment's rows as tables of text."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from launch.reproduction.design import Row
 from robustgraph.report import tables
 from robustgraph.report.tables import Table
-
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "|": r"\textbar{}",
-}
-_LATEX |= {"±": r"$\pm$", "×": r"$\times$", "<": "$<$", ">": "$>$", "[": "{[}", "]": "{]}", "*": "{*}"}
-_LATEX |= {"α": r"$\alpha$", "β": r"$\beta$", "μ": r"$\mu$"} | {sign: "\\" + sign for sign in "&%$#_{}"}
 
 
 def beside_paper(row: Row, ours: Callable[[Row], str]) -> str:
@@ -44,7 +34,7 @@ def measured(rows: Sequence[Row], measure: str) -> list[Row]:
 def accuracies(dataset: str, rows: list[Row]) -> list[Table]:
     rows = measured(rows, "accuracy")
     return pivot(
-        heading(dataset, "test accuracy (%)", rows), rows, lambda row: beside_paper(row, tables.accuracy)
+        heading(dataset, "test accuracy (%)", rows), rows, lambda row: beside_paper(row, tables.score)
     )
 
 
@@ -83,29 +73,3 @@ def speeds(dataset: str, rows: list[Row]) -> list[Table]:
     return (
         [Table(heading(dataset, "training time", rows), header, [line(row) for row in rows])] if rows else []
     )
-
-
-def markdown(title: str, shown: Sequence[Table], notes: Sequence[str]) -> str:
-    def text(plain: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", " ".join(plain.split()))
-
-    lines = [f"# {text(title)}"]
-    for table in shown:
-        header, *body = ("| " + " | ".join(map(text, row)) + " |" for row in [table.header, *table.rows])
-        lines += ["", text(table.title), "", header, "|---|" + "--:|" * (len(table.header) - 1), *body]
-    return "\n".join([*lines, "", *(f"- {text(note)}" for note in notes)]) + "\n"
-
-
-def latex(shown: Sequence[Table], notes: Sequence[str]) -> str:
-    """Returns `table` environments that need only the booktabs package."""
-
-    def text(plain: str) -> str:
-        return "".join(_LATEX.get(letter, letter) for letter in " ".join(plain.split()))
-
-    lines = [f"% {text(note)}" for note in notes]
-    for table in shown:
-        header, *body = (" & ".join(map(text, row)) + r" \\" for row in [table.header, *table.rows])
-        lines += [r"\begin{table}", r"\centering\scriptsize", rf"\caption{{{text(table.title)}}}"]
-        lines += [rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}", r"\toprule", header, r"\midrule"]
-        lines += [*body, r"\bottomrule", r"\end{tabular}", r"\end{table}"]
-    return "\n".join(lines) + "\n"

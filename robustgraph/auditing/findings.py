@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from robustgraph.auditing import anatomy, certification
 from robustgraph.auditing.cells import Scores
 from robustgraph.auditing.inputs import Level
@@ -10,6 +12,8 @@ from robustgraph.auditing.named import Named
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.models.method import Method
 from robustgraph.notes import Note
+from robustgraph.report import tables
+from robustgraph.report.singles import Columns, Singles
 from robustgraph.scenario import Scenario
 from robustgraph.threats.threat import Threat
 
@@ -38,6 +42,9 @@ class Findings:
     """For each certified method, the columns of its file of certificates."""
     outcomes: list[Outcome] = dataclasses.field(default_factory=list)
     """What each of the rows was made from."""
+    exposure: Columns = dataclasses.field(default_factory=dict)
+    exposure_flips: Columns = dataclasses.field(default_factory=dict)
+    """The columns of `exposure.csv` and `exposure_flips.csv`, if each node was attacked alone."""
 
     def add_row(self, outcome: Outcome, **extra: Any) -> None:
         """The flips that the row describes are the first seed's."""
@@ -85,22 +92,46 @@ class Findings:
         if not any(entry.items() <= other.items() for other in self.attacks):
             self.attacks.append(entry | anatomy.describe_flips(outcome.testbed.dataset, outcome.flips[0]))
 
-    def exposed(self) -> list[dict[str, Any]]:
-        """Returns the nodes that each method loses first, where one set of nodes has a clean row too."""
-        found, curves = [], {}
-        for row, outcome in zip(self.rows, self.outcomes, strict=True):
-            curves.setdefault((row["method"], row["attack"], row["threat"]), []).append(outcome)
-        for (method, attack, threat), (clean, *attacked) in curves.items():
-            testbed = clean.testbed
-            if not len(clean.flips[0]) and all(outcome.testbed is testbed for outcome in attacked):
+    def _histories(self) -> list[anatomy.History]:
+        """Returns each method's worst case under each threat, where one set of nodes is scored throughout."""
+        curves: dict[tuple[str, str], dict[int, tuple[dict[str, Any], Outcome]]] = {}
+        mildest_first = sorted(
+            zip(self.rows, self.outcomes, strict=True), key=lambda one: -one[1].scores.merit
+        )
+        for row in self.rows:
+            curves.setdefault((row["method"], row["threat"]), {})
+        for row, outcome in mildest_first:
+            curves[row["method"], row["threat"]][row["budget"]] = row, outcome
+        found = []
+        for levels in curves.values():
+            pairs = [levels[budget] for budget in sorted(levels)]
+            testbed = pairs[0][1].testbed
+            if all(np.array_equal(outcome.testbed.nodes, testbed.nodes) for _, outcome in pairs):
                 stages = [
-                    anatomy.Stage(
-                        outcome.level.rate, outcome.scores.correct.mean(axis=0), outcome.flips[0].pairs
-                    )
-                    for outcome in attacked
+                    anatomy.Stage(row, one.scores.correct.mean(axis=0), one.flips[0]) for row, one in pairs
                 ]
-                nodes = anatomy.most_exposed(
-                    testbed.dataset, testbed.nodes, clean.scores.correct.mean(axis=0), stages
-                )
-                found.append({"method": method, "attack": attack, "threat": threat, "nodes": nodes})
+                found.append(anatomy.History(testbed.dataset, testbed.nodes, stages))
         return found
+
+    def sections(self) -> dict[str, Any]:
+        """Returns what an audit's results hold beside the rows."""
+        histories = [history for history in self._histories() if history.starts_clean]
+        return {
+            "attacks": self.attacks,
+            "certificates": self.certificates,
+            "exposed": [history.most_exposed() for history in histories],
+            "suffering": [
+                history.suffering()
+                for history in histories
+                if history.stages[1:] and tables.is_reached(history.stages[0].row)
+            ],
+            "exposure": anatomy.cheapest_turns(self.exposure),
+        }
+
+    def singles(self) -> Singles | None:
+        """Returns what `nodes.html` shows of each scored node."""
+        if not (histories := self._histories()):
+            return None
+        first = histories[0]
+        fates = [history.fate() for history in histories if np.array_equal(history.nodes, first.nodes)]
+        return Singles(first.dataset, first.nodes, first.degrees, fates, self.exposure, self.exposure_flips)

@@ -7,11 +7,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from robustgraph.auditing import migration
+from robustgraph import report
+from robustgraph.auditing import gate, migration
 from robustgraph.errors import InputError, counted
 from robustgraph.files import PathLike
 from robustgraph.notes import Note, from_json
-from robustgraph.report import tables
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,6 +30,8 @@ def versions() -> dict[str, str]:
 
 
 def describe_dataset(dataset: "Dataset") -> dict[str, Any]:
+    from robustgraph.data.identity import data_digest  # it loads JAX, which stored results do not need
+
     return {
         "name": dataset.name,
         "task": dataset.task,
@@ -41,6 +43,7 @@ def describe_dataset(dataset: "Dataset") -> dict[str, Any]:
         "directed": dataset.directed,
         "weighted": dataset.weighted,
         "inserted_weight": dataset.inserted_weight,
+        "fingerprint": data_digest(dataset),
         "own_ids": dataset.node_ids is not None,
     } | {name: len(part) for name, part in dataset.split._asdict().items()}
 
@@ -79,7 +82,7 @@ class Results:
 
     @property
     def exit_status(self) -> int:
-        """1 if a cell crashed, 2 if no cell could be run, and otherwise 0."""
+        """1 if a cell crashed, 2 if none could be run or the gate was refused, 3 if it was missed, else 0."""
         return self._outcome()[0]
 
     @property
@@ -94,22 +97,51 @@ class Results:
         elif missing and len(missing) == len(self.rows):
             status, what, row = 2, "No cell could be run", missing[0]
         else:
-            return 0, None
+            return gate.outcome(self.content.get("gate", []))
         first = f"The first is {row['method']} on {row['dataset']}: {row['reason']}"
         return status, " ".join(f"{what}. {first}".split())
 
+    def assert_meets(
+        self, *require: str, baseline: "Results | PathLike | None" = None, tolerance: float | None = None
+    ) -> None:
+        """Asserts that an audit passes its own gate, and these requirements and this baseline too.
+
+        Raises:
+          AssertionError: with the reason, on a miss.
+          InputError: if there is nothing to check, a requirement names no row, or the baseline does not fit.
+        """
+        __tracebackhide__ = True  # pytest then points at the caller
+        if self.content["command"] != "audit":
+            raise InputError(
+                f"Only an audit has a gate, and these are the results of {self.content['command']}."
+            )
+        added = gate.Gate.of(require, content_of(baseline), tolerance).checks(self.content)
+        if not (checks := [*self.content.get("gate", []), *added]):
+            raise InputError("There is nothing to check. Give a requirement or a `baseline`.")
+        status, reason = gate.outcome(checks)
+        if status:
+            raise (AssertionError if status == gate.MISSED else InputError)(reason)
+
     def __repr__(self) -> str:
-        return tables.as_text(self.content)
+        return report.as_text(self.content)
 
     def _repr_html_(self) -> str:
-        from robustgraph import report
-
         return report.for_notebook(self.content)
+
+
+def results_file(path: PathLike) -> Path:
+    return Path(path) / "results.json" if Path(path).is_dir() else Path(path)
+
+
+def content_of(results: "Results | PathLike | None") -> dict[str, Any] | None:
+    if results is None:
+        return None
+    return (results if isinstance(results, Results) else load_results(results)).content
 
 
 def load_results(path: PathLike) -> Results:
     """Opens a `results.json`, or the one in a folder."""
-    file = Path(path) / "results.json" if Path(path).is_dir() else Path(path)
+    file = results_file(path)
     try:
         content = json.loads(file.read_bytes())
         version, _ = int(content["format_version"]), content["rows"]

@@ -1,6 +1,7 @@
 """The one runner behind every job. It computes each cell once, and writes the job's files and results."""
 
 import abc
+import datetime
 import functools
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -181,6 +182,8 @@ class Runner:
             "dataset": self.dataset and results.describe_dataset(self.dataset),
             **(sections or {}),
             "settings": self.settings,
+            "date": datetime.date.today().isoformat(),
+            "code": self._code,
             "versions": results.versions(),
             "device": f"{jax.default_backend()}: {jax.devices()[0].device_kind}",
         }

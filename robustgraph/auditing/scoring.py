@@ -72,6 +72,24 @@ def columns(metric: Metric, class_names: Sequence[str], found: Figures) -> Figur
     return named | empty | found
 
 
+def pooled(rows: Sequence[Figures]) -> Figures:
+    """Merges rows of one seed each. A figure on which they differ becomes its mean."""
+
+    def merged(values: list[Any]) -> Any:
+        if isinstance(values[0], dict):
+            return {name: merged([one[name] for one in values]) for name in values[0]}
+        return values[0] if values.count(values[0]) == len(values) else float(np.mean(values))
+
+    names = [name for name in rows[0] if all(name in row for row in rows)]
+    row: Figures = {
+        name: None if name.endswith("_by_seed") else merged([one[name] for one in rows]) for name in names
+    }
+    for name in (name for name in names if name.endswith("_by_seed")):
+        row[name] = [value for one in rows for value in one[name]]
+        row[name.replace("_by_seed", "_std")] = float(np.std(row[name]))
+    return row | {"seeds": len(rows)}
+
+
 def as_clean(found: Figures) -> Figures:
     """Renames the figures from before an attack, to stand beside those from after it."""
     kept = (name for name in found if name.endswith(("_mean", "_std", "_by_seed", "_by_class")))

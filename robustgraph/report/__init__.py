@@ -1,5 +1,8 @@
-"""An audit's report as self-contained pages, and any command's results for a notebook."""
+"""An audit's report as self-contained pages, and any command's results for a terminal or a notebook.
 
-from robustgraph.report.page import files, for_notebook
+Names load on first use, since the pages need Matplotlib and most commands draw nothing.
+"""
 
-__all__ = ["files", "for_notebook"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,13 +1,15 @@
-"""The report's own tables: every attack that was tried, what the attacker did, and whom it hurt first."""
+"""The report's own tables: every attack that was tried, what the attacker did, and whom it hurt."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from robustgraph.report import tables, wording
-from robustgraph.report.curves import Curves, Row
+from robustgraph.report import scores, tables, wording
+from robustgraph.report.curves import Curves
+from robustgraph.report.harm import subject
+from robustgraph.report.scores import Row
 from robustgraph.report.tables import Content, Table
-from robustgraph.report.verdict import hardest_hit
 
+_FEW_EDITS = (1, 2, 5)
 _SIZE = {"node": "degree", "graph": "edges"}
 
 
@@ -28,7 +30,7 @@ class Anatomy(NamedTuple):
 
 
 def by_method(table: Table) -> Table:
-    """Turns an accuracy table to have a row a method, so that many methods still fit on a page."""
+    """Turns a table of scores to have a row a method, so that many methods still fit on a page."""
     (_, *budgets), *rows = map(list, zip(table.header, *table.rows, strict=True))
     return Table(table.title, ["method", *budgets], rows)
 
@@ -40,12 +42,18 @@ def trials(content: Content, curves: Curves) -> Table | None:
             trial["attack"],
             "yes" if trial["direct"] else "no",
             tables.level(trial | {"targeted": False}),
-            tables.percent(trial["accuracy_mean"]),
+            tables.percent(scores.mean(trial)),
         ]
         for trial in content.get("trials", [])
         if trial["mode"] == curves.first["mode"]
     ]
-    header = ["method", "attack", "aimed at it", "budget (flips)", "accuracy (%)"]
+    header = [
+        "method",
+        "attack",
+        "aimed at it",
+        tables.budget_heading(curves.first),
+        f"{scores.name(curves.first)} (%)",
+    ]
     return Table("", header, rows) if rows else None
 
 
@@ -54,14 +62,12 @@ def anatomy(content: Content, curves: Curves) -> Anatomy | None:
     if not (entries := _attacks(content, curves)):
         return None
     featured = _largest(content, curves)[0]
-    aimed, edges = all(entry["victim"] is not None for entry in entries), content["dataset"]["edges"]
-    header = ["budget (flips)", "inserted", "deleted", *(_shares(featured, edges))]
+    aimed, edges = any(entry["victim"] is not None for entry in entries), content["dataset"]["edges"]
+    named = curves.has_suite or len(curves.attacks) > 1
+    header = [tables.budget_heading(curves.first), "inserted", "deleted", *(_shares(featured, edges))]
     rows = [
-        (
-            [curves.marked(entry["victim"]) + (f"\n{entry['attack']}" if curves.adaptive else "")]
-            if aimed
-            else []
-        )
+        [curves.marked(entry["victim"] or "any")] * aimed
+        + [entry["attack"]] * named
         + [
             tables.level(entry),
             f"{entry['insertions']:,}",
@@ -70,7 +76,7 @@ def anatomy(content: Content, curves: Curves) -> Anatomy | None:
         ]
         for entry in entries
     ]
-    overview = Table("The flips at each budget", ["victim", *header] if aimed else header, rows)
+    overview = Table("", ["victim"] * aimed + ["attack"] * named + header, rows)
     panels = _panels(content, curves, "Classes", _class_pairs)
     return Anatomy(_summary(featured, edges), overview, panels)
 
@@ -87,21 +93,32 @@ def _attacks(content: Content, curves: Curves) -> list[Row]:
 
 def _largest(content: Content, curves: Curves) -> list[Row]:
     """Returns the largest attack on each victim, the hardest hit first."""
-    rising, worst = sorted(_attacks(content, curves), key=lambda entry: entry["budget"]), hardest_hit(curves)
-    return sorted({entry["victim"]: entry for entry in rising}.values(), key=lambda e: e["victim"] != worst)
+    rising, worst = (
+        sorted(_attacks(content, curves), key=lambda entry: entry["budget"]),
+        subject(curves, content.get("own_methods", ())),
+    )
+    # A suite's entries name the member that won at each budget, so only a named attack keeps its own.
+    last = {
+        (entry["victim"], entry["attack"] in curves.attacks and entry["attack"]): entry for entry in rising
+    }
+    return sorted(last.values(), key=lambda entry: entry["victim"] != worst)
 
 
 def _panels(content: Content, curves: Curves, what: str, table: Callable[[Row], Table]) -> list[Panel]:
     filled = [(entry, made) for entry in _largest(content, curves) if (made := table(entry)).rows]
     return [
-        Panel(f"{what}{_against(entry)}, with {wording.budget(entry)}", [made], not number)
+        Panel(
+            f"{what} under {entry['attack']}{_against(entry)}, with {wording.budget(entry)}",
+            [made],
+            not number,
+        )
         for number, (entry, made) in enumerate(filled)
     ]
 
 
 def exposed(content: Content, curves: Curves) -> list[Panel]:
     """Returns a panel for each method that lost a node, the hardest hit first."""
-    worst, item = hardest_hit(curves), tables.item(content)
+    worst, item = subject(curves, content.get("own_methods", ())), tables.item(content)
     entries = [e for e in content.get("exposed", []) if e["threat"] == curves.threat and e["nodes"]]
     panels = []
     for entry in sorted(entries, key=lambda entry: entry["method"] != worst):
@@ -116,11 +133,56 @@ def exposed(content: Content, curves: Curves) -> list[Panel]:
             ]
             for node in entry["nodes"]
         ]
-        table = Table("", [item, "class", _SIZE[item], "flips at it", "lost at"], rows)
+        count = f"{len(rows)} of {entry['lost']:,}" if "lost" in entry else f"The first {len(rows)}"
+        table = Table(f"{count} lost {item}s", [item, "class", _SIZE[item], "flips at it", "lost at"], rows)
         panels.append(
             Panel(f"The {item}s that {curves.marked(entry['method'])} loses first", [table], not panels)
         )
     return panels
+
+
+def suffering(content: Content, curves: Curves) -> list[Panel]:
+    """Returns a panel for each method, with the share that is right in each class and range of degrees."""
+    first, item = subject(curves, content.get("own_methods", ())), tables.item(content)
+    entries = [entry for entry in content.get("suffering", []) if entry["threat"] == curves.threat]
+
+    def table(groups: list[Row], by: str) -> Table:
+        rows = [
+            [one["group"], f"{one['nodes']:,}", *(tables.percent(one[key]) for key in ("clean", "attacked"))]
+            for one in groups
+        ]
+        return Table(f"The share that is right, by {by}", [by, f"{item}s", "clean (%)", "attacked (%)"], rows)
+
+    return [
+        Panel(
+            f"{curves.marked(entry['method'])} {wording.graph(entry)}",
+            [
+                table(entry[key], by)
+                for key, by in (("classes", "class"), ("degrees", _SIZE[item]))
+                if entry[key]
+            ],
+            entry["method"] == first,
+        )
+        for entry in sorted(entries, key=lambda entry: entry["method"] != first)
+    ]
+
+
+def exposure(content: Content) -> Table | None:
+    """Returns how many of the nodes that each method gets right are turned by a few edits aimed at each."""
+    item = tables.item(content)
+    rows = [
+        [entry["method"], group.get("group", "(all)"), f"{group['correct']:,}"]
+        + [_percent(group["turned"][edits - 1], group["correct"]) for edits in _FEW_EDITS]
+        for entry in content.get("exposure", [])
+        for group in (entry, *entry["classes"])
+    ]
+    header = [
+        "method",
+        "class",
+        f"{item}s right",
+        *(f"by {wording.counted(n, 'edit')} (%)" for n in _FEW_EDITS),
+    ]
+    return Table(f"The {item}s that are turned when each is attacked alone", header, rows) if rows else None
 
 
 def _percent(part: int, whole: int) -> str:
@@ -149,7 +211,7 @@ def _label(node: Row) -> str:
 
 def _summary(entry: Row, edges: int) -> str:
     done = (
-        f"With {wording.budget(entry)}{_against(entry)}, the attacker inserted "
+        f"With {wording.budget(entry)}{_against(entry)}, {entry['attack']} inserted "
         f"{wording.counted(entry['insertions'], 'edge')} and deleted {entry['deletions']:,}."
     )
     if "touching_train" not in entry:

@@ -25,6 +25,8 @@ _TEXT: dict[str, Any] = {
 }
 _LEGEND_CHARACTERS = 52
 FLOOR: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1.6}
+PROOF: dict[str, Any] = {"linestyle": ":", "linewidth": 2, "marker": "_", "markersize": 9}
+CEILING: dict[str, Any] = {"color": GREY, "linewidth": 0.8}
 INCOMPLETE: dict[str, Any] = {
     "color": _INK,
     "linestyle": "",
@@ -48,15 +50,20 @@ def style(method: str, methods: list[str], control: str | None = None) -> dict[s
     }
 
 
+def attack_style(number: int) -> dict[str, Any]:
+    """One of several attacks is a thin line in its victim's colour, and is known by its marker."""
+    return {"marker": "x+1*2|34"[number % 8], "markersize": 7, "linewidth": 0.7, "alpha": 0.8}
+
+
 @functools.cache
 def _glyphs() -> frozenset[int]:
     return frozenset(font_manager.get_font(font_manager.findfont(_FONT)).get_charmap())
 
 
-def label(method: str, methods: list[str]) -> str:
-    """Numbers a method whose name is too long for a legend, or in a script that the font lacks."""
-    fits = len(method) <= 2 * _LEGEND_CHARACTERS and _glyphs().issuperset(map(ord, method))
-    return method if fits else f"method {methods.index(method) + 1}"
+def label(name: str, names: list[str], noun: str = "method") -> str:
+    """Numbers one whose name is too long for a legend, or in a script that the font lacks."""
+    fits = len(name) <= 2 * _LEGEND_CHARACTERS and _glyphs().issuperset(map(ord, name))
+    return name if fits else f"{noun} {names.index(name) + 1}"
 
 
 def axes(xlabel: str, ylabel: str) -> Axes:

@@ -3,40 +3,50 @@
 import base64
 import functools
 import re
+from collections.abc import Sequence
+from importlib import resources
 from typing import Any
 
 import jinja2
 
-from robustgraph.notes import SYNTHETIC
-from robustgraph.report import curves, details, plots, privacy, repeat, tables, verdict, wording
+from robustgraph.report import curves, details, exports, glossary, plots, privacy, repeat, tables, wording
+from robustgraph.report.singles import Singles
 from robustgraph.report.tables import Content, Table
+from robustgraph.report.verdict import is_in_verdict, verdict
 
-_NAME_COLUMNS = {"method", "victim", "node", "graph", "class", "other class"}
+_NAME_COLUMNS = {"method", "victim", "attack", "node", "graph", "class", "other class"}
 _FIGURE = re.compile(r"\d.*|clean|n/a.*|")
 
 
-def files(content: Content) -> dict[str, bytes]:
+def files(content: Content, singles: Singles | None = None) -> dict[str, bytes]:
     """Returns every file of an audit's report by its relative name, from what `results.json` holds.
 
-    `report.html` and the plots can be passed on. `nodes.html` has what they leave out, such as nodes' ids.
+    All can be passed on but `nodes.html`, which has what they leave out, such as nodes' ids. With `singles`
+    it lists every scored node, and otherwise the few that `content` names.
     """
-    public = _audit(privacy.shareable(content))
-    drawn = [*public["accuracy_plots"], *public["certificate_plots"]]
-    return {
-        **{
-            f"plots/{plot.name}.{suffix}": plot.encoded(suffix) for plot in drawn for suffix in ("png", "svg")
-        },
-        "nodes.html": _render("nodes.html", _described(content)).encode(),
-        "report.html": _render("report.html", public).encode(),
+    content = _with_command(content)
+    shareable = privacy.shareable(content)
+    public = _audit(shareable)
+    texts = exports.audit_files(shareable) | {
+        "nodes.html": _render(
+            "nodes.html", _described(content) | _explorer(singles, content.get("own_methods", ()))
+        ),
+        "report.html": _render("report.html", public),
     }
+    drawn = plots.files([*public["bracket_plots"], *public["certificate_plots"]])
+    return drawn | {name: text.encode(errors="replace") for name, text in texts.items()}
 
 
 def for_notebook(content: Content) -> str:
     """Returns any command's results, whole, as HTML whose styles reach nothing outside it."""
     if content["command"] == "audit":
-        return _render("notebook.html", _audit(content))
+        return _render("notebook.html", _audit(_with_command(content)))
     shown = {"tables": tables.all_tables(content), "certificate_plots": plots.certificate_plots(content)}
     return _render("notebook.html", _shared(content) | shown)
+
+
+def _with_command(content: Content) -> Content:
+    return content | {"command_line": content["command_line"] and repeat.command_line(content)}
 
 
 def _shared(content: Content) -> dict[str, Any]:
@@ -52,24 +62,28 @@ def _shared(content: Content) -> dict[str, Any]:
 
 def _described(content: Content) -> dict[str, Any]:
     """Returns an audit's tables, without its verdict and plots."""
-    parts, item = ("rows", "attacks", "certificates"), {"item": tables.item(content)}
-    content = {**content, **{part: [entry | item for entry in content.get(part, [])] for part in parts}}
+    content = tables.with_item(content)
+    score_tables = dict(zip(tables.by_threat(content), tables.score_tables(content), strict=True))
     threats = [
         {
             "curves": found,
+            "title": f"Attacked {wording.when(found.first)} ({found.first['mode']})",
             "explained": wording.threat(found, tables.item(content)),
-            "table": details.by_method(table),
+            "table": details.by_method(score_tables[found.threat]),
             "trials": details.trials(content, found),
             "anatomy": details.anatomy(content, found),
+            "suffering": details.suffering(content, found),
             "busiest": details.busiest(content, found),
             "exposed": details.exposed(content, found),
         }
-        for found, table in zip(curves.by_threat(content), tables.accuracy_tables(content), strict=True)
+        for found in curves.by_threat(content)
     ]
     return _shared(content) | {
         "threats": threats,
-        "certificate_tables": tables.certificate_tables(content),
+        "exposure": details.exposure(content),
+        "certificate_tables": tables.certificate_tables(content) + tables.class_certificate_tables(content),
         "command": content["command_line"] or repeat.python_call(content),
+        "provenance": repeat.provenance(content),
     }
 
 
@@ -77,11 +91,28 @@ def _audit(content: Content) -> dict[str, Any]:
     described = _described(content)
     content = described["content"]
     return described | {
-        "verdict": verdict.verdict(content),
-        "notes": [note for note in described["notes"] if note.kind != SYNTHETIC],
-        "accuracy_plots": plots.accuracy_plots(content),
+        "verdict": verdict(content),
+        **{
+            key: [note for note in described[key] if not is_in_verdict(note)] for key in ("warnings", "notes")
+        },
+        "bracket_plots": plots.bracket_plots(content),
         "certificate_plots": plots.certificate_plots(content),
     }
+
+
+def _explorer(singles: Singles | None, own: Sequence[str]) -> dict[str, Any]:
+    """The page's security policy lets one script run, which it knows by its hash."""
+    if singles is None:
+        return {"listing": None}
+    from robustgraph.fingerprints import (
+        sha256,  # it loads JAX, which a report from stored results never needs
+    )
+
+    script = (
+        resources.files("robustgraph.report").joinpath("templates/explorer.js").read_text(encoding="utf-8")
+    )
+    digest = base64.b64encode(bytes.fromhex(sha256(script.encode()))).decode()
+    return {"listing": singles.listing(own), "script": script, "script_hash": f"sha256-{digest}"}
 
 
 def _data_url(plot: plots.Plot) -> str:
@@ -100,6 +131,10 @@ def _column_kinds(table: Table) -> list[str]:
     return [kind(index, title) for index, title in enumerate(table.header)]
 
 
+def _terms(markup: str) -> dict[str, str]:
+    return glossary.used_in(re.sub("<[^>]*>", " ", markup))
+
+
 @functools.cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -109,7 +144,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(data_url=_data_url, column_kinds=_column_kinds)
+    environment.filters.update(data_url=_data_url, column_kinds=_column_kinds, terms=_terms)
     return environment
 
 

@@ -9,11 +9,14 @@ import shlex
 from typing import Any
 
 from robustgraph.notes import from_json, to_json
-from robustgraph.report.curves import Row
+from robustgraph.report.scores import Row
 from robustgraph.report.tables import Content
 
 WITHHELD = "…"
-_SECTIONS = {"command", "rows", "dataset", "certificates", "rauc", "trials", "versions", "device"}
+_SECTIONS = {
+    *("command", "rows", "dataset", "rauc", "trials", "own_methods", "gate"),
+    *("versions", "device", "date", "code"),
+}
 _ABOUT_SINGLE_NODES = {"targets", "protected"}
 _HARMLESS = {
     *(
@@ -30,7 +33,7 @@ _HARMLESS = {
         "split_seed",
     ),
     *("source_column", "target_column", "id_column", "label_column", "ignore_columns", "weight"),
-    *("directed", "inserted_weight", "split_index"),
+    *("directed", "inserted_weight", "split_index", "require", "baseline", "tolerance"),
     *("method", "methods", "attack", "published", "set", "seed", "seeds", "floor", "hosts", "host"),
     *("rate", "rates", "budget", "budgets", "beta", "samples", "alpha", "rule", "metric", "positive"),
     *(
@@ -58,11 +61,18 @@ def shareable(content: Content) -> Content:
     """Returns the part of an audit's results from which `report.html` is made."""
     settings = content["settings"]
     scenario = {name: _argument(name, value) for name, value in settings.get("scenario", {}).items()}
+    # Whoever knows the few targets of an audit could read their labels from a count by class.
+    few = {"classes": []} if any(row["targeted"] for row in content["rows"]) else {}
     return {name: section for name, section in content.items() if name in _SECTIONS} | {
         "dataset": content["dataset"] | {"name": _without_folders(content["dataset"]["name"])},
         "command_line": content["command_line"] and _command(content["command_line"]),
         **to_json(note.reworded(_note(note)) for note in from_json(content)),
         "attacks": [_attack(entry) for entry in content.get("attacks", [])],
+        "suffering": [entry | few for entry in content.get("suffering", [])],
+        "exposure": [entry | few for entry in content.get("exposure", [])],
+        "certificates": [
+            entry | {"by_class": {}} if few else entry for entry in content.get("certificates", [])
+        ],
         "settings": settings | {"scenario": scenario},
     }
 

@@ -1,7 +1,8 @@
-"""The Python call that repeats an audit which no command line started."""
+"""The command or the Python call that repeats an audit, and what the run was made with."""
 
 import dataclasses
 import functools
+import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,70 @@ from robustgraph.errors import InputError
 from robustgraph.notes import FLIPS_APPLIED, VARIANT, from_json
 from robustgraph.report import tables
 from robustgraph.report.tables import Content
+
+_NO_PART_OF_THE_RESULT = {"out", "coordinator", "hosts", "host", "require", "baseline", "tolerance"}
+
+
+def provenance(content: Content) -> str:
+    """Says when, with which code and on which data the audit ran, as far as its results record that."""
+    versions = ", ".join(f"{name} {version}" for name, version in content["versions"].items())
+    parts = [
+        f"Run{f' on {date}' if (date := content.get('date')) else ''} with {versions} ({content['device']})."
+    ]
+    digests = {"code": content.get("code"), "data": content["dataset"].get("fingerprint")}
+    return " ".join([*parts, *(f"Fingerprint of the {what}: {one}." for what, one in digests.items() if one)])
+
+
+def command_line(content: Content) -> str:
+    """Returns the command that was typed, with its defaults spelt out, since a later release may have others.
+
+    It names no output folder, so that running it replaces nothing.
+    """
+    program, command, *typed = shlex.split(content["command_line"])
+    kept, given, waiting = [], set(), False
+    for word in typed:
+        name, equals, _ = word.lstrip("-").partition("=")
+        if waiting:
+            waiting = False
+        elif word.startswith("-") and name in _NO_PART_OF_THE_RESULT:
+            waiting = not equals
+        else:
+            kept.append(word)
+            given |= {name} if word.startswith("-") else set()
+    for names, value in _resolved(content).items():
+        if value is not None and given.isdisjoint(names):
+            kept.append(f"--{names[0]}={','.join(map(str, value)) if isinstance(value, list) else value}")
+    return shlex.join([program, command, *kept])
+
+
+def _resolved(content: Content) -> dict[tuple[str, ...], Any]:
+    """Maps a flag, and the flags that take its place, to the value that the run used."""
+    run, rows = content["settings"], content["rows"]
+    unit, levels = _levels(content)
+    modes = {row["mode"] for row in rows}
+    return {
+        ("dataset", "edges", "graphs"): content["dataset"]["name"],
+        ("methods",): list(run["methods"]) or None,
+        ("attack",): _attacks(content),
+        ("mode",): modes.pop() if len(modes) == 1 else None,
+        ("metric",): rows[0].get("metric"),
+        (unit, "rates", "budgets"): levels,
+        ("seeds",): len(run["seeds"]),
+        ("seed",): run["seeds"][0],
+        ("samples",): run["samples"],
+        ("alpha",): run["alpha"],
+    }
+
+
+def _attacks(content: Content) -> list[str]:
+    return list(dict.fromkeys(row["attack"] for row in content["rows"]))
+
+
+def _levels(content: Content) -> tuple[str, list[float]]:
+    rates, budgets = map(list, zip(*content["settings"]["levels"], strict=True))
+    # A long fraction came from a number of flips, and might round to one flip fewer on the way back.
+    by_rate = not content["rows"][0]["targeted"] and all(round(rate, 6) == rate for rate in rates)
+    return ("rates", rates) if by_rate else ("budgets", budgets)
 
 
 def python_call(content: Content) -> str:
@@ -32,14 +97,13 @@ def python_call(content: Content) -> str:
         lines.append(f"methods={{{', '.join(items)}}},  # put your own methods in")
     elif methods:
         lines.append(f"methods={list(methods)!r},")
-    lines.append(
-        "attack=...,  # your own attack" if None in attacks.values() else f"attack={first['attack']!r},"
-    )
-
-    rates, budgets = map(list, zip(*run["levels"], strict=True))
-    # A long fraction came from a number of flips, and might round to one flip fewer on the way back.
-    by_rate = not first["targeted"] and all(round(rate, 6) == rate for rate in rates)
-    lines.append(f"rates={rates!r}," if by_rate else f"budgets={budgets!r},")
+    names = _attacks(content)
+    if first.get("worst_attack") and names[0] in registry.entries("suite"):
+        members = registry.build("suite", names[0]).attacks
+        names += [name for name in attacks if name not in members]
+    own = any(attacks.get(name, {}) is None for name in names)
+    lines.append("attack=...,  # your own attack" if own else f"attack={names if names[1:] else names[0]!r},")
+    lines.append("{}={!r},".format(*_levels(content)))
     lines += [f"seeds={len(run['seeds'])},", f"seed={run['seeds'][0]},"]
 
     usual = dataclasses.asdict(Scenario()) | {"protected": []}
@@ -52,6 +116,9 @@ def python_call(content: Content) -> str:
     changed = [found for found in (*methods.values(), *attacks.values()) if found]
     options = {
         "published": published,
+        "metric": first.get("metric"),
+        "positive": first.get("positive"),
+        "rule": run.get("certifier", {}).get("rule"),
         "samples": run["samples"],
         "alpha": run["alpha"],
         "floor": run["floor"],

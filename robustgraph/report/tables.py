@@ -1,11 +1,12 @@
 """Results as small tables of text, which the terminal and the report both show."""
 
-import io
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from robustgraph.errors import counted
 from robustgraph.notes import Note, from_json
+from robustgraph.report import scores
+from robustgraph.report.scores import Row
 
 Content = dict[str, Any]
 """What `results.json` holds."""
@@ -33,16 +34,51 @@ def _with_spread(mean: float | None, std: float | None, seeds: int) -> str:
     return percent(mean) + (f" ± {percent(std)}" if seeds > 1 and std is not None else "")
 
 
-def _scores(row: dict[str, Any], *keys: str) -> str:
-    """`keys` name the accuracy, its deviation, the ROC-AUC and its deviation. A row may lack any."""
-    mean, std, area, area_std = map(row.get, keys)
-    ranking = "" if area is None else f" (AUC {_with_spread(area, area_std, row['seeds'])})"
-    return _with_spread(mean, std, row["seeds"]) + ranking
+def other_area(row: Row) -> float | None:
+    """Returns the ROC-AUC, where a row has one beside its headline metric."""
+    return None if scores.metric(row) == "roc-auc" else row.get("roc_auc_mean")
 
 
-def accuracy(row: dict[str, Any]) -> str:
-    scores = _scores(row, "accuracy_mean", "accuracy_std", "roc_auc_mean", "roc_auc_std")
-    return scores + (INCOMPLETE if row.get("incomplete") else "")
+def score(row: Row) -> str:
+    """Returns a row's headline figure as a cell."""
+    shown = _with_spread(scores.mean(row), row.get(f"{scores.stem(scores.metric(row))}_std"), row["seeds"])
+    if (area := other_area(row)) is not None:
+        shown += f" (AUC {_with_spread(area, row.get('roc_auc_std'), row['seeds'])})"
+    return shown + (INCOMPLETE if row.get("incomplete") else "")
+
+
+def _before_attack(row: Row) -> Row:
+    """Returns the row that the `clean_` fields of an attack's row stand for."""
+    clean = {name.removeprefix("clean_"): value for name, value in row.items() if name.startswith("clean_")}
+    fields = {name if name.endswith("_std") else f"{name}_mean": value for name, value in clean.items()}
+    return fields | {"metric": scores.metric(row), "seeds": row["seeds"]}
+
+
+def unit(row: Row) -> str:
+    """Names what a row's budget counts."""
+    return row.get("unit", "flip")
+
+
+def edits(row: Row) -> list[str]:
+    """Returns what the attacker could edit, out of "edges", "nodes" and "features"."""
+    return row.get("edits", "edges").split(",")
+
+
+def is_reached(row: Row) -> bool:
+    """Says whether the row's method reads anything that the attacker could edit."""
+    return row["uses_edges"] or "features" in edits(row)
+
+
+def attacks(rows: list[Row]) -> list[str]:
+    return list(dict.fromkeys(row["attack"] for row in rows if row["budget"]))
+
+
+def with_item(content: Content) -> Content:
+    """Tells each record whether it is about nodes or whole graphs, which changes how its budget is worded."""
+    parts = ("rows", "attacks", "certificates", "suffering")
+    return content | {
+        part: [one | {"item": item(content)} for one in content.get(part) or []] for part in parts
+    }
 
 
 def item(content: Content) -> str:
@@ -54,25 +90,25 @@ def certified_at(entry: dict[str, Any], radius: int, kind: str = "insertions") -
     return entry[kind][radius] if radius < len(entry[kind]) else 0.0
 
 
-def has_share(row: dict[str, Any]) -> bool:
+def has_share(row: Row) -> bool:
     """Says whether a budget reads well as a share of the edges, of which there may be few or none."""
-    return not row["targeted"] and row["rate"] < 1
+    return not row["targeted"] and row["rate"] < 1 and unit(row) == "flip"
 
 
-def level(row: dict[str, Any]) -> str:
+def level(row: Row) -> str:
     """Names a row's budget."""
     if not row["budget"]:
         return "clean" if not row.get("flips") else f"{row['flips']:,} given"
     if has_share(row):
         return f"{short(100 * row['rate'])}% ({row['budget']:,})"
-    return f"{row['budget']:,} a target" if row["targeted"] else counted(row["budget"], "flip")
+    return f"{row['budget']:,} a target" if row["targeted"] else counted(row["budget"], unit(row))
 
 
-def budget_range(rows: list[dict[str, Any]]) -> str:
+def budget_range(rows: list[Row]) -> str:
     low, high = (pick(rows, key=lambda row: row["budget"]) for pick in (min, max))
     if has_share(high):
         return f"{short(100 * low['rate'])} to {short(100 * high['rate'])}%"
-    return f"{low['budget']:,} to {counted(high['budget'], 'flip')}"
+    return f"{low['budget']:,} to {counted(high['budget'], unit(high))}"
 
 
 def dataset_line(content: Content) -> str:
@@ -90,21 +126,23 @@ def dataset_line(content: Content) -> str:
     ).format(**described, item=item(content), kind=kind)
 
 
-def by_threat(content: Content) -> dict[str, list[dict[str, Any]]]:
-    groups: dict[str, list[dict[str, Any]]] = {}
+def by_threat(content: Content) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
     for row in content["rows"]:
         groups.setdefault(row["threat"], []).append(row)
     return groups
 
 
-def _measured(content: Content, row: dict[str, Any]) -> str:
-    """Says whose accuracy a row holds."""
+def measured(content: Content, row: Row) -> str:
+    """Says what a row's figure is."""
+    name = scores.name(row)
     if row["targeted"]:
-        return f"Accuracy on {counted(row['scored_nodes'], 'target')} (%)"
-    return "Test accuracy (%)" if row.get("accuracy_mean") is not None else f"No {item(content)} was scored"
+        return f"{name[0].upper()}{name[1:]} on {counted(row['scored_nodes'], 'target')} (%)"
+    scored = scores.mean(row) is not None or row.get("accuracy_mean") is not None
+    return f"Test {name} (%)" if scored else f"No {item(content)} was scored"
 
 
-def _rauc_line(content: Content, rows: list[dict[str, Any]], methods: list[str]) -> list[list[str]]:
+def _rauc_line(content: Content, rows: list[Row], methods: list[str]) -> list[list[str]]:
     areas = {area["method"]: area for area in content.get("rauc", []) if area["threat"] == rows[0]["threat"]}
     if not areas:
         return []
@@ -119,7 +157,7 @@ def _rauc_line(content: Content, rows: list[dict[str, Any]], methods: list[str])
     return [[f"RAUC at {budget_range(rows)}, over {floor}", *map(shown, methods)]]
 
 
-def _count_lines(content: Content, rows: list[dict[str, Any]]) -> list[list[str]]:
+def _count_lines(content: Content, rows: list[Row]) -> list[list[str]]:
     """Without an attack each method has one row, which may say how much was scored and left unanswered."""
     names = {"scored_nodes": f"scored {item(content)}s", "abstained": f"{item(content)}s abstained on"}
     return [
@@ -129,53 +167,83 @@ def _count_lines(content: Content, rows: list[dict[str, Any]]) -> list[list[str]
     ]
 
 
-def accuracy_tables(content: Content) -> list[Table]:
-    """Returns one table a threat, with a row a budget and a column a method."""
+def score_tables(content: Content, name_worst: bool = True) -> list[Table]:
+    """Returns one table a threat, with a column a method, and a row for each budget and attack.
+
+    `name_worst` adds to a suite's figure, on a line of its own, the member that reached it.
+    """
     tables = []
     for threat, rows in by_threat(content).items():
-        methods = list(dict.fromkeys(row["method"] for row in rows))
-        lines: dict[int, list[str]] = {}
-        for row in rows:
-            line = lines.setdefault(row["budget"], [level(row)] + [""] * len(methods))
-            worst = f"\n{row['worst_attack']}" if row.get("worst_attack", "none") != "none" else ""
-            proved = (
-                f"\nproved {percent(row['proved_accuracy'])}"
-                if row["budget"] and "proved_accuracy" in row
-                else ""
+        methods, names = list(dict.fromkeys(row["method"] for row in rows)), attacks(rows)
+        several, lines = len(names) > 1, {}
+        for row in sorted(rows, key=lambda row: row["budget"]):
+            label = level(row) + (f", {row['attack']}" if several and row["budget"] else "")
+            worst = row.get("worst_attack") if name_worst and row["budget"] else None
+            bound = scores.proved(row) if row["budget"] else None
+            line = lines.setdefault((row["budget"], label), [label] + [""] * len(methods))
+            line[1 + methods.index(row["method"])] = "\n".join(
+                [score(row)]
+                + ([] if worst in (None, "none") else [worst])
+                + ([] if bound is None else [f"proved {percent(bound)}"])
             )
-            line[1 + methods.index(row["method"])] = accuracy(row) + worst + proved
         first, attacked = rows[0], threat != "none"
         below = _rauc_line(content, rows, methods) if attacked else _count_lines(content, rows)
-        title = _measured(content, first)
-        if attacked:
-            title += f" under {'the worst attack' if 'worst_attack' in first else first['attack']}"
+        title = measured(content, first) + (f" under {_attackers(rows)}" if attacked else "")
         if "unsmoothed_accuracy" in first:
             title += " of the smoothed model"
         title += f", {first['seeds']} seeds" if first["seeds"] > 1 else ""
         title += f": {threat}" if attacked else ""
-        tables.append(Table(title, ["budget (flips)", *methods], [*lines.values(), *below]))
+        header = [budget_heading(first) + ", attack" * several, *methods]
+        tables.append(Table(title, header, [*lines.values(), *below]))
     return tables
+
+
+def budget_heading(row: Row) -> str:
+    return f"budget ({unit(row)}s)"
+
+
+def _attackers(rows: list[Row]) -> str:
+    def named(row: Row) -> str:
+        return (
+            f"the worst attack of {row.get('suite') or row['attack']}"
+            if row.get("worst_attack")
+            else row["attack"]
+        )
+
+    return " and ".join(dict.fromkeys(map(named, [row for row in rows if row["budget"]] or rows[:1])))
 
 
 def attack_table(content: Content) -> list[Table]:
     """Returns the victim before and after, for `attack`."""
     (row,), (done,) = content["rows"], content["attacks"]
     line = [row["method"], level(row), f"{done['insertions']:,}", f"{done['deletions']:,}"]
-    header = ["victim", "budget (flips)", "inserted", "deleted", "clean (%)", "attacked (%)"]
-    title = f"{_measured(content, row)} under {row['attack']}: {row['threat']}"
-    clean = _scores(row, "clean_accuracy", "clean_accuracy_std", "clean_roc_auc", "clean_roc_auc_std")
-    return [Table(title, header, [[*line, clean, accuracy(row)]])]
+    header = ["victim", budget_heading(row), "inserted", "deleted", "clean (%)", "attacked (%)"]
+    title = f"{measured(content, row)} under {row['attack']}: {row['threat']}"
+    return [Table(title, header, [[*line, score(_before_attack(row)), score(row)]])]
+
+
+def class_certificate_tables(content: Content) -> list[Table]:
+    """Returns the certificates on the clean graph class by class, since a rare class hides in the total."""
+    rows = [
+        [entry["method"], name, *(percent(certified_at({"insertions": curve}, radius)) for radius in RADII)]
+        for entry in content.get("certificates") or []
+        if not entry["budget"]
+        for name, curve in entry.get("by_class", {}).items()
+    ]
+    title = "The share (%) of each class that is right and certified against any r edits"
+    return [Table(title, ["method", "class", *(f"r = {r}" for r in RADII)], rows)] if rows else []
 
 
 def certificate_tables(content: Content) -> list[Table]:
     if not (entries := content.get("certificates")):
         return []
     first = entries[0]
+    several = len({entry.get("attack") for entry in entries if entry["budget"]}) > 1
     beta = ["β"] * ("beta" in first)
     asked = [first["asked"]["edits"]] if first.get("asked") else []
     proved = [f"any {counted(first['proved']['budget'], 'flip')} in all"] if "proved" in first else []
     rows = [
-        [entry["method"], level(entry)]
+        [entry["method"], level(entry) + (f", {entry['attack']}" if several and entry["budget"] else "")]
         + [f"{entry['beta']:g}" for _ in beta]
         + [percent(certified_at(entry, radius)) for radius in RADII]
         + [percent(entry["asked"]["certified"]) for _ in asked]
@@ -183,7 +251,9 @@ def certificate_tables(content: Content) -> list[Table]:
         + [percent(entry["no_edge_accuracy"])]
         for entry in entries
     ]
-    what = "Share (%) that keeps its anchor" if first.get("anchors") else "Certified accuracy (%)"
+    what = (
+        "Share (%) that keeps its anchor" if first.get("anchors") else f"Certified {scores.name(first)} (%)"
+    )
     title = f"{what} against any r edits at test time, {_how_certified(first)}"
     header = ["method", "graph", *beta, *(f"r = {r}" for r in RADII), *asked, *proved, "no edges"]
     return [Table(title, header, rows)]
@@ -205,8 +275,9 @@ def all_tables(content: Content) -> list[Table]:
         return laid_out
     if content["settings"].get("anchors"):
         return certificate_tables(content)
-    main = attack_table(content) if content["command"] == "attack" else accuracy_tables(content)
-    return laid_out + main + certificate_tables(content)
+    main = attack_table(content) if content["command"] == "attack" else score_tables(content)
+    by_class = class_certificate_tables(content) if content["command"] == "certify" else []
+    return laid_out + main + certificate_tables(content) + by_class
 
 
 def incomplete_notes(content: Content) -> list[Note]:
@@ -224,27 +295,3 @@ def incomplete_notes(content: Content) -> list[Note]:
 
 def all_notes(content: Content) -> list[Note]:
     return [*from_json(content), *incomplete_notes(content)]
-
-
-def as_text(content: Content, width: int = 110) -> str:
-    from rich import box, console, table
-
-    screen = console.Console(
-        file=io.StringIO(), width=width, markup=False, emoji=False, highlight=False, force_jupyter=False
-    )
-    with screen.capture() as captured:
-        screen.print(dataset_line(content))
-        for title, header, rows in all_tables(content):
-            columns = [
-                table.Column(name, justify="right" if i else "left", overflow="fold")
-                for i, name in enumerate(header)
-            ]
-            drawn = table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
-            for row in rows:
-                drawn.add_row(*row)
-            screen.print(f"\n{title}")
-            screen.print(drawn)
-        screen.print()
-        for note in all_notes(content):
-            screen.print(note if note.is_warning else f"Note: {note}", soft_wrap=True)
-    return "\n".join(line.rstrip() for line in captured.get().rstrip().splitlines())

@@ -3,25 +3,31 @@
 from collections.abc import Sequence
 
 from robustgraph.errors import counted as counted
-from robustgraph.report import tables
-from robustgraph.report.curves import Curves, Row
+from robustgraph.report import scores, tables
+from robustgraph.report.curves import Curves
+from robustgraph.report.scores import Row
 
 
 def share(fraction: float) -> str:
     return f"{tables.percent(fraction)}%"
 
 
-def accuracy(row: Row) -> str:
-    return share(row["accuracy_mean"]) + (tables.INCOMPLETE if row.get("incomplete") else "")
+def score(row: Row) -> str:
+    return share(scores.mean(row)) + (tables.INCOMPLETE if row.get("incomplete") else "")
 
 
 def gap(higher: float, lower: float) -> float:
-    """Returns the points between two accuracies as they are printed, so that a reader's sums agree."""
+    """Returns the points between two shares as they are printed, so that a reader's sums agree."""
     return round(float(tables.percent(higher)) - float(tables.percent(lower)), 1)
 
 
-def listed(items: Sequence[str]) -> str:
-    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
+def lead(first: Row, second: Row) -> float:
+    """Returns the points by which the first row is the better one."""
+    return scores.sign(first) * gap(scores.mean(first), scores.mean(second))
+
+
+def listed(items: Sequence[str], joint: str = "and") -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} {joint} {items[-1]}"
 
 
 def edges(row: Row) -> str:
@@ -30,23 +36,34 @@ def edges(row: Row) -> str:
 
 
 def budget(row: Row) -> str:
+    spent = counted(row["budget"], tables.unit(row))
     if row["targeted"]:
-        return f"{counted(row['budget'], 'flip')} a target"
-    part = f" ({tables.short(100 * row['rate'])}% of {edges(row)})" if tables.has_share(row) else ""
-    return counted(row["budget"], "flip") + part
+        return f"{spent} a target"
+    return spent + (f" ({tables.short(100 * row['rate'])}% of {edges(row)})" if tables.has_share(row) else "")
 
 
 def graph(row: Row) -> str:
     return f"after {budget(row)}" if row["budget"] else "on the clean graph"
 
 
+def when(row: Row) -> str:
+    return "before training" if row["mode"] == "poisoning" else "after training"
+
+
+def scored(row: Row, item: str) -> str:
+    return counted(row["scored_nodes"], "target" if row["targeted"] else f"test {item}")
+
+
+def too_few(row: Row) -> str:
+    return f"{'One seed is' if row['seeds'] == 1 else 'Two seeds are'} too few"
+
+
 def threat(curves: Curves, item: str) -> str:
     """Says what the attacker may do, for a reader who does not know the field's terms."""
     row = curves.first
-    when = "before the model is trained" if row["mode"] == "poisoning" else "after the model is trained"
     aim = (
-        f"each of {counted(row['scored_nodes'], 'target node')} in turn, and accuracy is over those targets"
+        f"each of {counted(row['scored_nodes'], f'target {item}')} in turn, and only those are scored"
         if row["targeted"]
         else f"all the test {item}s at once"
     )
-    return f"The attacker edits edges {when}. It aims at {aim}."
+    return f"The attacker edits the graph {when(row)} ({curves.threat}). It aims at {aim}."

@@ -2,28 +2,33 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from robustgraph import registry
+from robustgraph import registry, report
 from robustgraph.auditing import certification, choices, fitting, given, inputs, limits, named, proving
 from robustgraph.auditing.findings import Findings
+from robustgraph.auditing.gate import Gate
 from robustgraph.auditing.jobs.job import TrainingJob
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.plans import AttackPlan, Plan, PublishedPlan, Setup
-from robustgraph.auditing.results import Results
+from robustgraph.auditing.results import Results, content_of, describe_dataset, results_file
 from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.auditing.store import file_name
 from robustgraph.auditing.worst_case import WorstCasePlan
 from robustgraph.certifier import Certifier
+from robustgraph.data.csv_files import write_csv
 from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError
+from robustgraph.files import PathLike
+from robustgraph.metrics.decisions import Accuracy
 from robustgraph.models.method import Method
 from robustgraph.scenario import Scenario
 from robustgraph.settings import is_built_in
 from robustgraph.threats.attack import Attack
 
 _USUAL_SEEDS = 3
+
+_REPORT_FILES = ("report.html", "nodes.html", "summary.md", "table.md", "table.tex", "lost_at.csv")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,6 +48,9 @@ class Audit(TrainingJob):
       beta: the smoothed methods' chance of dropping an edge. `samples` and `alpha` set their certificates.
       rule: a `Certifier` or its name. It certifies each method that it covers, and may add `proved_accuracy`.
       floor: the accuracy above which a suite's RAUC counts. By default an MLP's.
+      require: limits such as "accuracy>=0.7@0.05", which every method must meet in every mode.
+      baseline: an earlier audit's results or their file. No row may be worse by more than `tolerance`, which
+        is 0.02 by default. A miss of either makes the results' `exit_status` 3.
     """
 
     methods: choices.Methods | None = None
@@ -59,8 +67,12 @@ class Audit(TrainingJob):
     alpha: float = 0.001
     rule: str | Certifier = proving.USUAL_RULE
     floor: float | None = None
+    require: str | Sequence[str] = ()
+    baseline: Results | PathLike | None = None
+    tolerance: float | None = None
 
     def _run(self, destination: Destination) -> Results:
+        gate = Gate.of(self.require, content_of(self.baseline), self.tolerance)
         setup, own = self._setup()
         dataset, methods, attacks = setup.dataset, setup.methods, setup.attacks
         trained = [Named(part.name, part.value) for part in methods if isinstance(part.value, Method)]
@@ -80,6 +92,10 @@ class Audit(TrainingJob):
         }
         settings |= {"model": own.identity} if own else {}
         settings |= proving.settings(setup.certifier, settings)
+        described = describe_dataset(dataset)
+        gate.check_plan(described, settings, (dataset.metric or Accuracy()).name)
+        if not isinstance(self.baseline, Results | None):  # or a regression would become its own baseline
+            destination = Destination.of(destination, False, results_file(self.baseline))
         certified = [part.name for part in methods if setup.certifying(part, listed=True)]
         files = {name: f"certificates-{file_name(name)}.csv" for name in certified}
         files |= dict.fromkeys(certified[:1], "certificates.csv")
@@ -88,7 +104,7 @@ class Audit(TrainingJob):
             destination,
             dataset,
             settings,
-            ["report.html", "nodes.html", *files.values()],
+            [*_REPORT_FILES, *files.values()],
             [*methods, *attacks, setup.certifier],
         )
 
@@ -100,15 +116,15 @@ class Audit(TrainingJob):
             runner.write(
                 files[name], functools.partial(certification.write, dataset=dataset, listing=listing)
             )
-        sections |= {
-            "attacks": findings.attacks,
-            "certificates": findings.certificates,
-            "exposed": findings.exposed(),
-            "own_methods": [own.record.method]
-            if own
-            else [p.name for p in trained if not is_built_in(p.value)],
-        }
-        return runner.finish(findings.rows, findings.notes, sections, pages=_report)
+        if singles := findings.singles():
+            runner.write("lost_at.csv", lambda path: write_csv(path, singles.columns()))
+        own_methods = [part.name for part in methods if not is_built_in(part.value)]
+        sections |= findings.sections() | {"own_methods": own_methods}
+        so_far = {"rows": findings.rows, "dataset": described, "settings": runner.settings}
+        sections["gate"] = gate.checks(so_far | sections)
+        return runner.finish(
+            findings.rows, findings.notes, sections, lambda content: report.files(content, singles)
+        )
 
     @functools.cached_property
     def _attacks(self) -> choices.Attacks:
@@ -162,9 +178,3 @@ class Audit(TrainingJob):
         if choices.configured({}, usual, suite.settings)[1] != setup.attacks:
             suite = dataclasses.replace(suite, version=f"{suite.version}+changed")
         return [WorstCasePlan(setup, name, suite, self.floor)]
-
-
-def _report(content: dict[str, Any]) -> Mapping[str, bytes]:
-    from robustgraph import report
-
-    return report.files(content)

@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from robustgraph import registry
+from robustgraph import registry, report
 from robustgraph.auditing import (
     certification,
     choices,
@@ -100,6 +100,8 @@ class Certification(Job):
       anchors: certifies an encoder without labels, by the nearest of this many k-means centres. The resulting
         `model` keeps them, for use on a changed graph.
       seed: of the training and the noise. By default it is 0 for a `method`, and fresh for a saved `model`.
+      seeds: how many times the `method` is trained and certified. The figures are means over them all. The
+        `model`, its `certificates` and the choice of β are the first one's.
     """
 
     method: str | Method | None = None
@@ -118,6 +120,7 @@ class Certification(Job):
     budget: int | None = None
     anchors: int | None = None
     seed: int | None = None
+    seeds: int = 1
     settings: Mapping[str, Any] | None = None
 
     def _run(self, destination: Destination) -> Results:
@@ -135,7 +138,15 @@ class Certification(Job):
         subject = dataclasses.replace(subject, model=saved.as_certified(subject.model, subject.method.value))
         proof = runner.run(proving.CertifyCell(self._certifier, subject, self._edits))
         self._write(runner, setup, subject.model, proof)
-        return self._finish(runner, setup, subject, proof, tradeoff)
+        others = (self._trained(setup._replace(method=subject.method), more) for more in self._more_seeds)
+        runs = [
+            (other, runner.run(proving.CertifyCell(self._certifier, other, self._edits))) for other in others
+        ]
+        return self._finish(runner, setup, [(subject, proof), *runs], tradeoff)
+
+    @property
+    def _more_seeds(self) -> list[int]:
+        return [] if self.seeds == 1 else inputs.seeds(self.seed or 0, self.seeds)[1:]
 
     @functools.cached_property
     def _certifier(self) -> Named[Certifier]:
@@ -156,6 +167,10 @@ class Certification(Job):
 
     def _check_request(self) -> None:
         """Makes the checks that need neither the graph nor the method."""
+        if self._more_seeds and not (self.model is None and self.anchors is None):
+            raise InputError(
+                "Several `seeds` train a `method` anew, so they go with no `model` or `anchors`."
+            )
         if self._edits is not None:
             self._edits.check()
         self._certifier.value.check(None, self._edits)
@@ -224,6 +239,7 @@ class Certification(Job):
             "anchors": setup.anchors,
             "choosing_beta": choosing,
             "seed": seed if setup.model is None else self.seed,
+            "more_seeds": self._more_seeds,
         } | ({} if level is None else {"levels": [level]})
         settings |= proving.settings(self._certifier, settings)
         parts = [setup.method, self._certifier, Named("noise", _Noise(seed))]
@@ -263,30 +279,35 @@ class Certification(Job):
         runner.write("certificates.csv", lambda path: certification.write(path, setup.dataset, listing))
 
     def _summary(
-        self, setup: _Setup, model: SavedModel, scored: saved.Scored, proof: Proof
+        self, setup: _Setup, model: SavedModel, scored: saved.Scored, proofs: Sequence[Proof]
     ) -> dict[str, Any] | None:
         """Anchors have no true class, so every item is judged by whether it keeps its own."""
         everyone = np.arange(setup.dataset.num_items)
         judged, names = scored.labelled.replace(metric=setup.dataset.metric), model.class_names
         if setup.anchors:
-            judged, names = Labelled.select(proof.prediction, everyone), ()
+            judged, names = Labelled.select(proofs[0].prediction, everyone), ()
         if not len(judged):
             return None
         if not setup.anchors:
             scoring.check_defined(certified.certified_metric(judged), scored.classes, len(names))
-        summary = certification.summary(self._certifier, [proof], judged, self._edits, names)
+        summary = certification.summary(self._certifier, proofs, judged, self._edits, names)
         if level := self._level(setup.dataset.edges_at_stake):
-            proved = functools.partial(self._certifier.value.proved_accuracy, proof, budget=level.budget)
+
+            def proved(nodes: Labelled) -> float:
+                rule = self._certifier.value
+                return float(np.mean([rule.proved_accuracy(proof, nodes, level.budget) for proof in proofs]))
+
             floors = certification.floors(judged, proved)
             summary["proved"] = level._asdict() | floors | {"accuracy": certified.floor(judged, proved)}
         return summary | {"anchors": setup.anchors}
 
     def _finish(
-        self, runner: Runner, setup: _Setup, subject: _Trained, proof: Proof, tradeoff: Tradeoff | None
+        self, runner: Runner, setup: _Setup, runs: Sequence[tuple[_Trained, Proof]], tradeoff: Tradeoff | None
     ) -> Results:
+        subject, proof = runs[0]
         model, scored = subject.model, saved.scored(subject.model, setup.dataset)
-        summary = self._summary(setup, model, scored, proof)
-        row = _row(setup, subject, scored, proof, summary)
+        summary = self._summary(setup, model, scored, [one for _, one in runs])
+        row = scoring.pooled([_row(setup, trained, scored, one, summary) for trained, one in runs])
         where = {key: row[key] for key in ("method", "rate", "budget", "targeted")}
         sections = {"certificates": [where | summary] if summary else [], "noise_seed": subject.seed}
         notes = [] if setup.anchors or setup.model else fitting.training_notes(setup.dataset, [setup.method])
@@ -298,7 +319,15 @@ class Certification(Job):
             notes += certification.notes(setup.method.name, summary)
         notes = [*notes, *self._certifier.value.remarks(proof)]
         names = predictions.class_names(model, proof.prediction)
-        return runner.finish([row], notes, sections, model=model, predictions=names, certificates=proof)
+        return runner.finish(
+            [row],
+            notes,
+            sections,
+            report.certificate_files,
+            model=model,
+            predictions=names,
+            certificates=proof,
+        )
 
 
 def _row(

@@ -88,7 +88,9 @@ def _drawn_split(ids: Cells, classes: np.ndarray, seed: int) -> tuple[Split, lis
     order = sorted_order(ids)
     split = Split(*(order[part] for part in stratified_split(classes[order], seed)))
     sizes = ", ".join(f"{len(nodes):,} {name}" for name, nodes in zip(Split._fields, split, strict=True))
-    return split, [f"No split was given, so a stratified one was drawn with seed {seed}: {sizes}."]
+    return split, [
+        Note("split-drawn", f"No split was given, so a stratified one was drawn with seed {seed}: {sizes}.")
+    ]
 
 
 def _checked_classes(

@@ -1,0 +1,44 @@
+"""A digest of a data set's content, which stays the same from one release to the next."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from robustgraph.data.dataset import Dataset
+from robustgraph.fingerprints import sha256
+
+
+def data_digest(dataset: Dataset) -> str:
+    """Changes with the edges, the labels, the split and the features in the user's units, and nothing else.
+
+    Results store it, and a baseline is matched by it, so its definition must never change.
+    """
+    whole = (dataset.pairs, dataset.classes, *dataset.split, dataset.graph_index)
+    parts = [
+        *(None if part is None else np.asarray(part, "<i8") for part in whole),
+        [dataset.directed, *dataset.class_names],
+        None if dataset.weights is None else np.asarray(dataset.weights, "<f4"),
+        *(part for column in dataset.raw_features.values() for part in _column(column)),
+    ]
+    return sha256(*(sha256(_buffer(part)).encode() for part in parts))[:16]
+
+
+def _column(values: Any) -> Iterator[Any]:
+    """A matrix counts by its entries, whether it is stored dense or sparse."""
+    if values.dtype == object:
+        yield values.tolist()
+    elif values.ndim == 1:
+        yield np.asarray(values, "<f4")
+    else:
+        matrix = scipy.sparse.csr_array(values, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        yield from (np.asarray(matrix.indptr, "<i8"), np.asarray(matrix.indices, "<i8"))
+        yield np.asarray(matrix.data, "<f4")
+
+
+def _buffer(part: Any) -> Any:
+    return np.ascontiguousarray(part).ravel() if isinstance(part, np.ndarray) else json.dumps(part).encode()
