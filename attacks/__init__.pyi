@@ -1,3 +1,4 @@
+from .anneal import Anneal as Anneal
 from .approximate_mettack import ApproximateMettack as ApproximateMettack
 from .clga import CLGA as CLGA
 from .clga_fast import FastCLGA as FastCLGA

@@ -12,6 +12,7 @@ def _grace() -> Any:
 
 
 ATTACKS = {
+    "anneal": Entry("a search over sets of flips; needs only scores", lambda: attacks.Anneal()),
     "mettack": Entry("poisoning by the exact meta-gradient of a linear GCN", lambda: attacks.Mettack()),
     "meta-train": Entry("Mettack on the training nodes' loss", lambda: attacks.Mettack(train_share=1.0)),
     "mettack-approx": Entry(

@@ -12,6 +12,7 @@ from robustgraph.data.synthetic import synthetic_dataset
 
 KEY = jax.random.key(0)
 _QUICK = {
+    "effort": 0.1,
     "epochs": 12,
     "pretrain_epochs": 12,
     "finetune_epochs": 4,

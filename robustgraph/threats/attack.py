@@ -15,7 +15,7 @@ from robustgraph.notes import distinct
 from robustgraph.settings import Settings
 from robustgraph.sizes import Sizes
 from robustgraph.threats import notes
-from robustgraph.threats.attempts import Attempt, on_all_targets, on_each_target
+from robustgraph.threats.attempts import Attempt, across_targets, on_all_targets, on_each_target
 from robustgraph.threats.candidates import count_allowed
 from robustgraph.threats.goals import Goal
 from robustgraph.threats.ledger import Ledger
@@ -117,6 +117,12 @@ class Attack(Settings, abc.ABC):
         They may hold sentences under "notes", and any of the counts in `robustgraph.threats.notes.COUNTS`.
         """
 
+    def attempts(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> list[Attempt]:
+        """Returns the flips and diagnostics for all targets, or for each: by default `run`'s, trimmed."""
+        return (on_each_target if start.threat.targeted else on_all_targets)(
+            self, key, graph, knowledge, start
+        )
+
     def study(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Any:
         """Does the work that all targets share, once. The result becomes `knowledge.surrogate`."""
         return None
@@ -194,7 +200,7 @@ class Attack(Settings, abc.ABC):
             self._check_room(start, nodes)
             study_key, key = jax.random.split(key)
             knowledge = knowledge._replace(surrogate=self.study(study_key, graph, knowledge.labels))
-            each = (on_each_target if threat.targeted else on_all_targets)(self, key, graph, knowledge, start)
+            each = self.attempts(key, graph, knowledge, start)
 
         for own, _ in each:
             start.check(own)
@@ -210,7 +216,7 @@ class Attack(Settings, abc.ABC):
         said += notes.on_counts(name, counts, len(flips), allowed) + (
             notes.on_protection(start, nodes) if allowed else []
         )
-        info = {} if threat.targeted else each[0][1]
+        info = across_targets(each) if threat.targeted else each[0][1]
         attacked_nodes = np.repeat(nodes, [len(own) for own, _ in each]) if threat.targeted else None
         train = knowledge.labels.train.nodes
         perturbation = Perturbation.create(

@@ -62,6 +62,17 @@ def on_each_target(
     return each
 
 
+def across_targets(each: list[Attempt]) -> dict[str, Any]:
+    """Joins what the attempts report beyond their counts: the queries in all, and each target's margin."""
+    infos = [info for _, info in each]
+    joined: dict[str, Any] = {}
+    if any("queries" in info for info in infos):
+        joined["queries"] = sum(info.get("queries", 0) for info in infos)
+    if all("margin" in info for info in infos):
+        joined["margins"] = np.array([info["margin"] for info in infos])
+    return joined
+
+
 def _trimmed(key: PRNGKeyArray, knowledge: "Knowledge", start: Ledger, found: Ledger) -> Ledger:
     assert knowledge.objective is not None
     hint = None if knowledge.hint is None else pair_sets.checked(knowledge.hint, start.num_nodes)

@@ -7,11 +7,14 @@ from flax import struct
 from jaxtyping import PRNGKeyArray
 
 from robustgraph.graphs.graph import Graph, Labels
+from robustgraph.models import bias
 from robustgraph.models.layers import Params
+from robustgraph.models.local_updates import Convolution
 from robustgraph.models.method import Method, Wrapper, check_task, compiled
 from robustgraph.models.optimizers import for_meta_gradients
 from robustgraph.models.threshold import fitted
 from robustgraph.precision import precise
+from robustgraph.sizes import Sizes
 from robustgraph.threats.victim import Abilities, Scores, Victim, check_mode
 
 
@@ -77,6 +80,16 @@ class MethodVictim(Victim, struct.PyTreeNode):
 
     def for_meta_gradients(self) -> Self:
         return self.replace(method=for_meta_gradients(self.method))
+
+    def local_updates(self, graph: Graph) -> Convolution | None:
+        own, offsets = bias.split(self.params)
+        network = self.method.local_updates(own, self.prepared(graph).inputs)
+        if network is None or offsets is None:
+            return network
+        return network.replace(second_bias=network.second_bias + offsets)
+
+    def seconds(self, sizes: Sizes) -> float:
+        return self.method.forward_seconds(sizes)
 
     def refit(self, key: PRNGKeyArray, graph: Graph) -> Self:
         check_mode(self.name, self.abilities, "poisoning")

@@ -46,6 +46,10 @@ class Rule(struct.PyTreeNode):
         """Marks the nodes that may be the acting end of one kind of flip, and those that may be the other."""
         return True, True
 
+    def overdrawn(self, start: Self) -> Any:
+        """Marks the nodes at which it is broken, now that a flip that made room was taken back."""
+        return False
+
     def shrink(self, pairs: Any, deletes: Any, extent: Any) -> Any:
         """Lowers the extents of relaxed flips, each of which is allowed alone, until they fit together."""
         return extent
@@ -131,6 +135,9 @@ class NodeRoom(Room):
         cost = self.deletion_cost if deletes else self.insertion_cost
         has_room = (self.left >= cost) | (cost <= 0)
         return has_room, has_room
+
+    def overdrawn(self, start: Self) -> Any:
+        return (self.left < 0) & (self.left < start.left)
 
     def shrink(self, pairs: Any, deletes: Any, extent: Any) -> Any:
         """Scales the pairs of an overloaded node down to fit."""
@@ -222,6 +229,11 @@ class Rules(struct.PyTreeNode):
         for acts, receives in (rule.ends(deletes) for rule in self.each):
             acting, other = acting & acts, other & receives
         return acting, other
+
+    def overdrawn(self, start: Self) -> Any:
+        """Marks the nodes at which a rule is broken by the flips that were made since `start`."""
+        marks = (rule.overdrawn(first) for rule, first in zip(self.each, start.each, strict=True))
+        return functools.reduce(operator.or_, marks, jnp.zeros(self.num_nodes, bool))
 
     def project(self, pairs: Any, deletes: Any, extent: Any, budget: Any) -> Any:
         """Projects relaxed flips onto the budget or its groups' shares, then shrinks them to fit the rest."""

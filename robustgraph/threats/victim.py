@@ -11,6 +11,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graphs.graph import Graph
+from robustgraph.models.local_updates import Convolution
+from robustgraph.sizes import Sizes
 
 F = TypeVar("F", bound=Callable[..., Any])
 Scores = Float[Array, "nodes classes"]
@@ -106,13 +108,17 @@ class Victim(abc.ABC):
         slope = jax.value_and_grad(lambda weights: loss(relaxed.scores(graph.with_weights(weights), key)))
         return slope(graph.adjacency.weights)
 
-    def local_updates(self, graph: Graph) -> Any:
+    def local_updates(self, graph: Graph) -> Convolution | None:
         """Returns what updates its scores around a flip without a whole pass, or None if it has no such."""
         return None
 
     def for_meta_gradients(self) -> "Victim":
         """Returns the victim whose `refit` is smooth enough to differentiate."""
         return self
+
+    def seconds(self, sizes: Sizes) -> float:
+        """Roughly estimates one call of `scores` on a CPU core. A search asks a slower victim less often."""
+        return 0.002 * sizes.coras
 
     def refit(self, key: PRNGKeyArray, graph: Graph) -> "Victim":
         """Returns the victim trained afresh on `graph`, with the labels that it was given."""

@@ -1,0 +1,184 @@
+"""The settings of the search, and the choice of its form."""
+
+import dataclasses
+import math
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from attacks.anneal import effort, every_set
+from attacks.anneal.among_graphs import only_graphs, search_graphs
+from attacks.anneal.among_nodes import Allowance, search_nodes
+from attacks.anneal.each_target import Persistence, search_each
+from attacks.anneal.effort import RESERVE, Shape
+from attacks.anneal.inquiry import Found, Inquiry, taken
+from robustgraph.errors import InputError
+from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.graph import Graph
+from robustgraph.settings import option
+from robustgraph.sizes import Sizes
+from robustgraph.threats.attack import Attack, Info, Knowledge
+from robustgraph.threats.attempts import Attempt
+from robustgraph.threats.candidates import count_allowed
+from robustgraph.threats.ledger import Ledger
+
+_FEWEST_QUERIES = 2 * RESERVE
+_CHAINS_ON_CPU, _CHAINS_ELSEWHERE, _CORAS_AT_ONCE = 2, 32, 256
+_WIDTH, _SWAPS, _EVERY = 16, 2, 2500
+_SPARE_FLIPS = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Anneal(Attack):
+    """Simulated annealing over sets of whole flips, which needs only the victim's scores.
+
+    Each round takes some flips out, and refills the budget with the best of those and of many new ones. A
+    two-layer GCN scores them by local updates. Any other victim tries dozens of far-apart moves in each pass.
+    `info` has the "queries" made, and the "late_gain" in harm over the last tenth of the search.
+    """
+
+    modes = ("evasion",)
+    tasks = ("nodes", "graphs")
+    knows_test_labels = True
+    victim_loss = "probability-margin"
+    takes_direction = True
+
+    effort: float = option(1.0, above=0)
+    """Multiplies the length of the search."""
+    queries: int = option(0, at_least=0)
+    """The most times that the victim is run, in place of what `effort` gives. 0 sets no limit."""
+    scores_only: bool = False
+    """Ignores the victim's local updates, and so treats it as a black box."""
+    chains: int = option(0, at_least=0)
+    """The most searches that run side by side, of which the best wins. 0 is 2 on a CPU, and 32 elsewhere."""
+    fewest: bool = False
+    """For chosen targets: finds the fewest flips that turn each, and spends at most its degree plus 2."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if 0 < self.queries < _FEWEST_QUERIES:
+            raise InputError(
+                f"`queries` must be at least {_FEWEST_QUERIES}, or 0 for no limit; got {self.queries}."
+            )
+
+    def memory(self, sizes: Sizes) -> int:
+        width, shape = max(sizes.classes, 16), Shape.of(sizes, sizes.nodes, 0)
+        moves = 2000 * width * shape.blocks * shape.anchors
+        return 2 * (60 * width * sizes.nodes + 200 * sizes.edges + moves) + super().memory(sizes)
+
+    def seconds(self, sizes: Sizes, budget: int) -> float:
+        if self.scores_only:
+            return (
+                self._queries(sizes, 0.001 * sizes.coras)
+                * effort.query_seconds(sizes, 0.001 * sizes.coras)
+                / 2
+            )
+        shape = Shape.of(sizes, sizes.nodes, budget)
+        return (
+            self.effort
+            * effort.local_rounds(sizes, shape, sizes.nodes, budget)
+            * effort.round_seconds(sizes, shape)
+        )
+
+    def attempts(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> list[Attempt]:
+        """The search has weighed its own flips and the hint, and more queries would break its limit."""
+        if start.threat.targeted:
+            return self._on_each(key, graph, knowledge, start)
+        info = self.run(key, graph, knowledge, found := start.fork())
+        return [(found.flips, info | _unspent(found))]
+
+    def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        search = self._among_nodes if graph.graph_index is None else self._among_graphs
+        inquiry, found = search(key, graph, knowledge, ledger)
+        ledger.take(found.ledger.flips)
+        return {"queries": inquiry.queries, "late_gain": found.late_gain}
+
+    def _among_nodes(
+        self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger
+    ) -> tuple[Inquiry, Found]:
+        assert knowledge.objective is not None
+        sizes, targets = _sizes(graph, knowledge, len(start.clean)), len(knowledge.targets)
+        shape, queries = (
+            Shape.of(sizes, targets, start.budget),
+            self._queries(sizes, knowledge.victim.seconds(sizes)),
+        )
+        inquiry, few = Inquiry(key, graph, knowledge.objective, shape), every_set.few_flips(start)
+        sets = math.inf if few is None else every_set.count_sets(len(few), range(start.budget + 1))
+        if few is not None and sets < queries and not inquiry.random:
+            return inquiry, every_set.best_set(inquiry, start, few)
+        rounds = math.ceil(self.effort * effort.local_rounds(sizes, shape, targets, start.budget))
+        rounds = max(rounds, 2 * shape.rounds_to_fill(targets, start.budget))
+        allowance = Allowance(rounds, queries, self._chains(sizes, knowledge))
+        # On a tiny graph every flip closes a cycle, which local updates miss, and passes cost little.
+        return inquiry, search_nodes(
+            inquiry, start, _hint(knowledge, start), allowance, self.scores_only or sizes.nodes < effort.TINY
+        )
+
+    def _among_graphs(
+        self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger
+    ) -> tuple[Inquiry, Found]:
+        objective, origin = knowledge.objective, np.arange(graph.num_nodes)
+        assert objective is not None
+        if not objective.victim.abilities.on_host:  # one on the host may hold the features of all the graphs
+            kept, places = np.unique(objective.targets.nodes, return_inverse=True)
+            graph, origin = only_graphs(graph, kept)
+            objective = objective.replace(targets=objective.targets.replace(nodes=places))
+        sizes = _sizes(graph, knowledge, len(graph.adjacency.present_pairs()))
+        inquiry = Inquiry(key, graph, objective, Shape(effort.slots_for(sizes, start.budget), 0, 0, 0))
+        queries = self._queries(sizes, objective.victim.seconds(sizes), effort.SHARE_IN_A_COLLECTION)
+        return inquiry, search_graphs(inquiry, origin, start, _hint(knowledge, start), queries)
+
+    def _on_each(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> list[Attempt]:
+        assert knowledge.objective is not None
+        sizes, targets = _sizes(graph, knowledge, len(start.clean)), np.asarray(knowledge.targets.nodes)
+        budgets = np.minimum(
+            start.budget, start.degrees[targets] + _SPARE_FLIPS if self.fewest else [start.budget]
+        )
+        budgets = np.broadcast_to(budgets, targets.shape)
+        width = math.ceil(_WIDTH * self.effort**0.5)
+        swaps = math.ceil((_SWAPS if self.fewest else _SWAPS + 2 * start.budget) * self.effort**0.5)
+        every = round(_EVERY * self.effort)
+        if self.queries:
+            each = self.queries // len(targets)
+            width, every = min(width, max(each // (int(budgets.max()) + 2), 1)), min(every, each // 4)
+        inquiry = Inquiry(key, graph, knowledge.objective, Shape.of(sizes, len(targets), int(budgets.max())))
+        how, limit = Persistence(width, swaps, every, self.fewest), self.queries or math.inf
+        ledgers, margins = search_each(
+            inquiry, start, budgets, _hint(knowledge, start), how, limit, self.scores_only
+        )
+        cut_off = inquiry.queries >= limit
+        each = [
+            (found.flips, _unspent(found, cut_off and margin >= 0) | {"margin": margin})
+            for found, margin in zip(ledgers, margins.tolist(), strict=True)
+        ]
+        each[0][1]["queries"] = inquiry.queries
+        return each
+
+    def _queries(self, sizes: Sizes, pass_seconds: float, share: float = 1.0) -> int:
+        usual = self.effort * effort.usual_queries(sizes, pass_seconds, share)
+        return self.queries or max(round(usual), _FEWEST_QUERIES)
+
+    def _chains(self, sizes: Sizes, knowledge: Knowledge) -> int:
+        if self.chains or jax.default_backend() == "cpu" or knowledge.victim.abilities.on_host:
+            return self.chains or _CHAINS_ON_CPU
+        return max(min(_CHAINS_ELSEWHERE, int(_CORAS_AT_ONCE / sizes.coras)), _CHAINS_ON_CPU)
+
+
+def _sizes(graph: Graph, knowledge: Knowledge, edges: int) -> Sizes:
+    classes, train = knowledge.labels.num_classes, len(knowledge.labels.train)
+    return Sizes(graph.num_nodes, edges, graph.num_features, classes, train, graph.adjacency.directed)
+
+
+def _hint(knowledge: Knowledge, start: Ledger) -> Ledger:
+    """Makes those flips of the hint that the threat allows."""
+    return taken(start, pair_sets.checked(() if knowledge.hint is None else knowledge.hint, start.num_nodes))
+
+
+def _unspent(found: Ledger, cut_off: bool = False) -> Info:
+    """Says why a part of the budget is left."""
+    if not (left := found.threat.budget - len(found.flips)):
+        return {}
+    if not found.remaining or not count_allowed(found):
+        return {"barred_by_threat": left}
+    return {"left_over" if cut_off else "spared": left}

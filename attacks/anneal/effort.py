@@ -1,0 +1,67 @@
+"""How hard the search works. It follows from the settings and the sizes, and never from the clock."""
+
+import math
+from typing import NamedTuple, Self
+
+from robustgraph.sizes import Sizes
+
+TRIALS = 4
+"""Passes of far-apart moves in a round, where the victim has no local updates."""
+RESERVE = 16
+"""Queries for the start and for judging the finalists."""
+TINY = 20
+"""Below so many nodes, moves are tried on the victim even if it has local updates."""
+SHARE_IN_A_COLLECTION = 0.25
+"""A pass tries a move in every graph, so a collection gets only this part of the usual time."""
+_MOST_QUERIES, _QUERY_SECONDS, _OWN_SECONDS = 10_000, 20, 0.0012
+_BLOCK_NODES, _BLOCK_TARGETS, _MOST_BLOCKS, _SMALL = 2500, 250, 24, 1000
+
+
+class Shape(NamedTuple):
+    """The sizes of a round's arrays. Budgets up to a fifth of a small graph's edges all share one."""
+
+    slots: int
+    moves: int
+    """The most flips that a round takes out, tries in one pass, or puts in."""
+    blocks: int
+    anchors: int
+    """In each block, so many nodes look for a partner among four times as many."""
+
+    @classmethod
+    def of(cls, sizes: Sizes, targets: int, budget: int) -> Self:
+        blocks = max(min(round(sizes.nodes / _BLOCK_NODES), targets // _BLOCK_TARGETS, _MOST_BLOCKS), 1)
+        anchors = 48 if sizes.nodes < _SMALL else 128
+        moves = blocks * anchors * 3 // 8
+        return cls(max(slots_for(sizes, budget), moves), moves, blocks, anchors)
+
+    def rounds_to_fill(self, targets: int, budget: int) -> int:
+        """Estimates the rounds in which an empty set grows to the budget. A node gains one flip a round."""
+        return math.ceil(budget / min(self.moves * 3 / 4, max(targets / 4, 1)))
+
+
+def slots_for(sizes: Sizes, budget: int) -> int:
+    slots = max(min(sizes.edges // 5 + 1, 4096), 16)
+    while slots < budget:
+        slots *= 2
+    return slots
+
+
+def local_rounds(sizes: Sizes, shape: Shape, targets: int, budget: int) -> int:
+    """Returns the rounds of one chain with local updates. They are most on graphs the size of Cora."""
+    return round(600 * min(sizes.coras, 1 / sizes.coras) ** 0.4) + 2 * shape.rounds_to_fill(targets, budget)
+
+
+def usual_queries(sizes: Sizes, pass_seconds: float, share: float) -> int:
+    """Returns the queries of a search without a limit. The slowest victim gets about PRBCD's time."""
+    affordable = share * _QUERY_SECONDS * max(sizes.coras, 0.1) ** 0.8 / query_seconds(sizes, pass_seconds)
+    return round(min(max(affordable, 300 * min(sizes.coras, 1) ** 0.6, 64), _MOST_QUERIES))
+
+
+def query_seconds(sizes: Sizes, pass_seconds: float) -> float:
+    """Estimates a query together with the search's own work on it."""
+    return pass_seconds + _OWN_SECONDS * (sizes.coras + 0.5)
+
+
+def round_seconds(sizes: Sizes, shape: Shape) -> float:
+    """Estimates a round with local updates, on one core."""
+    return 0.002 * (1 + sizes.coras) + 3e-5 * shape.blocks * shape.anchors * max(sizes.classes / 8, 1)
