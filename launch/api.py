@@ -1,6 +1,7 @@
 """Every command as one call, for notebooks and scripts. Nothing is written unless `out` is given.
 
-Each function takes the arguments of its job's class, and `out` and `overwrite` as `Spec.run` does.
+The arguments that the functions share, such as `dataset`, `flips`, `metric`, `seed` and `settings`, are
+described under `robustgraph.Audit`, and `out` and `overwrite` under its `run`.
 """
 
 import inspect

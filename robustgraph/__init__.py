@@ -1,4 +1,4 @@
-"""The core: graphs, propagation, layers, training, objectives, data and storage.
+"""The core: graphs, data, the interfaces of methods, attacks, metrics and certifiers, and the audit.
 
 Names load on first use, so that importing the package costs nothing. `__init__.pyi` lists them.
 """

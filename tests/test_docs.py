@@ -1,4 +1,8 @@
-"""The docs' Python runs, their command lines parse or run, and their links lead somewhere."""
+"""The docs' Python runs, their command lines parse or run, and their links lead somewhere.
+
+A comment above a block marks it. `<!-- tested -->` runs its command lines, and `<!-- tested with: FLAGS -->`
+adds flags that make them quick. `<!-- file: NAME -->` saves it, for the page's other blocks to use.
+"""
 
 import importlib
 import re
@@ -15,29 +19,54 @@ from absl import flags
 
 from launch import cli, shared_flags
 from launch.reproduction import catalog
-from robustgraph import InputError, registry
+from robustgraph import InputError, load_plugin, registry
 from robustgraph.auditing import choices
 from robustgraph.data.catalog import COLLECTIONS, DATASETS
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES = [*MANUAL, ROOT / "BUILD.md", ROOT / "benchmarks" / "README.md"]
-FENCE = re.compile(r"^(<!-- tested -->\s*\n)?( *)```(\w*)\n(.*?)^\2```", re.DOTALL | re.MULTILINE)
+FENCE = re.compile(r"^(?:<!-- ([^\n]*) -->\s*\n)?( *)```(\w*)\n(.*?)^\2```", re.DOTALL | re.MULTILINE)
 
 
 class Block(NamedTuple):
     code: str
     line: int
-    tested: bool
+    mark: str
+
+    @property
+    def tested(self):
+        return self.mark.startswith("tested")
+
+    @property
+    def quick_flags(self):
+        return self.mark.partition("tested with:")[2].split()
+
+    @property
+    def file(self):
+        return self.mark.partition("file:")[2].strip()
 
 
 def blocks(page, language):
     text = page.read_text("utf-8")
     return [
-        Block(textwrap.dedent(match[4]), text.count("\n", 0, match.start(4)), bool(match[1]))
+        Block(textwrap.dedent(match[4]), text.count("\n", 0, match.start(4)), match[1] or "")
         for match in FENCE.finditer(text)
         if match[3] == language
     ]
+
+
+@pytest.fixture(autouse=True)
+def reader(request, tmp_path, monkeypatch):
+    """Stands in a clone's folder with the page's files saved. What the page registers ends with the test."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(registry, "_added", {kind: {} for kind in registry.KINDS})
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
+    if "page" in request.fixturenames:
+        for block in blocks(request.getfixturevalue("page"), "python"):
+            if block.file:
+                Path(block.file).write_text(block.code, "utf-8")
 
 
 def lines(block):
@@ -61,8 +90,10 @@ def check_command(argv):
     assert name in cli.COMMANDS, f"unknown command {name}"
     values = flags.FlagValues()
     importlib.import_module(f"launch.{name}").define_flags(values)
+    for plugin in (word.partition("=")[2] for word in rest if word.startswith("--plugin=")):
+        load_plugin(plugin)
     # A flag file is the reader's own, so it is not there to be read.
-    rest = [word for word in rest if word != "--help" and not word.startswith("--flagfile=")]
+    rest = [word for word in rest if word != "--help" and not word.startswith(("--flagfile=", "--plugin="))]
     assert values([name, *rest]) == [name], "unexpected argument"
     given = {flag: value for flag, value in values.flag_values_dict().items() if value is not None}
     assert given.get("dataset", "synthetic") in DATASETS, "unknown data set"
@@ -76,8 +107,10 @@ def check_command(argv):
     named = {method: registry.method(method, task) for method in methods}
     if name == "certify" and not methods:
         named["res-grace"] = registry.method("res-grace")
-    if name == "audit" and given.get("attack") == "adaptive":
-        named |= {attack: registry.attack(attack) for attack in registry.entries("attack")}
+    if "metric" in given:
+        registry.build("metric", given["metric"])
+    if name == "audit" and "attack" in given:
+        named |= choices.attacks(given["attack"]).named
     elif "attack" in given:
         named[given["attack"]] = registry.attack(given["attack"])
     if given.get("set"):
@@ -98,10 +131,9 @@ def for_each(pages):
 
 
 @for_each([page for page in MANUAL if blocks(page, "python")])
-def test_python_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_python_examples_run(page):
     namespace = {"__name__": "__main__"}
-    for block in blocks(page, "python"):
+    for block in (block for block in blocks(page, "python") if not block.file):
         # The blank lines make a traceback point into the page.
         exec(compile("\n" * block.line + block.code, str(page), "exec"), namespace)
 
@@ -127,6 +159,8 @@ def test_command_lines_parse_and_name_what_exists(page):
         "robustgraph train --dataset=nope",
         "robustgraph train --set=sfr.nope=1",
         "robustgraph train cora",
+        "robustgraph audit --attack=dice,nope",
+        "robustgraph train --metric=nope",
     ],
 )
 def test_a_wrong_command_line_is_caught(line):
@@ -135,13 +169,14 @@ def test_a_wrong_command_line_is_caught(line):
 
 
 @for_each([page for page in MANUAL if any(block.tested for block in blocks(page, "sh"))])
-def test_marked_command_lines_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_marked_command_lines_run(page, monkeypatch):
     # The persistent cache is a setting of the whole process, and would outlive this test.
     monkeypatch.setattr(cli, "_cache_compilations", lambda: None)
-    for line in (line for block in blocks(page, "sh") if block.tested for line in lines(block)):
+    tested = (block for block in blocks(page, "sh") if block.tested)
+    for line, quick_flags in ((line, block.quick_flags) for block in tested for line in lines(block)):
         if (argv := arguments(line)) is not None:
-            assert cli.run(argv) == 0, line
+            promised = re.search(r"# exits with (\d)", line)
+            assert cli.run(argv + quick_flags) == (int(promised[1]) if promised else 0), line
         else:
             subprocess.run(
                 re.sub(r"^python\b", shlex.quote(sys.executable), line), shell=True, check=True, timeout=300

@@ -5,6 +5,7 @@ from jaxtyping import Int
 from scipy.special import betainc
 
 ABSTAIN = -1
+"""Stands in place of a class where a smoothed model's vote is too close to call."""
 
 
 def majority(votes: Int[np.ndarray, "items classes"], alpha: float) -> Int[np.ndarray, "items"]:
