@@ -77,7 +77,7 @@ def anatomy(content: Content, curves: Curves) -> Anatomy | None:
         for entry in entries
     ]
     overview = Table("", ["victim"] * aimed + ["attack"] * named + header, rows)
-    panels = _panels(content, curves, "Classes", _class_pairs)
+    panels = [panel._replace(unfolded=False) for panel in _panels(content, curves, "Classes", _class_pairs)]
     return Anatomy(_summary(featured, edges), overview, panels)
 
 
@@ -228,7 +228,9 @@ def _class_pairs(entry: Row) -> Table:
         [*pair["classes"], "inserted" if pair["change"] == "add" else "deleted", f"{pair['flips']:,}"]
         for pair in entry.get("class_pairs", [])
     ]
-    return Table("The classes flipped most", ["class", "other class", "change", "flips"], rows)
+    return Table(
+        "The pairs of classes flipped most, at most 15", ["class", "other class", "change", "flips"], rows
+    )
 
 
 def _busiest(entry: Row, item: str) -> Table:

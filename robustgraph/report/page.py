@@ -15,6 +15,7 @@ from robustgraph.report.tables import Content, Table
 from robustgraph.report.verdict import is_in_verdict, verdict
 
 _NAME_COLUMNS = {"method", "victim", "attack", "node", "graph", "class", "other class"}
+_PHONE_LETTERS = 36
 _FIGURE = re.compile(r"\d.*|clean|n/a.*|")
 
 
@@ -131,6 +132,13 @@ def _column_kinds(table: Table) -> list[str]:
     return [kind(index, title) for index, title in enumerate(table.header)]
 
 
+def _is_wide(table: Table) -> bool:
+    """Says whether a table's rows cannot fit a phone, even with every cell broken at its spaces."""
+    columns = zip(table.header, *table.rows, strict=True)
+    longest = (max((len(word) for cell in column for word in cell.split()), default=0) for column in columns)
+    return sum(letters + 1 for letters in longest) > _PHONE_LETTERS
+
+
 def _terms(markup: str) -> dict[str, str]:
     return glossary.used_in(re.sub("<[^>]*>", " ", markup))
 
@@ -144,7 +152,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(data_url=_data_url, column_kinds=_column_kinds, terms=_terms)
+    environment.filters.update(data_url=_data_url, column_kinds=_column_kinds, terms=_terms, is_wide=_is_wide)
     return environment
 
 

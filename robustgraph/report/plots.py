@@ -172,10 +172,14 @@ def _proofs(canvas: _Canvas, content: Content, curves: Curves, styles: dict[str,
         canvas.axes.plot(
             x, low, color=colour, drawstyle="steps-pre", clip_on=False, zorder=3, **drawing.PROOF
         )
-        canvas.axes.vlines(x, low, _heights(rows), color=colour, alpha=0.25, linewidth=5)
+        bars = (np.asarray(ends)[low > 0] for ends in (x, low, _heights(rows)))
+        canvas.axes.vlines(*bars, color=colour, alpha=0.25, linewidth=5)
     canvas.key("proved", **drawing.PROOF)
     canvas.caption.append(
-        "No attack can take a method below its dotted line, so its true worst case lies within the pale bars."
+        "No attack can take a method below its dotted line, so its true worst case lies between its two "
+        "lines."
+        + " Where that line is at 0, the budget is larger than the proof reaches."
+        * any(not bound for found in proofs.values() for _, bound in found)
     )
 
 

@@ -161,7 +161,7 @@ class Singles:
         for fate in self._fates_of(method):
             names = [tables.level(row) if row["budget"] else "wrong already" for row in fate.rows]
             title = f"lost at, by {fate.rows[0]['mode']}"
-            yield about | {"title": title, "names": names, "missing": "never"}, fate.lost.tolist()
+            yield about | {"title": title, "names": names, "missing": "not lost"}, fate.lost.tolist()
 
     def _fates_of(self, method: str) -> list[Fate]:
         return [fate for fate in self.fates if fate.rows[0]["method"] == method]
