@@ -40,7 +40,7 @@ def run(values: Values, command_line: str) -> None:
         if names:
             print(
                 f"{kind.replace('_', ' ')}:",
-                *(f"  {name:20}{summary}" for name, summary in names.items()),
+                *(f"  {name:19} {summary}" for name, summary in names.items()),
                 "",
                 sep="\n",
             )
