@@ -27,9 +27,7 @@ def define_flags(values: Values) -> None:
 def run(values: Values, command_line: str) -> Any:
     from launch.api import attack
 
-    model = shared_flags.model(values)
     return attack(
-        model=model,
         attack=values.attack,
         victim=values.victim,
         rate=values.rate,
@@ -37,7 +35,7 @@ def run(values: Values, command_line: str) -> Any:
         seeds=values.seeds,
         scenario=shared_flags.scenario(values),
         **shared_flags.training(values),
-        **shared_flags.graph_and_output(values, command_line, model),
+        **shared_flags.model_and_graph(values, command_line),
     )
 
 

@@ -53,9 +53,7 @@ def define_flags(values: Values) -> None:
 def run(values: Values, command_line: str) -> Any:
     from launch.api import audit
 
-    model = shared_flags.model(values)
     return audit(
-        model=model,
         methods=values.methods,
         attack=values.attack,
         rates=shared_flags.numbers("rates", values.rates, float),
@@ -73,7 +71,7 @@ def run(values: Values, command_line: str) -> Any:
         alpha=values.alpha,
         rule=values.rule,
         **shared_flags.training(values),
-        **shared_flags.graph_and_output(values, command_line, model),
+        **shared_flags.model_and_graph(values, command_line),
     )
 
 

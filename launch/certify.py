@@ -8,7 +8,6 @@ from typing import Any
 
 from absl import flags
 
-import robustgraph
 from launch import cli, shared_flags
 from launch.shared_flags import Values
 from robustgraph.errors import InputError
@@ -18,7 +17,7 @@ def define_flags(values: Values) -> None:
     flags.DEFINE_string(
         "method", None, "The method. By default res-grace, or res-graphcl for whole graphs.", values
     )
-    flags.DEFINE_string("model", None, "A model.safetensors to certify instead.", values)
+    shared_flags.define_model("certify instead", values)
     shared_flags.define_certification(values)
     flags.DEFINE_integer(
         "radius", None, "Edits to withstand. Without --beta, β is chosen for them.", flag_values=values
@@ -46,10 +45,8 @@ def run(values: Values, command_line: str) -> Any:
         raise InputError("Give either --method or --model, not both.")
     from launch.api import certify
 
-    model = None if values.model is None else robustgraph.load_model(shared_flags.path(values.model))
     return certify(
         method=values.method,
-        model=model,
         beta=values.beta,
         samples=values.samples,
         alpha=values.alpha,
@@ -64,7 +61,7 @@ def run(values: Values, command_line: str) -> Any:
         seeds=values.seeds,
         batch_size=values.batch_size,
         **shared_flags.training(values) | ({} if values["seed"].present else {"seed": None}),
-        **shared_flags.graph_and_output(values, command_line, model, values.anchors is None),
+        **shared_flags.model_and_graph(values, command_line, values.anchors is None),
     )
 
 

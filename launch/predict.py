@@ -4,18 +4,18 @@ from typing import Any
 
 from absl import flags
 
-import robustgraph
 from launch import cli, shared_flags
 from launch.shared_flags import Values
 from robustgraph.errors import InputError
 
 
 def define_flags(values: Values) -> None:
-    flags.DEFINE_string("model", None, "The model.safetensors that train or certify wrote.", values)
+    shared_flags.define_model("use", values)
     flags.DEFINE_bool("embeddings", False, "Also write an encoder's embeddings.csv.", values)
     flags.DEFINE_integer(
         "seed", None, "Repeat a smoothed model's noise. By default it is fresh.", flag_values=values
     )
+    flags.DEFINE_float("beta", None, "Smooth a FILE.py:NAME model, as certify did.", flag_values=values)
     flags.DEFINE_integer("samples", 1000, "Noisy graphs behind a smoothed model's vote.", flag_values=values)
     flags.DEFINE_float(
         "alpha", 0.001, "The chance that such a vote names the wrong class.", flag_values=values
@@ -29,16 +29,15 @@ def run(values: Values, command_line: str) -> Any:
         raise InputError("predict needs --model, the model.safetensors that train wrote.")
     from launch.api import predict
 
-    model = robustgraph.load_model(shared_flags.path(values.model))
     return predict(
-        model=model,
         embeddings=values.embeddings,
         probabilities=values.probabilities,
         show_split=values.show_split,
         seed=values.seed,
+        beta=values.beta,
         samples=values.samples,
         alpha=values.alpha,
-        **shared_flags.graph_and_output(values, command_line, model),
+        **shared_flags.model_and_graph(values, command_line),
     )
 
 

@@ -100,12 +100,25 @@ def define_places(values: Values) -> None:
 
 
 def define_model(use: str, values: Values) -> None:
-    flags.DEFINE_string("model", None, f"A trained model to {use}: a model.safetensors.", values)
+    flags.DEFINE_string(
+        "model",
+        None,
+        f"A trained model to {use}: a model.safetensors, or FILE.py:NAME where NAME(dataset) returns one.",
+        values,
+    )
+    flags.DEFINE_integer(
+        "max_queries", None, "The most calls that a model outside JAX may get.", flag_values=values
+    )
 
 
-def model(values: Values) -> Any:
-    """Opens a saved model at once, since it says how to read the graph."""
-    return None if values.model is None else robustgraph.load_model(path(values.model))
+def model_and_graph(values: Values, command_line: str, labelled: bool = True) -> dict[str, Any]:
+    """Adds a job's `model` to `graph_and_output`. A saved one is opened now, as it says how to read."""
+    from robustgraph.auditing import given
+
+    model = path(values.model)
+    saved = None if model is None or given.is_code(model) else robustgraph.load_model(model)
+    chosen = {"model": model if saved is None else saved, "max_queries": values.max_queries}
+    return chosen | graph_and_output(values, command_line, saved, labelled)
 
 
 def define_training(values: Values) -> None:

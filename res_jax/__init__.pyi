@@ -14,6 +14,7 @@ from .encoders.graph_bgrl import GraphBGRL as GraphBGRL
 from .encoders.graphcl import GraphCL as GraphCL
 from .encoders.node2vec import Node2Vec as Node2Vec
 from .flip import Flip as Flip
+from .smoothed_victim import SmoothedVictim as SmoothedVictim
 from .smoothing import RES as RES
 from .smoothing import Smoothed as Smoothed
 from .smoothing import as_smoothed as as_smoothed

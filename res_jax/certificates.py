@@ -1,5 +1,6 @@
 """Certifies a trained model's smoothed predictions against edits at test time."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ from jaxtyping import PRNGKeyArray
 
 from res_jax import bounds, enumeration, paper_rule
 from res_jax.sampling import edgeless_classes
+from res_jax.smoothed_victim import SmoothedVictim
 from res_jax.smoothing import Smoothed
 from res_jax.voting import count_votes
 from robustgraph.adapters.soundness import check_edge_weights
@@ -98,6 +100,40 @@ def check_sound(method: Method, params: Params, graph: Graph) -> Smoothed:
     return method
 
 
+class Voter(NamedTuple):
+    """All that a certificate needs of a model on one graph, be it compiled or on the host."""
+
+    votes: Callable[[PRNGKeyArray, float, int, int], np.ndarray]
+    """Counts the votes, given the key, β, the number of samples and the first one's number."""
+    no_edges: np.ndarray
+    known: Callable[[float], np.ndarray] | None = None
+    """Given β, returns the probabilities that can be had without sampling."""
+
+    @classmethod
+    def of_method(
+        cls, method: Method, params: Params, graph: Graph, batch_size: int | None = None, most_edges: int = 3
+    ) -> "Voter":
+        base = check_sound(method, params, graph).base
+        return cls(
+            lambda key, beta, count, first: count_votes(
+                base, params, graph, key, beta, count, batch_size, first=first
+            ),
+            edgeless_classes(base, params, graph),
+            lambda beta: enumeration.known_probabilities(base, params, graph, beta, most_edges),
+        )
+
+    @classmethod
+    def of_victim(cls, victim: SmoothedVictim, graph: Graph) -> "Voter":
+        if victim.abilities.stores_graph:
+            raise InputError(
+                f"{victim.name} keeps a graph of its own, which no noise reaches. It cannot be certified."
+            )
+        return cls(
+            lambda key, beta, count, first: victim.with_beta(beta).votes(graph, key, count, first),
+            np.asarray(victim.base.scores(graph.without_edges(), jax.random.key(0))).argmax(axis=1),
+        )
+
+
 def _checkpoints(samples: int) -> list[int]:
     """Halves the samples down to a hundred or so. The list is fixed before any vote is seen."""
     return sorted(
@@ -162,17 +198,38 @@ def certify(
     check_certifiable(method, samples, alpha, rule, early_stop, edits)
     check_number("selection_samples", selection_samples, whole=True, at_least=1)
     check_number("most_edges", most_edges, whole=True, at_least=1, at_most=10)
-    method = check_sound(method, params, graph)
+    voter = Voter.of_method(method, params, graph, batch_size, most_edges)
+    assert isinstance(method, Smoothed)
+    options = {"rule": rule, "simultaneous": simultaneous, "early_stop": early_stop, "edits": edits}
+    return from_votes(key, voter, method.beta, graph, samples, alpha, selection_samples, **options)
 
-    base, beta = method.base, method.beta
+
+def from_votes(
+    key: PRNGKeyArray,
+    voter: Voter,
+    beta: float,
+    graph: Graph,
+    samples: int,
+    alpha: float,
+    selection_samples: int = 100,
+    *,
+    rule: str = "tight",
+    simultaneous: bool = False,
+    early_stop: float | None = None,
+    edits: Edits | None = None,
+) -> Certificates:
+    """Does the work of `certify`, whose arguments these are, for any model that can vote."""
     level = alpha / graph.num_items if simultaneous else alpha
-    no_edges = edgeless_classes(base, params, graph)
 
     def votes_of(key: PRNGKeyArray, count: int, first: int = 0) -> np.ndarray:
-        return count_votes(base, params, graph, key, beta, count, batch_size, first=first)
+        return voter.votes(key, beta, count, first)
 
     if rule == "exact":
-        known = enumeration.known_probabilities(base, params, graph, beta, most_edges)
+        if voter.known is None:
+            raise InputError(
+                "An exact certificate needs a `Method` that reads only its component. Use the tight rule."
+            )
+        known = voter.known(beta)
         chosen, samples, alpha = known.argmax(axis=1), 0, 0.0
         margin = np.subtract(*_lead(known, chosen)) - np.maximum(1 - known.sum(axis=1), 0) - _SUM_SLACK
         top = runner_up = np.zeros_like(chosen)
@@ -203,7 +260,7 @@ def certify(
         runner_up,
         insertions,
         deletions,
-        no_edges,
+        voter.no_edges,
         samples,
         beta,
         alpha,

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from res_jax import anchors, tradeoff
-from res_jax.certificates import RULES, Certificates, certify, check_certifiable
+from res_jax.certificates import RULES, Certificates, Voter, check_certifiable, from_votes
+from res_jax.smoothed_victim import SmoothedVictim
 from res_jax.smoothing import as_smoothed
 from robustgraph.certifier import Certifier, Edits, Tradeoff
 from robustgraph.errors import InputError
@@ -40,13 +41,25 @@ class SmoothingCertifier(Certifier[Certificates]):
     def classifier(self, method: Method) -> Method:
         return as_smoothed(method)
 
+    def covers_victim(self, victim: Victim) -> bool:
+        return victim.abilities.smoothed
+
+    def victim_classifier(self, victim: Victim) -> Victim:
+        if isinstance(victim, MethodVictim | SmoothedVictim):
+            return super().victim_classifier(victim)
+        return SmoothedVictim(victim)
+
     def check(self, method: Method | None, threat: Edits | None) -> None:
         if self.batch_size is not None:
             check_number("batch_size", self.batch_size, whole=True, at_least=1, at_most=4096)
         check_certifiable(method, self.samples, self.alpha, self.rule, self.early_stop, threat)
 
     def prove(self, key: PRNGKeyArray, victim: Victim, graph: Graph, threat: Edits | None) -> Certificates:
-        return certify(key, *_trained(victim), graph, edits=threat, **dataclasses.asdict(self))
+        self.check(victim.method if isinstance(victim, MethodVictim) else None, threat)
+        options = dataclasses.asdict(self)
+        return from_votes(
+            key, *_voter(victim, graph, options.pop("batch_size")), graph, edits=threat, **options
+        )
 
     def columns(self, proof: Certificates) -> dict[str, np.ndarray]:
         return {
@@ -80,10 +93,9 @@ class SmoothingCertifier(Certifier[Certificates]):
     def choose_beta(
         self, key: PRNGKeyArray, victim: Victim, graph: Graph, validation: Labelled, threat: Edits
     ) -> Tradeoff:
-        (method, params), level = _trained(victim), self._level(graph.num_items)
-        return tradeoff.choose_beta(
-            key, as_smoothed(method), params, graph, validation, threat, self.samples, level
-        )
+        self.check(victim.method if isinstance(victim, MethodVictim) else None, threat)
+        voter, level = _voter(self.victim_classifier(victim), graph, None)[0], self._level(graph.num_items)
+        return tradeoff.compare_betas(key, voter, validation, threat, self.samples, level)
 
     def check_anchors(self, method: Method, count: int) -> None:
         anchors.check_anchors(as_smoothed(method), count)
@@ -97,8 +109,10 @@ class SmoothingCertifier(Certifier[Certificates]):
         return self.alpha / num_items if self.simultaneous else self.alpha
 
 
-def _trained(victim: Victim) -> tuple[Method, Params]:
-    """Votes are counted in compiled code, which takes the model apart into its method and parameters."""
+def _voter(victim: Victim, graph: Graph, batch_size: int | None) -> tuple[Voter, float]:
+    """Returns the driver that counts the victim's votes, compiled or on the host, and the victim's β."""
+    if isinstance(victim, SmoothedVictim):
+        return Voter.of_victim(victim, graph), victim.beta
     if not isinstance(victim, MethodVictim):
-        raise InputError(f"Smoothing certifies a trained `Method`, and {victim.name} is not one.")
-    return victim.method, victim.params
+        raise InputError(f"{victim.name} is not smoothed. Wrap it: SmoothedVictim(victim, beta=0.9).")
+    return Voter.of_method(victim.method, victim.params, graph, batch_size), as_smoothed(victim.method).beta

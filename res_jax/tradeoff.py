@@ -4,10 +4,8 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from res_jax import bounds
-from res_jax.certificates import check_certifiable, check_sound
-from res_jax.sampling import edgeless_classes
+from res_jax.certificates import Voter, check_certifiable
 from res_jax.smoothing import Smoothed
-from res_jax.voting import count_votes
 from robustgraph import progress
 from robustgraph.certifier import Edits, Tradeoff
 from robustgraph.errors import InputError
@@ -46,7 +44,13 @@ def choose_beta(
     Each β gets at most 100 samples, whose shares stand in for those of `samples`.
     """
     check_certifiable(method, samples, alpha, edits=edits)
-    check_sound(method, params, graph)
+    return compare_betas(key, Voter.of_method(method, params, graph), validation, edits, samples, alpha)
+
+
+def compare_betas(
+    key: PRNGKeyArray, voter: Voter, validation: Labelled, edits: Edits, samples: int, alpha: float
+) -> Tradeoff:
+    """Does the work of `choose_beta` for any model that can vote."""
     if not len(validation):
         raise InputError("Choosing β needs validation nodes. Mark some labelled nodes as val, or give β.")
     nodes, classes, drawn = (
@@ -56,11 +60,10 @@ def choose_beta(
     )
     validation, certified = metric_of(validation).for_selection().on(validation), {}
     for beta in progress.track(usable_betas(edits, samples, alpha), "choosing β"):
-        votes = count_votes(method.base, params, graph, key, beta, drawn)[nodes]
+        votes = voter.votes(key, beta, drawn, 0)[nodes]
         runner_up, top = np.sort(votes, axis=1)[:, -2:].T * samples // drawn
         holds = bounds.survives(bounds.margin(top, runner_up, samples, alpha), beta, *edits)
         certified[beta] = share(validation, holds & (votes.argmax(axis=1) == classes))
-    no_edges = edgeless_classes(method.base, params, graph)
     return Tradeoff(
-        certified, share(validation, no_edges[nodes] == classes), certified_metric(validation).name
+        certified, share(validation, voter.no_edges[nodes] == classes), certified_metric(validation).name
     )

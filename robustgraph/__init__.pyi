@@ -2,6 +2,10 @@ from . import testing as testing
 from .adapters import check_edge_weights as check_edge_weights
 from .adapters import from_flax as from_flax
 from .adapters import from_functions as from_functions
+from .adapters.outside.examination import examine as examine
+from .adapters.outside.model import OutsideModel as OutsideModel
+from .adapters.outside.wrapping import black_box as black_box
+from .adapters.outside.wrapping import from_torch as from_torch
 from .auditing.jobs.audit import Audit as Audit
 from .auditing.results import Results as Results
 from .auditing.results import load_results as load_results
@@ -30,6 +34,7 @@ from .data.readers import read_dataset as read_dataset
 from .data.storage import SavedModel as SavedModel
 from .data.storage import load_model as load_model
 from .data.storage import save_model as save_model
+from .data.units import unscaled as unscaled
 from .errors import CannotAttackError as CannotAttackError
 from .errors import InputError as InputError
 from .graphs.graph import Edges as Edges

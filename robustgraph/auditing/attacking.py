@@ -5,6 +5,7 @@ import functools
 import itertools
 from typing import NamedTuple
 
+from robustgraph.auditing import subjects
 from robustgraph.auditing.cells import AttackCell, Attacked
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
@@ -15,9 +16,10 @@ from robustgraph.data.flips import write_flips
 from robustgraph.errors import InputError
 from robustgraph.notes import Note
 from robustgraph.threats.attack import Attack
-from robustgraph.threats.objectives import check_attackable, check_exposed
+from robustgraph.threats.objectives import check_loss
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.threat import Threat
+from robustgraph.threats.victim import check_gradient, check_mode
 
 
 class Attempt(NamedTuple):
@@ -53,11 +55,17 @@ class Attempt(NamedTuple):
 
 def check_pairing(attack: Named[Attack], threat: Threat, method: Subject, loss: str | None) -> None:
     """Raises with the reason if the attack says nothing about the method."""
-    check_exposed(method, threat.mode == "evasion")
-    if attack.value.victim_loss:
-        check_attackable(
-            method, loss or attack.value.victim_loss, threat.mode == "evasion", attack.value.needs_gradient
+    name, abilities = subjects.declared(method)
+    check_mode(name, abilities, threat.mode)
+    if attack.value.victim_loss and threat.mode == "poisoning" and abilities.on_host:
+        raise InputError(
+            "A model outside JAX cannot be trained again at every step, so it is poisoned by transfer, as "
+            "with `attack='mettack'`."
         )
+    if attack.value.victim_loss:
+        check_loss(loss or attack.value.victim_loss)
+        if attack.value.needs_gradient:
+            check_gradient(name, abilities)
     elif loss is not None:
         raise InputError(f"`loss` is for attacks aimed at a victim, and {attack.name} is not one.")
 

@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from robustgraph import hyperparameters, registry
 from robustgraph.auditing.named import Named
+from robustgraph.auditing.subjects import Subject
 from robustgraph.certifier import Certifier
 from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError, unknown_name
@@ -15,6 +16,7 @@ from robustgraph.settings import Settings, check_number, is_plain
 from robustgraph.threats.attack import Attack
 from robustgraph.threats.suite import Suite
 
+S = TypeVar("S", bound=Subject)
 Methods = str | Method | Sequence[str | Method] | Mapping[str, str | Method]
 AttackChoice = str | Attack | Suite | Sequence[str | Attack | Suite] | Mapping[str, str | Attack | Suite]
 
@@ -192,9 +194,9 @@ def check_unseen(method: Named[Method], dataset: Dataset) -> None:
         )
 
 
-def with_beta(chosen: Method, beta: float | None) -> Method:
+def with_beta(chosen: S, beta: float | None) -> S:
     """Sets the noise of a smoothed method. Any other is returned as it is."""
     if beta is None:
         return chosen
     check_number("beta", beta, at_least=0, at_most=1)
-    return chosen.with_beta(beta)
+    return cast(S, chosen.with_beta(beta))

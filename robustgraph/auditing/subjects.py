@@ -12,11 +12,12 @@ from robustgraph.certifier import Certifier
 from robustgraph.graphs.graph import Graph, Labels
 from robustgraph.keys import key_from
 from robustgraph.models.gcn import GCN
+from robustgraph.models.layers import Params
 from robustgraph.models.method import Method, Traits
 from robustgraph.settings import Settings
 from robustgraph.sizes import Sizes
-from robustgraph.threats.method_victim import MethodVictim
-from robustgraph.threats.victim import Victim
+from robustgraph.threats.method_victim import MethodVictim, abilities_of
+from robustgraph.threats.victim import Abilities, Victim
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -51,11 +52,21 @@ class Trained(Settings):
     def remarks(self, features: Any, pairs: Any) -> list[str]:
         return []
 
+    def with_beta(self, beta: float) -> "Trained":
+        return dataclasses.replace(self, victim=self.victim.with_beta(beta))
+
     def teacher(self) -> None:
         return None
 
 
 Subject = Method | Trained
+
+
+def declared(subject: Subject) -> tuple[str, Abilities]:
+    """Returns what messages call its victims and what those offer, before any is trained."""
+    if isinstance(subject, Trained):
+        return subject.victim.name, subject.victim.abilities
+    return type(subject).__name__, abilities_of(subject)
 
 
 def victims(subject: Subject, seeds: list[int], graph: Graph, labels: Labels) -> list[Victim]:
@@ -82,7 +93,19 @@ def to_poison(subject: Subject, labels: Labels) -> Victim:
 
 def runs_on_host(subject: Subject) -> bool:
     """Such a model can change unseen, so none of its scores is taken from an earlier run."""
-    return isinstance(subject, Trained) and subject.victim.abilities.on_host
+    return declared(subject)[1].on_host
+
+
+def classifier(subject: Subject, certifier: Certifier) -> Subject:
+    """Returns the form of the subject that the certifier's proofs are about."""
+    if isinstance(subject, Trained):
+        return dataclasses.replace(subject, victim=certifier.victim_classifier(subject.victim))
+    return certifier.classifier(subject)
+
+
+def with_params(subject: Subject, params: Params) -> Victim:
+    """One that came trained holds its own."""
+    return subject.victim if isinstance(subject, Trained) else MethodVictim(subject, params)
 
 
 def is_covered(subject: Subject, certifier: Certifier) -> bool:

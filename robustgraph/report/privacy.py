@@ -26,6 +26,7 @@ _HARMLESS = {
         "graphs",
         "flips",
         "model",
+        "max_queries",
         "plugin",
         "data_dir",
         "out",

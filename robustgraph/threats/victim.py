@@ -55,6 +55,11 @@ class Victim(abc.ABC):
     def abilities(self) -> Abilities:
         return Abilities()
 
+    @property
+    def queries(self) -> int | None:
+        """How often it has been called, if it counts that."""
+        return None
+
     @abc.abstractmethod
     def scores(self, graph: Graph, key: PRNGKeyArray) -> Scores:
         """Returns the untouched model's logits: one row a node, or in a collection one row a graph.

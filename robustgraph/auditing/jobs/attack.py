@@ -29,7 +29,7 @@ class Attacking(TrainingJob):
 
     Attributes:
       victim: the method to train and attack, by default gcn.
-      model: a trained model to attack instead, as in `Audit`.
+      model: a trained model to attack instead. It and `max_queries` are those of `Audit`.
       rate: the budget as a share of the edges, by default 5%. `budget` gives it as a number of flips instead.
         A targeted attack makes 3 flips a target by default.
       seeds: how many times the victim is retrained after poisoning.
@@ -39,6 +39,7 @@ class Attacking(TrainingJob):
     victim: str | Method | None = None
     _: dataclasses.KW_ONLY
     model: given.Model | None = None
+    max_queries: int | None = None
     rate: float | None = None
     budget: int | None = None
     scenario: Scenario = Scenario()
@@ -52,7 +53,7 @@ class Attacking(TrainingJob):
         rates = None if self.rate is None else [self.rate]
         budgets = None if self.budget is None else [self.budget]
         inputs.check_budgets(rates, budgets)
-        dataset, scenario, own = self._stage(self.model, self.scenario)
+        dataset, scenario, own = self._stage(self.model, self.max_queries, self.scenario)
         trained, attack = self._parts(dataset)
         for method in trained:
             choices.check_unseen(method, dataset)
@@ -88,7 +89,8 @@ class Attacking(TrainingJob):
         findings.add_row(outcome, **scoring.as_clean(clean.figures), **tried.columns())
         findings.add_attack(outcome, aimed)
         notes = fitting.training_notes(dataset, trained) + inputs.rate_notes(rates, [level]) + tried.notes
-        return runner.finish(findings.rows, notes, {"attacks": findings.attacks}, perturbation=perturbation)
+        sections = {"attacks": findings.attacks} | (own.usage if own else {})
+        return runner.finish(findings.rows, notes, sections, perturbation=perturbation)
 
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], Named[Attack]]:
         """Returns the method that is to be trained, if any, and the attack."""

@@ -38,14 +38,17 @@ class Audit(TrainingJob):
     Attributes:
       methods: names or `Method`s, or a dictionary that names them. By default those of gcn, mlp, sfr,
         sfr-plus and res-grace that can use the graph.
-      model: a model that is trained already, such as a `SavedModel` or its file. It is attacked as it is, on
-        the test nodes that it has not seen. Any `methods` are then trained as baselines.
+      model: a model that is trained already, which is attacked as it is, on the test nodes that it has not
+        seen: a `SavedModel` or its file, a `torch.nn.Module`, a function, any `Victim`, a `Method` with its
+        parameters, or "FILE.py:NAME", where NAME(dataset) returns one of these. `methods` are then baselines.
+      max_queries: the most calls that a model outside JAX may get in all.
       attack: a name or an `Attack`, or several, each of which gets its own rows. A suite, such as "adaptive",
         gives the worst case over many, which any other attack beside it joins. By default Mettack.
       rates: the budgets, as shares of the edges. `budgets` gives them as numbers of flips instead.
       seeds: how many times each method is trained, from `seed` upwards. By default 3, or 1 with a `model`.
       published: "pro-gnn" or "sfr-gnn", to load that source's attacked graphs instead of attacking.
       beta: the smoothed methods' chance of dropping an edge. `samples` and `alpha` set their certificates.
+        It also smooths a `model`, but for a saved one, which keeps its own.
       rule: a `Certifier` or its name. It certifies each method that it covers, and may add `proved_accuracy`.
       floor: the accuracy above which a suite's RAUC counts. By default an MLP's.
       require: limits such as "accuracy>=0.7@0.05", which every method must meet in every mode.
@@ -57,6 +60,7 @@ class Audit(TrainingJob):
     attack: choices.AttackChoice | None = None
     _: dataclasses.KW_ONLY
     model: given.Model | None = None
+    max_queries: int | None = None
     rates: Sequence[float] | None = None
     budgets: Sequence[int] | None = None
     seeds: int | None = None
@@ -119,7 +123,7 @@ class Audit(TrainingJob):
         if singles := findings.singles():
             runner.write("lost_at.csv", lambda path: write_csv(path, singles.columns()))
         own_methods = [part.name for part in methods if not is_built_in(part.value)]
-        sections |= findings.sections() | {"own_methods": own_methods}
+        sections |= findings.sections() | {"own_methods": own_methods} | (own.usage if own else {})
         so_far = {"rows": findings.rows, "dataset": described, "settings": runner.settings}
         sections["gate"] = gate.checks(so_far | sections)
         return runner.finish(
@@ -146,11 +150,13 @@ class Audit(TrainingJob):
         if self.floor is not None and self._attacks.suite is None:
             raise InputError("Only an audit with a suite, such as `attack='adaptive'`, has a floor.")
         self._parts(None)
-        dataset, scenario, own = self._stage(self.model, self.scenario)
+        dataset, scenario, own = self._stage(self.model, self.max_queries, self.scenario)
         methods, attacks = self._parts(dataset)
         for method in methods:
             choices.check_unseen(method, dataset)
-        subjects = given.beside(own, methods, self.beta)
+        if own and not (own.is_saved and any(part.value.traits.smoothed for part in methods)):
+            own = own.smoothed(self.beta)
+        subjects = given.beside(own, methods)
         return Setup(dataset, subjects, attacks, scenario, rates, budgets, seeds, self._certifier, {}), own
 
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], list[Named[Attack]]]:

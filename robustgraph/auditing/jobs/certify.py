@@ -13,12 +13,14 @@ from robustgraph.auditing import (
     certification,
     choices,
     fitting,
+    given,
     inputs,
     limits,
     named,
     proving,
     saved,
     scoring,
+    subjects,
     timing,
 )
 from robustgraph.auditing.jobs import predictions
@@ -26,46 +28,50 @@ from robustgraph.auditing.jobs.job import Job
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.results import Results
 from robustgraph.auditing.runner import Destination, Runner
+from robustgraph.auditing.subjects import Subject
 from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.storage import SavedModel, save_model
 from robustgraph.errors import InputError
-from robustgraph.files import PathLike
 from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.metrics import certified
 from robustgraph.models.method import Method
 from robustgraph.settings import Settings
-from robustgraph.threats.method_victim import MethodVictim
+from robustgraph.threats.victim import Victim
 
 
 class _Setup(NamedTuple):
     """What is to be certified, and on which graph. `model` is None if it has yet to be trained."""
 
-    method: Named[Method]
+    method: Named[Any]
     model: SavedModel | None
     anchors: int | None
     dataset: Dataset
     graph: Graph
     num_flips: int
+    own: given.Given | None = None
 
     @property
-    def model_file(self) -> str:
-        return "anchors.safetensors" if self.anchors else "model.safetensors"
+    def model_files(self) -> list[str]:
+        """A model from outside is the user's to keep."""
+        if self.own and self.own.method is None:
+            return []
+        return ["anchors.safetensors" if self.anchors else "model.safetensors"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Trained:
     """The `proving.ModelOnGraph` of this job."""
 
-    method: Named[Method]
+    method: Named[Any]
     model: SavedModel
     dataset: Dataset
     graph: Graph
     seed: int
 
     @property
-    def victim(self) -> MethodVictim:
-        return MethodVictim(self.method.value, self.model.params)
+    def victim(self) -> Victim:
+        return subjects.with_params(self.method.value, self.model.params)
 
     def fingerprinted(self) -> Any:
         """The graph may be spread over several hosts, so the data set stands for it."""
@@ -86,12 +92,13 @@ class _Noise(Settings):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Certification(Job):
-    """Trains `method`, by default res-grace or res-graphcl, or takes a saved `model`, and certifies it.
+    """Trains `method`, by default res-grace or res-graphcl, or takes a trained `model`, and certifies it.
 
     The rules of smoothing wrap a method in `Smoothed` unless it is smoothed already. The results hold the
     `certificates`, and the `model` that they are about.
 
     Attributes:
+      model: it and `max_queries` are those of `Audit`.
       rule: a `Certifier` or the name of one. Smoothing has "tight", "paper" and "exact", whose options from
         `samples` to `batch_size` are those of `res_jax.certify`.
       radius: the edits of any kind to withstand, beside `deletions` that only delete. Given either and no
@@ -99,14 +106,15 @@ class Certification(Job):
       rate: a share of the edges, or else `budget` a number of flips, under which to prove an accuracy.
       anchors: certifies an encoder without labels, by the nearest of this many k-means centres. The resulting
         `model` keeps them, for use on a changed graph.
-      seed: of the training and the noise. By default it is 0 for a `method`, and fresh for a saved `model`.
+      seed: of the training and the noise. By default it is 0 for a `method`, and fresh for a `model`.
       seeds: how many times the `method` is trained and certified. The figures are means over them all. The
         `model`, its `certificates` and the choice of β are the first one's.
     """
 
     method: str | Method | None = None
     _: dataclasses.KW_ONLY
-    model: SavedModel | PathLike | None = None
+    model: given.Model | None = None
+    max_queries: int | None = None
     beta: float | None = None
     rule: str | Certifier = proving.USUAL_RULE
     samples: int = 200
@@ -126,7 +134,7 @@ class Certification(Job):
     def _run(self, destination: Destination) -> Results:
         seed = inputs.seeds(self.seed or 0)[0] if self.model is None else inputs.noise_seed(self.seed)
         self._check_request()
-        setup = self._untrained() if self.model is None else self._saved(saved.opened(self.model))
+        setup = self._untrained() if self.model is None else self._trained_already(self.model)
         if setup.anchors is not None:
             self._certifier.value.check_anchors(setup.method.value, setup.anchors)
         choosing = self._chooses_beta(setup)
@@ -180,14 +188,14 @@ class Certification(Job):
                 "Give `radius`."
             )
 
-    def _classifier(self, name: str, method: Method) -> Named[Method]:
+    def _classifier(self, name: str, method: Subject) -> Named[Any]:
         rule, certifier = self._certifier.name, self._certifier.value
-        method = choices.with_beta(certifier.classifier(method), self.beta)
-        if not certifier.covers(method):
+        method = choices.with_beta(subjects.classifier(method, certifier), self.beta)
+        if not subjects.is_covered(method, certifier):
             raise InputError(f"The rule {rule} cannot certify {name}. Choose another `rule` or `method`.")
         if self.beta is not None and not method.traits.smoothed:
             raise InputError(f"The rule {rule} does not smooth {name}, and so has no use for `beta`.")
-        certifier.check(method, self._edits)
+        certifier.check(method if isinstance(method, Method) else None, self._edits)
         return Named(name, method)
 
     def _untrained(self) -> _Setup:
@@ -205,20 +213,22 @@ class Certification(Job):
             limits.check_memory(dataset, [method])
         return _Setup(method, None, self.anchors, dataset, dataset.graph(sharded=sharded), num_flips)
 
-    def _saved(self, model: SavedModel) -> _Setup:
+    def _trained_already(self, chosen: given.Model) -> _Setup:
         if self.settings or isinstance(self.method, str):
-            raise InputError("A saved model brings its own method and hyperparameters.")
-        dataset, num_flips = self._load(model)
-        restored, dataset, graph = saved.restored(model, dataset, self.method)
-        method = self._classifier(model.method, restored)
+            raise InputError("A trained model brings its own method and hyperparameters.")
+        own, num_flips = self._given(chosen, self.max_queries, self.method)
+        model, _, dataset, graph, _ = own
+        if own.method is None and self.anchors is not None:
+            raise InputError(f"`anchors` are for an encoder, and {model.method} is not one of ours.")
+        method = self._classifier(model.method, own.method or own.subject.value)
         limits.check_saved(dataset, method.name, method.value)
         anchors = model.trained_on.get("anchors") if self.anchors is None else self.anchors
-        return _Setup(method, model, anchors, dataset, graph, num_flips)
+        return _Setup(method, model, anchors, dataset, graph, num_flips, own)
 
     def _chooses_beta(self, setup: _Setup) -> bool:
         # A β that came through `settings` is as much the user's as one in `beta`.
-        given = self.beta is not None or f"{setup.method.name}.beta" in (self.settings or {})
-        if self._edits is None or given or not setup.method.value.traits.smoothed:
+        is_set = self.beta is not None or f"{setup.method.name}.beta" in (self.settings or {})
+        if self._edits is None or is_set or not setup.method.value.traits.smoothed:
             return False
         if setup.anchors or not len(setup.dataset.split.val):
             raise InputError("Choosing β takes validation labels and the tight rule. Give `beta`.")
@@ -241,15 +251,16 @@ class Certification(Job):
             "seed": seed if setup.model is None else self.seed,
             "more_seeds": self._more_seeds,
         } | ({} if level is None else {"levels": [level]})
+        settings |= {} if setup.model_files else {"beta": self.beta}
         settings |= proving.settings(self._certifier, settings)
         parts = [setup.method, self._certifier, Named("noise", _Noise(seed))]
         return Runner(
-            "certify", destination, setup.dataset, settings, ["certificates.csv", setup.model_file], parts
+            "certify", destination, setup.dataset, settings, ["certificates.csv", *setup.model_files], parts
         )
 
     def _trained(self, setup: _Setup, seed: int) -> _Trained:
         """Fits whatever the model lacks."""
-        method, model, anchors, dataset, graph, _ = setup
+        method, model, anchors, dataset, graph, *_ = setup
         if model is None:
             timing.announce([[timing.of_fits(method, dataset, 1)]])
         if anchors and (model is None or model.trained_on.get("anchors") != anchors):
@@ -275,7 +286,8 @@ class Certification(Job):
 
     def _write(self, runner: Runner, setup: _Setup, model: SavedModel, proof: Proof) -> None:
         listing = certification.listing(self._certifier.value, model.class_names, proof, self._edits)
-        runner.write(setup.model_file, functools.partial(save_model, model=model))
+        for name in setup.model_files:
+            runner.write(name, functools.partial(save_model, model=model))
         runner.write("certificates.csv", lambda path: certification.write(path, setup.dataset, listing))
 
     def _summary(
@@ -319,12 +331,13 @@ class Certification(Job):
             notes += certification.notes(setup.method.name, summary)
         notes = [*notes, *self._certifier.value.remarks(proof)]
         names = predictions.class_names(model, proof.prediction)
+        sections |= setup.own.usage if setup.own else {}
         return runner.finish(
             [row],
             notes,
             sections,
             report.certificate_files,
-            model=model,
+            model=model if setup.model_files else None,
             predictions=names,
             certificates=proof,
         )

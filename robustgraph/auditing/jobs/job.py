@@ -5,14 +5,17 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from robustgraph.auditing import given, headline, inputs, saved
+from robustgraph.auditing import given, headline, inputs
+from robustgraph.auditing.own_code import Code
 from robustgraph.auditing.results import Results
 from robustgraph.auditing.runner import Destination, Out
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.storage import SavedModel
+from robustgraph.errors import InputError
 from robustgraph.files import PathLike
 from robustgraph.models.method import Method
 from robustgraph.scenario import Scenario
+from robustgraph.settings import check_number
 
 
 class Spec(abc.ABC):
@@ -66,11 +69,28 @@ class Job(Spec):
         dataset, num_flips = inputs.dataset(self.dataset, self.flips, self.data_dir)
         return headline.applied(dataset, self.metric, self.positive, model), num_flips
 
-    def _given(self, model: given.Model, method: Method | None = None) -> tuple[given.Given, int]:
-        """Returns a trained model on the graph, and how many flips were applied to that."""
-        opened = saved.opened(model)
-        dataset, num_flips = self._load(opened)
-        return given.on(dataset, opened, method), num_flips
+    def _given(
+        self, model: given.Model, max_queries: int | None, method: Method | None = None
+    ) -> tuple[given.Given, int]:
+        """Returns a trained model on the graph after any `flips`, and how many flips there were.
+
+        The user's code meets the graph before them, as it may train on what it is given.
+        """
+        if max_queries is not None:
+            check_number("max_queries", max_queries, whole=True, at_least=1)
+        opened = given.opened(model)
+        if isinstance(opened, Code):
+            clean = dataclasses.replace(self, flips=None)._load()[0]
+            opened = given.from_code(opened, clean, max_queries)
+        if isinstance(opened, SavedModel):
+            dataset, num_flips = self._load(opened)
+            found = given.from_saved(opened, dataset, method)
+        else:
+            dataset, num_flips = inputs.dataset(opened.dataset, self.flips)
+            found = opened._replace(dataset=dataset, graph=dataset.graph() if num_flips else opened.graph)
+        if max_queries is not None and not found.usage:
+            raise InputError("`max_queries` is for a `model` that runs outside JAX.")
+        return found, num_flips
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,13 +104,15 @@ class TrainingJob(Job):
     settings: Mapping[str, Any] | None = None
 
     def _stage(
-        self, model: given.Model | None, scenario: Scenario
+        self, model: given.Model | None, max_queries: int | None, scenario: Scenario
     ) -> tuple[Dataset, Scenario, given.Given | None]:
         """Returns the graph and the scenario of an attack, as they suit any trained `model`, and that."""
+        if model is None and max_queries is not None:
+            raise InputError("`max_queries` is for a `model` that runs outside JAX.")
         if model is None:
             dataset, own = scenario.encoded(self._load()[0]), None
         else:
-            own = self._given(model)[0]
+            own = self._given(model, max_queries)[0]
             dataset, scenario = given.for_attacks(own), given.scenario(own, scenario)
         dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
         return dataset, scenario, own

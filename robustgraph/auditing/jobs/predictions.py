@@ -16,7 +16,6 @@ from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Graph
 from robustgraph.metrics.decisions import Accuracy
 from robustgraph.models.layers import Params
-from robustgraph.models.method import Method
 from robustgraph.threats.victim import Victim
 
 
@@ -46,14 +45,15 @@ def write(
     return names
 
 
-def embedder_of(method: Named[Method]) -> Callable[[Params, Graph], Any]:
-    if (embed := method.value.embedder()) is None:
+def embedder_of(method: Named[Any]) -> Callable[[Params, Graph], Any]:
+    """A model from outside has no `Method`, and so no embeddings."""
+    if (embed := method.value and method.value.embedder()) is None:
         raise InputError(f"{method.name} has no embeddings. Use an encoder, such as grace or graphcl.")
     return embed
 
 
 def write_embeddings(
-    runner: Runner, method: Named[Method], params: Params, dataset: Dataset, graph: Graph
+    runner: Runner, method: Named[Any], params: Params, dataset: Dataset, graph: Graph
 ) -> np.ndarray:
     """Writes and returns the embeddings of the graph as it is, without any noise."""
     rows = np.asarray(embedder_of(method)(params, graph))

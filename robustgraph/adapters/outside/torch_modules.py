@@ -1,0 +1,154 @@
+"""Runs a copy of a PyTorch module, and takes gradients in its arcs."""
+
+import contextlib
+import copy
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from robustgraph.adapters.outside import pyg_layers
+from robustgraph.adapters.outside.calls import Caller, Inputs, Relaxation
+from robustgraph.errors import InputError
+from robustgraph.notes import Note
+from robustgraph.plugins import users_traceback
+from robustgraph.sizes import Sizes
+
+
+def _copy(module: torch.nn.Module) -> torch.nn.Module:
+    """A tensor that the last training step left on a layer still has its history, and cannot be copied."""
+    held = (value for layer in module.modules() for value in vars(layer).values())
+    memo = {id(value): value.detach() for value in held if torch.is_tensor(value) and not value.is_leaf}
+    try:
+        return copy.deepcopy(module, memo)
+    except Exception as error:
+        raise InputError(
+            f"{type(module).__name__} cannot be copied, and the audit never runs the module itself. Wrap a "
+            f"call of it in black_box.\n{users_traceback(error)}"
+        ) from error
+
+
+def _uncached(module: torch.nn.Module) -> list[str]:
+    """Makes PyG's layers forget the first graph that they saw. Returns the kinds that had kept it."""
+    layers = [layer for layer in module.modules() if getattr(layer, "cached", None) is True]
+    for layer in layers:
+        kept = [name for name in vars(layer) if name.startswith("_cached")]
+        vars(layer).update(dict.fromkeys(kept), cached=False)
+    return sorted({type(layer).__name__ for layer in layers})
+
+
+@contextlib.contextmanager
+def _seeded(seed: int | None) -> Iterator[None]:
+    """The user's own stream of random numbers goes on afterwards as if nothing had been drawn."""
+    with torch.random.fork_rng(enabled=seed is not None):
+        if seed is not None:
+            torch.manual_seed(seed)
+        yield
+
+
+@dataclasses.dataclass(eq=False)
+class _Tensors:
+    """Converts arrays for a module. It keeps the features' tensor, unless a call has changed that."""
+
+    device: torch.device
+    dtype: torch.dtype
+    _x: tuple[np.ndarray, torch.Tensor] | None = None
+
+    @classmethod
+    def like(cls, module: torch.nn.Module) -> "_Tensors":
+        held = itertools.chain(module.parameters(), module.buffers())
+        first = next((tensor for tensor in held if tensor.is_floating_point()), torch.zeros(0))
+        return cls(first.device, first.dtype)
+
+    def new(self, array: np.ndarray) -> torch.Tensor:
+        return torch.tensor(array, device=self.device, dtype=self.dtype if array.dtype.kind == "f" else None)
+
+    def __call__(self, array: np.ndarray) -> torch.Tensor:
+        if array.ndim != 2 or array.dtype.kind != "f":
+            return self.new(array)
+        if self._x is None or self._x[0] is not array or self._x[1]._version:
+            self._x = array, self.new(array)
+        return self._x[1]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TorchCaller(Caller):
+    model: torch.nn.Module
+    tensors: _Tensors
+    were_cached: list[str]
+
+    @classmethod
+    def of(cls, module: torch.nn.Module) -> "TorchCaller":
+        own = _copy(module)
+        own.eval()
+        for parameter in own.parameters():
+            parameter.requires_grad = False
+        return cls(own, _Tensors.like(own), _uncached(own))
+
+    def __call__(self, inputs: Inputs, seed: int | None) -> Any:
+        with torch.no_grad(), _seeded(seed):
+            return inputs.given_to(self.model, self.tensors)
+
+    def retrained(self, retrain: Callable[..., Any], inputs: Inputs, seed: int) -> "TorchCaller":
+        with torch.enable_grad(), _seeded(seed):
+            module = inputs.given_to(retrain, self.tensors.new)
+        if not isinstance(module, torch.nn.Module):
+            raise TypeError(f"It must return the trained module; got a {type(module).__name__}.")
+        return TorchCaller.of(module)
+
+    def relaxations(self) -> Iterator[Relaxation]:
+        yield _Relaxed("its argument edge_weight", self._with_weights, self.tensors)
+        layers = pyg_layers.SoftArcs(_copy(self.model))
+
+        def in_layers(inputs: Inputs, presence: torch.Tensor) -> Any:
+            with layers.weighing(self.tensors(inputs.edge_index), presence):
+                return inputs.given_to(layers.model, self.tensors)
+
+        yield _Relaxed("the messages of its layers", in_layers, self.tensors, layers.fuses)
+
+    def _with_weights(self, inputs: Inputs, presence: torch.Tensor) -> Any:
+        if inputs.edge_weight is None:
+            return inputs.given_to(self.model, self.tensors, edge_weight=presence)
+        weights = presence * self.tensors(inputs.edge_weight)
+        return inputs.given_to(
+            lambda x, edge_index, _, **more: self.model(x, edge_index, weights, **more), self.tensors
+        )
+
+    def notes(self, name: str) -> list[Note]:
+        text = (
+            f"{name} has cached=True in {' and '.join(self.were_cached)}, which would keep the first graph "
+            "and hide every edit. It was run with the cache off, as it must be wherever the graph can change."
+        )
+        return [Note("cache-off", text)] * bool(self.were_cached)
+
+    def seconds(self, sizes: Sizes) -> float:
+        weights = sum(parameter.numel() for parameter in self.model.parameters())
+        return 0.002 + 6e-11 * weights * sizes.nodes + 1e-6 * sizes.edges
+
+
+@dataclasses.dataclass(frozen=True)
+class _Relaxed:
+    route: str
+    run: Callable[[Inputs, torch.Tensor], Any]
+    tensors: _Tensors
+    is_quicker: bool = False
+
+    def __call__(self, inputs: Inputs, presence: np.ndarray, seed: int | None) -> np.ndarray:
+        with torch.no_grad(), _seeded(seed):
+            return self.run(inputs, self.tensors(presence)).float().cpu().numpy()
+
+    def with_slopes(
+        self, inputs: Inputs, presence: np.ndarray, seed: int | None
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        soft = self.tensors(presence).requires_grad_()
+        with torch.enable_grad(), _seeded(seed):
+            output = self.run(inputs, soft)
+
+        def pull_back(in_output: np.ndarray) -> np.ndarray:
+            (slopes,) = torch.autograd.grad(output, soft, self.tensors.new(in_output).view_as(output))
+            return slopes.float().cpu().numpy()
+
+        return output.detach().float().cpu().numpy(), pull_back
