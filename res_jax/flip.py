@@ -44,7 +44,12 @@ class Flip(Wrapper):
     @property
     def traits(self) -> Traits:
         return self.base.traits._replace(
-            local=False, random=True, trains_with_noise=True, takes_direction=False, takes_weights=False
+            local=False,
+            random=True,
+            trains_with_noise=True,
+            hops=None,  # its noise joins any two nodes
+            takes_direction=False,
+            takes_weights=False,
         )
 
     def seconds(self, sizes: Sizes) -> float:

@@ -54,8 +54,11 @@ from .metrics.metric import Metric as Metric
 from .metrics.ranking import AveragePrecision as AveragePrecision
 from .metrics.ranking import RocAuc as RocAuc
 from .models.abstention import ABSTAIN as ABSTAIN
+from .models.appnp import APPNP as APPNP
 from .models.dir_gnn import DirGNN as DirGNN
+from .models.gat import GAT as GAT
 from .models.gcn import GCN as GCN
+from .models.gprgnn import GPRGNN as GPRGNN
 from .models.graph_classifier import GraphClassifier as GraphClassifier
 from .models.graph_classifier import GraphMLP as GraphMLP
 from .models.layers import graph_convolution as graph_convolution
@@ -63,6 +66,7 @@ from .models.message_passing import PooledNetwork as PooledNetwork
 from .models.method import Method as Method
 from .models.method import Traits as Traits
 from .models.method import Wrapper as Wrapper
+from .models.sage import GraphSAGE as GraphSAGE
 from .models.supervised import Supervised as Supervised
 from .models.training import train as train
 from .notes import Note as Note

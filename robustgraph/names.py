@@ -5,6 +5,10 @@ from robustgraph.registry import Entry
 
 METHODS = {
     "gcn": Entry("the undefended two-layer GCN", lambda: robustgraph.GCN()),
+    "sage": Entry("GraphSAGE: a node beside the mean of its neighbours", lambda: robustgraph.GraphSAGE()),
+    "gat": Entry("attention over each node's neighbours", lambda: robustgraph.GAT()),
+    "appnp": Entry("an MLP's logits, spread by personalised PageRank", lambda: robustgraph.APPNP()),
+    "gprgnn": Entry("the same with a learnt weight for each hop", lambda: robustgraph.GPRGNN()),
     "dir-gnn": Entry("hears incoming and outgoing arcs apart", lambda: robustgraph.DirGNN()),
 }
 GRAPH_METHODS = {

@@ -11,7 +11,7 @@ from robustgraph.models.layers import unit_rows
 
 Beliefs = Float[Array, "nodes classes"]
 """Each row is a probability distribution."""
-_HOPS_A_ROUND = 2
+HOPS_A_ROUND = 2
 
 
 def consensus(
@@ -31,7 +31,7 @@ def consensus(
         beliefs = carry[0]
         weights = weighted_by_cosine(matrix, unit_rows(beliefs), lambda cos: jnp.exp(scepticism * (cos - 1)))
         heard = openness * row_sums(weights)[:, None]
-        for _ in range(_HOPS_A_ROUND):
+        for _ in range(HOPS_A_ROUND):
             beliefs = (own + openness * (weights @ beliefs)) / (1 + heard)
         return (beliefs, heard / (1 + heard)), None
 

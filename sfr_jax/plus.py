@@ -18,7 +18,7 @@ from robustgraph.models.training import History, State, train
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from sfr_jax.baselines.mlp import MLP
-from sfr_jax.consensus import Beliefs, consensus, homophily
+from sfr_jax.consensus import HOPS_A_ROUND, Beliefs, consensus, homophily
 
 _DISTRUSTED_BELOW, _TRUSTED_FROM = 0.2, 0.8
 _FULL_DECAY_UP_TO = 8
@@ -94,7 +94,7 @@ class SFRPlus(AdamTrained):
     @property
     def traits(self) -> Traits:
         uses_edges = self.final_strength > 0 or (self.strength > 0 and self.self_training_epochs > 0)
-        return Traits(local=True, uses_edges=uses_edges)
+        return Traits(local=True, uses_edges=uses_edges, hops=HOPS_A_ROUND * self.rounds)
 
     def forward_seconds(self, sizes: Sizes) -> float:
         return 7.5e-4 * self.rounds * sizes.coras

@@ -68,7 +68,7 @@ class SFR(AdamTrained):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True, uses_edges=self.graph_share > 0, needs_features=True)
+        return Traits(local=True, uses_edges=self.graph_share > 0, needs_features=True, hops=2)
 
     @property
     def network(self) -> GCN:

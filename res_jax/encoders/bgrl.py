@@ -67,7 +67,7 @@ class BGRL(TwoViews):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True, slow=True)
+        return Traits(local=True, slow=True, hops=2)
 
     def memory(self, sizes: Sizes) -> int:
         return 4 * self.hidden * (8 * sizes.nodes + 4 * sizes.features) + 60 * sizes.edges

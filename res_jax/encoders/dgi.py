@@ -36,7 +36,7 @@ class DGI(FeatureEncoder):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True, slow=True)
+        return Traits(local=True, slow=True, hops=self.layers)
 
     def init(self, key: PRNGKeyArray, graph: Graph) -> Params:
         summary_key, *keys = jax.random.split(key, self.layers + 1)

@@ -34,7 +34,7 @@ class GAE(FeatureEncoder):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True, slow=True)
+        return Traits(local=True, slow=True, hops=2)
 
     def memory(self, sizes: Sizes) -> int:
         return 48 * self.width * sizes.edges

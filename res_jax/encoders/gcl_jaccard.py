@@ -28,7 +28,8 @@ class GCLJaccard(Grace):
 
     @property
     def traits(self) -> Traits:
-        return super().traits._replace(needs_features=True)
+        # The third hop's features decide which edges count towards the second hop's degrees.
+        return super().traits._replace(needs_features=True, hops=3)
 
     def memory(self, sizes: Sizes) -> int:
         rows = 8 * sizes.nodes * sizes.features * (self.similarity == "cosine")

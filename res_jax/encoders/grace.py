@@ -34,7 +34,7 @@ class Grace(TwoViews):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True, slow=True)
+        return Traits(local=True, slow=True, hops=2)
 
     def memory(self, sizes: Sizes) -> int:
         return 32 * min(sizes.nodes, self.contrastive_batch) ** 2

@@ -23,6 +23,7 @@ That value is often not the new default. An entry also covers the subclasses, wh
 _SUPERVISED = dict(epochs=200, learning_rate=0.01, weight_decay=0.0005, keep="either", patience=0, hidden=16,
     dropout=0.5)
 _GCN = dict(_SUPERVISED, relu=True)
+_APPNP = dict(_SUPERVISED, epochs=1000, patience=100, hidden=64, hops=10, alpha=0.1)
 _GDC = dict(_SUPERVISED, epochs=3000, weight_decay=0.001, keep="loss", patience=50, hidden=64, layers=2,
     batch_norm=False, alpha=0.15, neighbours=64, temperature=0.5)
 _GRACE = dict(epochs=200, learning_rate=0.001, weight_decay=0.0, edge_drop_1=0.2, edge_drop_2=0.4,
@@ -46,6 +47,10 @@ FIRST_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
     "nodes": {
         "gcn": _GCN,
         "mlp": _GCN,
+        "sage": dict(_SUPERVISED, least_degree=1.0),
+        "gat": dict(_SUPERVISED, learning_rate=0.005, hidden=8, heads=8, dropout=0.6),
+        "appnp": _APPNP,
+        "gprgnn": _APPNP,
         "dir-gnn": dict(epochs=500, learning_rate=0.001, weight_decay=0.0, keep="accuracy", patience=0,
             hidden=64, layers=3, dropout=0.0, alpha=0.5, unit_rows=False, root=False),
         "sfr": dict(hidden=16, dropout=0.5, learning_rate=0.01, weight_decay=0.0005, pretrain_epochs=200,

@@ -42,7 +42,7 @@ class DirGNN(Supervised):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True)
+        return Traits(local=True, hops=self.layers)
 
     def memory(self, sizes: Sizes) -> int:
         return 24 * self.layers * self.hidden * sizes.nodes

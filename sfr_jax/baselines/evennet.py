@@ -37,7 +37,7 @@ class EvenNet(Supervised):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True, uses_edges=self.hops > 1)
+        return Traits(local=True, uses_edges=self.hops > 1, hops=self.hops // 2 * 2)
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
         first, second = jax.random.split(key)

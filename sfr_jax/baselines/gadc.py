@@ -50,7 +50,7 @@ class GADC(Method):
     @property
     def traits(self) -> Traits:
         # T is not normalised, so its powers would grow with the unit of the weights.
-        return Traits(local=True, needs_features=True, takes_weights=False)
+        return Traits(local=True, needs_features=True, hops=self.hops, takes_weights=False)
 
     def adapted_to(self, features: Any) -> Method:
         return self if is_bag_of_words(features) else dataclasses.replace(self, normalized=False)

@@ -31,7 +31,8 @@ class GCNJaccard(Method):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True, needs_features=True)
+        # The third hop's features decide which edges count towards the second hop's degrees.
+        return Traits(local=True, needs_features=True, hops=3)
 
     def memory(self, sizes: Sizes) -> int:
         return sizes.features * (sizes.nodes // 2 + min(sizes.edges, 2**14) // 2) + 16 * sizes.edges

@@ -33,7 +33,7 @@ class MLP(GCN):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True, uses_edges=False, needs_features=True)
+        return Traits(local=True, uses_edges=False, needs_features=True, hops=0)
 
     def operator(self, adjacency: Edges | None) -> Any:
         return _Identity()

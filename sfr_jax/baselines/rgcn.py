@@ -44,7 +44,7 @@ class RGCN(Supervised):
 
     @property
     def traits(self) -> Traits:
-        return Traits(local=True)
+        return Traits(local=True, hops=2)
 
     def memory(self, sizes: Sizes) -> int:
         return 32 * sizes.nodes * (sizes.classes + self.hidden)
