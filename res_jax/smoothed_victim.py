@@ -52,7 +52,9 @@ class SmoothedVictim(Victim):
 
     @property
     def abilities(self) -> Abilities:
-        return self.base.abilities._replace(on_host=True, random=True, smoothed=True)
+        base = self.base.abilities
+        most = base.most_queries and base.most_queries // (2 * self.samples)  # half is left for certificates
+        return base._replace(on_host=True, random=True, smoothed=True, most_queries=most)
 
     def with_beta(self, beta: float) -> Self:
         return dataclasses.replace(self, beta=beta)
@@ -60,14 +62,17 @@ class SmoothedVictim(Victim):
     def unsmoothed(self) -> Victim:
         return self.base
 
+    def rationed(self, runs: int) -> Self:
+        return dataclasses.replace(self, base=self.base.rationed(runs))
+
     def prepared(self, graph: Graph) -> Self:
         return dataclasses.replace(self, base=self.base.prepared(graph))
 
     def refit(self, key: PRNGKeyArray, graph: Graph) -> Self:
         return dataclasses.replace(self, base=self.base.refit(key, graph))
 
-    def forward_seconds(self, sizes: Sizes) -> float:
-        return self.samples * self.base.forward_seconds(sizes)
+    def seconds(self, sizes: Sizes) -> float:
+        return self.samples * self.base.seconds(sizes)
 
     def votes(self, graph: Graph, key: PRNGKeyArray, samples: int, first: int = 0) -> Votes:
         """Counts each class's wins over `samples` noisy graphs, numbered from `first`."""

@@ -213,6 +213,9 @@ def test_queries_are_counted_and_limited():
 
     assert api.audit(LARGER, model=counted, **BLIND).content["model_queries"] == len(calls)
     calls.clear()
+    searched = api.audit(LARGER, model=counted, attack="anneal", budgets=[0, 10, 20], max_queries=200)
+    assert 100 < len(calls) <= 200 and accuracies(searched)[2] < accuracies(searched)[0] - 0.05
+    calls.clear()
     with pytest.raises(rg.InputError, match="the 30 queries"):
         api.certify(LARGER, model=counted, max_queries=30)
     assert len(calls) == 30

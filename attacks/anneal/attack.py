@@ -83,6 +83,8 @@ class Anneal(Attack):
 
     def attempts(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> list[Attempt]:
         """The search has weighed its own flips and the hint, and more queries would break its limit."""
+        if (most := knowledge.victim.abilities.most_queries) is not None and not 0 < self.queries <= most:
+            return self._within(most, graph, knowledge, start).attempts(key, graph, knowledge, start)
         if start.threat.targeted:
             return self._on_each(key, graph, knowledge, start)
         info = self.run(key, graph, knowledge, found := start.fork())
@@ -154,6 +156,17 @@ class Anneal(Attack):
         ]
         each[0][1]["queries"] = inquiry.queries
         return each
+
+    def _within(self, most: int, graph: Graph, knowledge: Knowledge, start: Ledger) -> "Anneal":
+        """Returns the search that keeps to a victim's own limit, and is no longer than it would have been."""
+        if most < _FEWEST_QUERIES:
+            raise InputError(
+                f"`max_queries` leaves {most} queries for each search, which needs {_FEWEST_QUERIES}. Allow "
+                "more, or ask for fewer budgets."
+            )
+        sizes = _sizes(graph, knowledge, len(start.clean))
+        usual = most if start.threat.targeted else self._queries(sizes, knowledge.victim.seconds(sizes))
+        return dataclasses.replace(self, queries=min(most, usual))
 
     def _queries(self, sizes: Sizes, pass_seconds: float, share: float = 1.0) -> int:
         usual = self.effort * effort.usual_queries(sizes, pass_seconds, share)

@@ -53,6 +53,9 @@ class Given(NamedTuple):
         count = self.victim.unsmoothed().queries
         return {} if count is None else {"model_queries": count}
 
+    def rationed(self, runs: int) -> "Given":
+        return self._replace(victim=self.victim.rationed(runs))
+
     def smoothed(self, beta: float | None) -> "Given":
         """Returns the model that votes over graphs which lose each edge with probability `beta`, if given."""
         if beta is None:

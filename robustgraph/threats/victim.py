@@ -37,6 +37,8 @@ class Abilities(NamedTuple):
     """It holds its training graph, so it only looks immune to edits at test time."""
     smoothed: bool = False
     """It is a vote over graphs that lose each edge by chance, so its predictions can be certified."""
+    most_queries: int | None = None
+    """How often one run of a search may call `scores`, if that is limited."""
 
 
 class Victim(abc.ABC):
@@ -79,6 +81,10 @@ class Victim(abc.ABC):
     ) -> Float[np.ndarray, "nodes classes"]:
         """Returns what ranks the nodes. A victim that votes averages its probabilities over `samples`."""
         return np.asarray(jax.nn.log_softmax(self.scores(graph, key)))
+
+    def rationed(self, runs: int) -> "Victim":
+        """Returns the victim that shares any limit on its queries among so many runs of a search."""
+        return self
 
     def with_beta(self, beta: float) -> "Victim":
         """Returns the victim with another chance of dropping each edge, if it is smoothed."""

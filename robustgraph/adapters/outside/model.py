@@ -21,6 +21,8 @@ from robustgraph.notes import Note
 from robustgraph.sizes import Sizes
 from robustgraph.threats.victim import Abilities, ScoreLoss, Victim, check_gradient, check_mode
 
+_FOR_SCORING, _FOR_A_GRADIENT = 10, 200
+
 
 def dense_features(features: Any) -> np.ndarray:
     return np.array(features.toarray() if scipy.sparse.issparse(features) else features, np.float32)
@@ -49,6 +51,7 @@ class OutsideModel(Victim):
       relaxation: the differentiable form that passed its test, if any.
       clean: the graph that it was examined on.
       behaviour: a digest of its answers there, under which its attacks are stored.
+      ration: the queries that one run of a search may make.
       quick: whether `scores` may come from the relaxation, as only a search's may.
     """
 
@@ -66,6 +69,7 @@ class OutsideModel(Victim):
     clean: Graph | None = None
     behaviour: str = ""
     notes: tuple[Note, ...] = ()
+    ration: int | None = None
     quick: bool = False
     _retrainings: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -87,20 +91,28 @@ class OutsideModel(Victim):
             random=self.random,
             uses_edges=self.uses_edges,
             stores_graph=self.stores_graph,
+            most_queries=self.ration,
         )
 
     def replace(self, **changes: Any) -> Self:
         return dataclasses.replace(self, **changes)
 
     def fingerprinted(self) -> Any:
-        return self.behaviour or id(self), self.abilities, self.meter.limit
+        return self.behaviour or id(self), self.abilities
 
-    def forward_seconds(self, sizes: Sizes) -> float:
+    def seconds(self, sizes: Sizes) -> float:
         return self.caller.seconds(sizes)
 
     @property
     def queries(self) -> int:
         return self.meter.count
+
+    def rationed(self, runs: int) -> Self:
+        """Each run leaves enough for scoring, and for a gradient attack if there can be one."""
+        if self.meter.limit is None:
+            return self
+        share = (self.meter.limit - self.meter.count) // max(runs, 1)
+        return self.replace(ration=max(share - _FOR_SCORING - _FOR_A_GRADIENT * self.abilities.gradient, 0))
 
     def inputs(self, graph: Graph) -> Inputs:
         return Inputs.of(self.features.of(graph), graph, *graph.adjacency.present()).sorted()

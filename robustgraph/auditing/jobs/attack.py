@@ -57,7 +57,7 @@ class Attacking(TrainingJob):
         trained, attack = self._parts(dataset)
         for method in trained:
             choices.check_unseen(method, dataset)
-        victim: Named[Subject] = own.subject if own else trained[0]
+        victim: Named[Subject] = own.rationed(1).subject if own else trained[0]
         threat, aimed = scenario.threat(attack.value, dataset), bool(attack.value.victim_loss)
         attacking.check_pairing(attack, threat, victim.value, scenario.loss)
         if len(seeds) > 1 and aimed and threat.mode == "evasion":

@@ -10,7 +10,7 @@ from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.gate import Gate
 from robustgraph.auditing.jobs.job import TrainingJob
 from robustgraph.auditing.named import Named
-from robustgraph.auditing.plans import AttackPlan, Plan, PublishedPlan, Setup
+from robustgraph.auditing.plans import USUAL_FLIPS_A_TARGET, AttackPlan, Plan, PublishedPlan, Setup
 from robustgraph.auditing.results import Results, content_of, describe_dataset, results_file
 from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.auditing.store import file_name
@@ -156,8 +156,14 @@ class Audit(TrainingJob):
             choices.check_unseen(method, dataset)
         if own and not (own.is_saved and any(part.value.traits.smoothed for part in methods)):
             own = own.smoothed(self.beta)
-        subjects = given.beside(own, methods)
+        subjects = given.beside(own and own.rationed(self._searches(rates or budgets) * len(seeds)), methods)
         return Setup(dataset, subjects, attacks, scenario, rates, budgets, seeds, self._certifier, {}), own
+
+    def _searches(self, asked: Sequence[float] | None) -> int:
+        """Bounds the runs of attacks on one seed's model. A suite may search twice, and once for exposure."""
+        attacks, suite, _ = self._attacks
+        levels = sum(map(bool, asked or (suite.rates if suite else USUAL_FLIPS_A_TARGET)))
+        return 2 * levels + 1 if suite else levels * len(attacks)
 
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], list[Named[Attack]]]:
         usual, (attacks, suite, _) = registry.DEFAULTS[self._task], self._attacks
