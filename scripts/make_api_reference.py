@@ -13,7 +13,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 MODULES = ("launch.api", "robustgraph", "robustgraph.testing", "attacks", "sfr_jax", "res_jax")
@@ -152,7 +152,7 @@ def _hidden_bases(cls: type, public: dict[int, Export]) -> list[type]:
 
 def _entry(export: Export, public: dict[int, Export]) -> Iterator[str]:
     yield f"### {export.title}"
-    if not (export.is_constant or Exception in getattr(export.value, "__mro__", ())):
+    if not export.is_constant and {Exception, Protocol}.isdisjoint(getattr(export.value, "__mro__", ())):
         call = textwrap.fill(_signature(export.name, export.value), 110, subsequent_indent="    ")
         yield f"```text\n{call}\n```"
     yield from _markdown(export.docstring)

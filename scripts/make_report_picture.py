@@ -2,7 +2,7 @@
 
 python scripts/make_report_picture.py [FOLDER]
 
-It needs the `test` extra, and `chromium` on PATH. The run is kept in FOLDER if one is given, and resumes there.
+It needs the `test` extra, and `chromium` on PATH. With a FOLDER, the run is kept and resumes there.
 """
 
 import io
