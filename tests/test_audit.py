@@ -59,7 +59,7 @@ def finished(tmp_path_factory, command):
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than these audits."""
-    monkeypatch.setattr(report, "files", lambda _: {})
+    monkeypatch.setattr(report, "files", lambda *_: {})
 
 
 def test_an_audit_writes_a_row_for_each_method_and_rate(finished):

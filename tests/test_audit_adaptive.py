@@ -46,7 +46,7 @@ def audit(methods, budgets, seeds=1, dataset=DATASET, **options):
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr(report, "files", lambda _: {})
+    monkeypatch.setattr(report, "files", lambda *_: {})
 
 
 @pytest.fixture(scope="module")
