@@ -105,6 +105,7 @@ def test_a_killed_audit_resumes_to_the_same_results(finished, command, tmp_path,
     assert not (tmp_path / "results.json").exists()
     resumed, whole = succeed(tmp_path, *command, "--overwrite"), api.load_results(finished).content
     assert len(calls) == 7 and resumed["notes"].pop().startswith("4 finished cells")
+    assert resumed["note_kinds"].pop()["kind"] == "resumed"
     assert resumed | {"command_line": None} == whole | {"command_line": None}
     assert dict(contents(tmp_path).items() - contents(finished).items()).keys() == {
         "results.json",

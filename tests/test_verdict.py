@@ -110,13 +110,16 @@ CASES = {
     "a smaller budget hurts more": (audit({"gcn": [0.8, 0.5, 0.6]}), ["to 50.0% with 50 flips"], []),
     "halved": (
         audit({"gcn": [0.8, 0.4, 0.1]}),
-        ["It takes at most 50 flips (5% of the edges) to halve its accuracy"],
+        ["Its accuracy is halved with 50 flips (5% of the edges)."],
         ["No budget that"],
     ),
+    "halved late": (audit({"gcn": [0.8, 0.5, 0.1]}), ["halved with 200 flips", "not yet with 50."], []),
+    "another method is unmoved": (audit(GCN | {"sfr": [0.8] * 3}), ["sfr stays at 80.0%"], ["sfr goes"]),
+    "the classes of targets": (changed(suffering(0.2), targeted=True), [], ["fraud"]),
     "not quite halved": (
         audit({"gcn": [0.8, 0.41, 0.401]}),
         ["No budget that was tried halves"],
-        ["to halve"],
+        ["is halved"],
     ),
     "another metric": (
         by_metric(audit(), "balanced-accuracy"),

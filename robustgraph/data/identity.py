@@ -1,5 +1,6 @@
 """A digest of a data set's content, which stays the same from one release to the next."""
 
+import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,9 @@ import scipy.sparse
 
 from robustgraph.data.dataset import Dataset
 from robustgraph.fingerprints import sha256
+
+_ROWS_AT_ONCE = 4096
+"""Spares a copy of all the features. It is part of the definition."""
 
 
 def data_digest(dataset: Dataset) -> str:
@@ -21,9 +25,9 @@ def data_digest(dataset: Dataset) -> str:
         *(None if part is None else np.asarray(part, "<i8") for part in whole),
         [dataset.directed, *dataset.class_names],
         None if dataset.weights is None else np.asarray(dataset.weights, "<f4"),
-        *(part for column in dataset.raw_features.values() for part in _column(column)),
     ]
-    return sha256(*(sha256(_buffer(part)).encode() for part in parts))[:16]
+    features = (part for column in dataset.raw_features.values() for part in _column(column))
+    return sha256(*(sha256(_buffer(part)).encode() for part in itertools.chain(parts, features)))[:16]
 
 
 def _column(values: Any) -> Iterator[Any]:
@@ -33,11 +37,12 @@ def _column(values: Any) -> Iterator[Any]:
     elif values.ndim == 1:
         yield np.asarray(values, "<f4")
     else:
-        matrix = scipy.sparse.csr_array(values, copy=True)
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-        yield from (np.asarray(matrix.indptr, "<i8"), np.asarray(matrix.indices, "<i8"))
-        yield np.asarray(matrix.data, "<f4")
+        for start in range(0, values.shape[0], _ROWS_AT_ONCE):
+            matrix = scipy.sparse.csr_array(values[start : start + _ROWS_AT_ONCE], copy=True)
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+            yield from (np.asarray(matrix.indptr, "<i8"), np.asarray(matrix.indices, "<i8"))
+            yield np.asarray(matrix.data, "<f4")
 
 
 def _buffer(part: Any) -> Any:

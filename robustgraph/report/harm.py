@@ -85,7 +85,8 @@ def damage(content: Content, curves: Curves) -> list[str]:
         *_weakest_class(content, curves, name),
     ]
     if others := [
-        f"{other} goes from {wording.score(one.clean)} to {wording.score(one.lowest)}"
+        f"{other} {f'goes from {wording.score(one.clean)} to' if one.points else 'stays at'} "
+        + wording.score(one.lowest)
         for other, one in losses.items()
         if other != name
     ]:
@@ -118,20 +119,24 @@ def _areas(loss: Loss) -> list[str]:
 
 
 def _halving(rows: list[Row], loss: Loss) -> list[str]:
-    """Only the budgets that were tried are known, so the count is an upper limit."""
     if scores.sign(loss.clean) < 0 or loss.points <= 0:
         return []
     half = scores.mean(loss.clean) / 2
     if halved := next((row for row in rows if scores.mean(row) <= half), None):
-        return [f"It takes at most {wording.budget(halved)} to halve its {scores.name(halved)}."]
+        fewer = [
+            row["budget"] for row in rows if 0 < row["budget"] < halved["budget"] and not row["incomplete"]
+        ]
+        short = f", though not yet with {fewer[-1]:,}" if fewer else ""
+        return [f"Its {scores.name(halved)} is halved with {wording.budget(halved)}{short}."]
     if any(row["incomplete"] for row in rows):
         return []
     return [f"No budget that was tried halves its {scores.name(loss.clean)}."]
 
 
 def _weakest_class(content: Content, curves: Curves, name: str) -> list[str]:
+    """Says nothing of a few targets, whose labels it would give away."""
     entries = (e for e in content.get("suffering", []) if (e["method"], e["threat"]) == (name, curves.threat))
-    if not (classes := next(entries, {}).get("classes")):
+    if curves.first["targeted"] or not (classes := next(entries, {}).get("classes")):
         return []
     usual = sum(one["nodes"] * (one["clean"] - one["attacked"]) for one in classes)
     usual /= sum(one["nodes"] for one in classes)

@@ -27,11 +27,11 @@ def files(content: Content, singles: Singles | None = None) -> dict[str, bytes]:
     """
     content = _with_command(content)
     shareable = privacy.shareable(content)
-    public = _audit(shareable)
+    public, described = _audit(shareable), _described(content)
+    # A warning is shown even with gaps in it, but a remark without its names says nothing.
+    public["notes"] = [note for note in public["notes"] if note in described["notes"]]
     texts = exports.audit_files(shareable) | {
-        "nodes.html": _render(
-            "nodes.html", _described(content) | _explorer(singles, content.get("own_methods", ()))
-        ),
+        "nodes.html": _render("nodes.html", described | _explorer(singles, content.get("own_methods", ()))),
         "report.html": _render("report.html", public),
     }
     drawn = plots.files([*public["bracket_plots"], *public["certificate_plots"]])

@@ -180,7 +180,7 @@ class Singles:
         order = np.lexsort((self.degrees, lost, np.where(cost > 0, cost, np.inf), wrong))
         turns = taking_turns(self.dataset.classes[self.nodes[order]])
         exposed = (((cost > 0) | np.isfinite(lost)) & ~wrong)[order]
-        return order[np.lexsort((turns, ~exposed))]
+        return order[np.lexsort((turns, wrong[order], ~exposed))]
 
     def _drawing(self, place: int, methods: Sequence[str]) -> list[Any]:
         """Returns the nodes to draw with their classes, the edges among them, and each method's edits.
