@@ -30,8 +30,8 @@ def attend(
     arcs: Sparse, shares: Float[Array, "entries heads"], x: Float[Array, "nodes heads width"]
 ) -> Float[Array, "nodes heads width"]:
     """Returns Σ_j shares_ij x_j for each head, without storing a message an arc."""
-    sums = [arcs.replace(values=shares[:, head]) @ x[:, head] for head in range(x.shape[1])]
-    return jnp.stack(sums, axis=1)
+    heads = shares.T, x.swapaxes(0, 1)
+    return jax.lax.map(lambda head: arcs.replace(values=head[0]) @ head[1], heads).swapaxes(0, 1)
 
 
 def kept_arcs(key: PRNGKeyArray, arcs: Sparse, heads: int, rate: float) -> Bool[Array, "entries heads"]:

@@ -60,7 +60,7 @@ class GAT(Supervised):
         return self.dropout
 
     def prepare(self, params: Params, features: Matrix) -> Float[Array, "nodes width"]:
-        return features @ params["first"]["weight"]
+        return features @ _with_scores(params["first"])
 
     def operator(self, adjacency: Edges) -> Matrix:
         """Returns A + I as a list of entries, each of which gets a score."""
@@ -71,19 +71,34 @@ class GAT(Supervised):
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
     ) -> Logits:
         first, between, second = (None,) * 3 if dropout_key is None else jax.random.split(dropout_key, 3)
-        hidden = jax.nn.elu(self._layer(params["first"], prepared, operator, first))
-        projected = dropout(between, hidden, self.dropout) @ params["second"]["weight"]
+        hidden = self._layer(params["first"], prepared, operator, first)
+        hidden = _elu(hidden)
+        projected = dropout(between, hidden, self.dropout) @ _with_scores(params["second"])
         return self._layer(params["second"], projected, operator, second)
 
     def _layer(
         self, layer: Params, projected: Float[Array, "nodes width"], arcs: Sparse, key: PRNGKeyArray | None
     ) -> Float[Array, "nodes width"]:
         heads, width = layer["sender"].shape
-        # As a product with a block-diagonal matrix, each head's score is far faster than as a short sum.
-        own_head = jnp.repeat(jnp.eye(heads, dtype=projected.dtype), width, axis=0)
-        hearing, sending = (projected @ (own_head * layer[x].reshape(-1, 1)) for x in ("receiver", "sender"))
+        hearing, sending, projected = jnp.split(projected, [heads, 2 * heads], axis=1)
         shares = weighted_softmax(arcs, jax.nn.leaky_relu(hearing[arcs.rows] + sending[arcs.columns], 0.2))
         if key is not None and self.dropout:
-            shares = jnp.where(kept_arcs(key, arcs, heads, self.dropout), shares / (1 - self.dropout), 0)
+            shares *= kept_arcs(key, arcs, heads, self.dropout) / (1 - self.dropout)
         sums = attend(arcs, shares, projected.reshape(-1, heads, width))
         return sums.reshape(projected.shape) + layer["bias"][None]
+
+
+def _with_scores(layer: Params) -> Float[Array, "fan_in width"]:
+    """Returns [W a, W c, W], so that one product gives the messages and both halves of the scores."""
+    by_head = layer["weight"].reshape(-1, *layer["sender"].shape)
+    halves = (jnp.sum(by_head * layer[end][None], axis=2) for end in ("receiver", "sender"))
+    return jnp.hstack([*halves, layer["weight"]])
+
+
+@jax.custom_jvp
+def _elu(x: Array) -> Array:
+    """On a CPU, `jax.nn.elu` and its derivative cost as much as the attention."""
+    return jnp.maximum(x, 0) + (jnp.exp(jnp.minimum(x, 0)) - 1)
+
+
+_elu.defjvps(lambda tangent, y, x: tangent * (jnp.minimum(y, 0) + 1))
