@@ -73,7 +73,7 @@ def test_each_row_is_the_worst_trial_up_to_its_budget(content, mode):
 def test_hidden_gradients_are_reported():
     methods = {"gcn": SMALL, "masked": Masked(epochs=12, hidden=8)}
     found = audit(methods, BUDGETS[-1:], scenario=api.Scenario(mode="evasion"))
-    (warning,) = {note for note in found["notes"] if "may be masked" in note}
+    (warning,) = {note for note in found["notes"] if "not aimed at" in note}
     assert "aimed at masked" in warning
     plain, masked = (row for row in found["rows"] if row["budget"])
     assert masked["accuracy_mean"] == plain["accuracy_mean"] and masked["worst_attack"].endswith("from gcn")
