@@ -23,3 +23,4 @@ from .pgd import PGD as PGD
 from .prbcd import PRBCD as PRBCD
 from .random import Random as Random
 from .suites import ADAPTIVE as ADAPTIVE
+from .suites import STANDARD as STANDARD

@@ -30,5 +30,10 @@ ATTACKS = {
     "dice": Entry("random deletions within classes and insertions between them", lambda: attacks.Dice()),
     "random": Entry("uniformly random flips", lambda: attacks.Random()),
 }
-SUITES = {"adaptive": Entry("the worst case over many attacks and transfers; slow", lambda: attacks.ADAPTIVE)}
+SUITES = {
+    "standard": Entry(
+        "the worst case over a gradient attack, the search and transfers", lambda: attacks.STANDARD
+    ),
+    "adaptive": Entry("the worst case over many attacks and transfers; slow", lambda: attacks.ADAPTIVE),
+}
 ENTRIES = {"attack": ATTACKS, "suite": SUITES}

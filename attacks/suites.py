@@ -2,6 +2,22 @@
 
 from robustgraph.threats.suite import Member, Suite
 
+_GRADIENT = Member("prbcd", "tanh-margin", 0.5)
+_SEARCH = Member("anneal", start="below")
+
+STANDARD = Suite(
+    "standard-v1",
+    {"evasion": (_GRADIENT, _SEARCH), "poisoning": (Member("mettack", most_nodes=5000),)},
+    at_teacher=_SEARCH,
+    search="anneal",
+    shares_poison=False,
+    exposure={"fewest": True},
+    settings={"prbcd.steps": 50, "prbcd.block_size": 50_000},
+    rates=(0, 0.05, 0.1, 0.2),
+)
+"""A gradient attack, the search and transfers. For poisoning, each method is retrained on the flips that
+evade it, on those that evade its teacher, and on Mettack's. A released version never changes."""
+
 ADAPTIVE = Suite(
     "adaptive-v1",
     {
@@ -10,8 +26,9 @@ ADAPTIVE = Suite(
             Member("dice"),
             Member("pgd", "probability-margin", on_large="prbcd"),
             Member("prbcd", "masked-cross-entropy"),
-            Member("prbcd", "tanh-margin", 0.5),
+            _GRADIENT,
             Member("grbcd", "masked-cross-entropy"),
+            _SEARCH,
         ),
         "poisoning": (
             Member("random"),
@@ -22,6 +39,7 @@ ADAPTIVE = Suite(
             Member("meta-pgd", "tanh-margin", start="best"),
         ),
     },
-    at_teacher=Member("prbcd", "tanh-margin", 0.5),
+    at_teacher=_SEARCH,
+    search="anneal",
 )
 """After Mujkanovic et al., "Are Defenses for Graph Neural Networks Robust?" (NeurIPS 2022)."""

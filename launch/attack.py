@@ -9,16 +9,16 @@ from launch.shared_flags import Values
 
 
 def define_flags(values: Values) -> None:
-    flags.DEFINE_string("attack", None, "By default mettack, or prbcd for whole graphs.", values)
+    flags.DEFINE_string(
+        "attack", None, "By default anneal, the search. mettack is the papers' poisoning.", values
+    )
     flags.DEFINE_string("victim", None, "The method to train and attack. By default gcn.", values)
     shared_flags.define_model("attack instead", values)
     flags.DEFINE_float(
         "rate", None, "The budget as a share of the edges. By default 0.05.", flag_values=values
     )
     shared_flags.define_flip_count("budget", "The budget as a number of flips, instead of --rate.", values)
-    flags.DEFINE_integer(
-        "seeds", 1, "How many times to retrain the victim after poisoning.", flag_values=values
-    )
+    flags.DEFINE_integer("seeds", 1, "How many times to train the victim.", flag_values=values)
     shared_flags.define_graph_and_output(values)
     shared_flags.define_training(values)
     shared_flags.define_threat(values)

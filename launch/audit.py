@@ -19,7 +19,7 @@ def define_flags(values: Values) -> None:
     flags.DEFINE_string(
         "attack",
         None,
-        "One attack or several. By default mettack, or prbcd for whole graphs. adaptive is a suite.",
+        "One attack or several. By default the suite standard; adaptive is wider and slower.",
         values,
     )
     flags.DEFINE_list("rates", None, "Budgets as shares of the edges. By default 0,0.05,0.1,0.2.", values)

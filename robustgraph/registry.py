@@ -31,14 +31,14 @@ class Defaults(NamedTuple):
     audited: tuple[str, ...]
     trained: tuple[str, ...]
     certified: tuple[str, ...]
-    attack: str
+    audit_attack: str = "standard"
+    attack: str = "anneal"
+    poisoning: str = "mettack"
 
 
 DEFAULTS = {
-    "nodes": Defaults(
-        ("gcn", "mlp", "sfr", "sfr-plus", "res-grace"), ("sfr", "gcn"), ("res-grace",), "mettack"
-    ),
-    "graphs": Defaults(("gcn", "mlp", "graphcl", "res-graphcl"), ("gcn",), ("res-graphcl",), "prbcd"),
+    "nodes": Defaults(("gcn", "mlp", "sfr", "sfr-plus", "res-grace"), ("sfr", "gcn"), ("res-grace",)),
+    "graphs": Defaults(("gcn", "mlp", "graphcl", "res-graphcl"), ("gcn",), ("res-graphcl",)),
 }
 
 

@@ -50,7 +50,7 @@ def refused(tmp_path, capsys, monkeypatch):
         ("audit --methods=gcn mlp", "Unexpected argument"),
         ("audit --attack=adaptiv", "Did you mean 'adaptive'"),
         ("audit --floor=0.5", "adaptive"),
-        ("audit --published=pro-gnn --attack=adaptive", "neither"),
+        ("audit --published=pro-gnn --attack=adaptive", "one attack"),
         ("audit --set=gcn.hidden", "NAME.HYPERPARAMETER=VALUE"),
         ("audit --set=gcn.hiden=3", "Did you mean 'hidden'"),
         ("audit --set=gcn.hidden=2.5", "whole number"),

@@ -122,7 +122,7 @@ class AttackPlan:
                 Note(
                     "attack-not-aimed",
                     f"{self.attack.name} does not look at the defence. One that does is stronger: "
-                    "try `attack='adaptive'`.",
+                    "try `attack='standard'`.",
                 )
             )
         return {}

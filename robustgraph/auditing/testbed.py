@@ -108,19 +108,24 @@ class Testbed:
         seed_index: int = 0,
         loss: str | None = None,
         hint: np.ndarray | None = None,
+        nodes: np.ndarray | None = None,
     ) -> tuple[Perturbation, dict[str, Any]]:
-        """Runs an attack, against `victim` as trained from one seed if it aims at one."""
+        """Runs an attack, against `victim` as trained from one seed if it aims at one.
+
+        Its targets are `nodes`, by default all that are scored.
+        """
+        truth = self.truth if nodes is None else Labelled.select(self.dataset.classes, nodes)
         seed = self.seeds[seed_index]
         guess_key, key = jax.random.split(fitting.attack_key(seed))
         if threat.knows_test_labels:
-            targets = self.truth
+            targets = truth
         elif victim is None and self.dataset.task == "graphs":
-            targets = self.truth.replace(classes=0 * self.truth.classes)  # only a random attack has no victim
+            targets = truth.replace(classes=0 * truth.classes)  # only a random attack has no victim
         elif victim is None:
-            targets = guess_classes(guess_key, self.graph, self.labels, self.truth.nodes)
+            targets = guess_classes(guess_key, self.graph, self.labels, truth.nodes)
         else:
             predicted = fitting.classes(self.victims(victim)[seed_index], self.graph, seed)
-            targets = Labelled.select(predicted, self.nodes)
+            targets = Labelled.select(predicted, np.asarray(truth.nodes))
 
         targets, objective = self.metric.on(targets), None
         if victim is not None:

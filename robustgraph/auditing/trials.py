@@ -69,7 +69,7 @@ class Trials:
         testbed, members = self.testbed, self.suite.members[threat.mode]
         yield timing.of_scoring(method, threat, testbed, len(members) + len(self._transfers(method, threat)))
         runs = len(testbed.seeds) if threat.mode == "evasion" else 1
-        for attack in (self._attack(member, method) for member in members):
+        for attack in (self._attack(member, method) for member in filter(self._is_part, members)):
             if not attack.value.victim_loss:
                 if first and limits.fits(attack.value, testbed.dataset):
                     yield timing.of_attack(attack, None, threat, testbed)
@@ -146,6 +146,9 @@ class Trials:
 
     def _clean(self, method: Named[Subject]) -> Scores:
         return self.runner.run(ScoreCell(self.testbed, method, [self.testbed.untouched]))
+
+    def _is_part(self, member: Member) -> bool:
+        return member.most_nodes is None or self.testbed.dataset.num_nodes <= member.most_nodes
 
     def _members(self, threat: Threat, aimed: bool) -> list[Member]:
         members = self.suite.members[threat.mode]
@@ -244,7 +247,18 @@ class Trials:
         One that applies but cannot run leaves the figure incomplete.
         """
         attack, dataset = self._attack(member, victim), self.testbed.dataset
-        if dataset.task not in attack.value.tasks:
+        if (
+            dataset.task not in attack.value.tasks
+            or ("targeted" if threat.targeted else "global") not in attack.value.scopes
+        ):
+            return []
+        if not self._is_part(member):
+            self.notes.append(
+                Note(
+                    NOT_RUN,
+                    f"Not run: {attack.name}, which this suite uses only up to {member.most_nodes:,} nodes.",
+                )
+            )
             return []
         if reason := attack.value.edge_refusal(dataset.directed, dataset.weighted):
             self.notes.append(Note(NOT_RUN, f"Not run: {reason}"))

@@ -1,12 +1,13 @@
 """The audit with a suite: many attacks on each method, and the worst case at each budget."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from robustgraph import progress, registry
-from robustgraph.auditing import limits, timing
+from robustgraph import hyperparameters, progress, registry
+from robustgraph.auditing import exposure, limits, timing
 from robustgraph.auditing.cells import ScoreCell
 from robustgraph.auditing.findings import Findings, Outcome
 from robustgraph.auditing.inputs import Level
@@ -15,6 +16,7 @@ from robustgraph.auditing.plans import Setup
 from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.trials import Trial, Trials
+from robustgraph.data.csv_files import write_csv
 from robustgraph.errors import InputError
 from robustgraph.metrics.envelope import envelope, rauc
 from robustgraph.notes import NOT_RUN, Note
@@ -35,17 +37,17 @@ Curve = tuple[str, Named[Subject]]
 class WorstCasePlan:
     def __init__(self, setup: Setup, name: str, suite: Suite, floor: float | None) -> None:
         scenario, dataset = setup.scenario, setup.dataset
-        if scenario.loss is not None or scenario.targets is not None or scenario.num_targets is not None:
-            raise InputError(
-                f"The {name} audit is global and tries its own losses. Drop the targets and the loss."
-            )
+        if scenario.loss is not None:
+            raise InputError(f"The {name} audit tries its own losses. Drop `loss`, or name one attack.")
         if floor is not None:
             check_number("floor", floor, at_least=0, below=1)
         self.setup, self.name, self.suite, self.floor = setup, name, suite, floor
         self.attacks = {attack.name: attack.value for attack in setup.attacks}
         known = dataclasses.replace(scenario, knows_test_labels=scenario.knows_test_labels is not False)
         self.threat = known.threat(registry.attack("random"), dataset)
-        one_mode = scenario.mode or scenario.inductive or dataset.task == "graphs"
+        if self.threat.targeted and not scenario.mode:  # poisoning would retrain for each target
+            self.threat = dataclasses.replace(self.threat, mode="evasion")
+        one_mode = scenario.mode or scenario.inductive or self.threat.targeted or dataset.task == "graphs"
         modes = [self.threat.mode] if one_mode else list(suite.members)
         self.testbed, levels = setup.testbed(self.threat, suite.rates)
         self.levels = levels if not levels[0].budget else [Level(0.0, 0), *levels]
@@ -78,7 +80,23 @@ class WorstCasePlan:
             for level, found in zip(self.levels[1:], by_level[1:], strict=True):
                 sections["trials"] += [where | level._asdict() | _listed(trial) for trial in found]
         findings.notes += self.skipped + trials.notes
+        self._add_exposure(runner, findings)
         return sections
+
+    def _add_exposure(self, runner: Runner, findings: Findings) -> None:
+        name, settings = self.suite.search, self.suite.exposure
+        if name is None or settings is None or self.setup.dataset.task != "nodes":
+            return
+        search = Named(name, hyperparameters.updated(self.attacks[name], settings))
+        evadable = [method for method in self.setup.methods if not method.value.traits.stores_graph]
+        for method in progress.track(evadable, "each node alone"):
+            exposure.add(runner, findings, self.testbed, search, self.threat, method)
+        for file, columns in (
+            ("exposure.csv", findings.exposure),
+            ("exposure_flips.csv", findings.exposure_flips),
+        ):
+            if columns:
+                runner.write(file, functools.partial(write_csv, columns=columns))
 
     def _threat(self, mode: str, level: Level) -> Threat:
         return dataclasses.replace(self.threat, mode=mode, budget=level.budget)

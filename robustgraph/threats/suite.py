@@ -15,6 +15,7 @@ class Member(NamedTuple):
       on_large: the attack that takes its place on a large graph, or for a slow victim.
       start: "best" starts it from the most harmful flips known at this budget, and "below" from its own at
         the next lower budget.
+      most_nodes: on a larger graph it is no part of the suite, since it would take hours.
       again: marks the second run that a self-check calls for.
     """
 
@@ -23,6 +24,7 @@ class Member(NamedTuple):
     step_factor: float = 1.0
     on_large: str | None = None
     start: Literal["best", "below"] | None = None
+    most_nodes: int | None = None
     again: bool = False
 
     @property
@@ -41,7 +43,8 @@ class Suite:
       at_teacher: evades the model from whose predictions a method learns, which poisons the method.
       search: the member that is run once more, from the best flips known, wherever a self-check fires.
       shares_poison: whether a method is also retrained on the flips that were found against the others.
-      exposure: the attack that finds each node's cheapest edits, if the suite lists them.
+      exposure: the hyperparameters with which `search` finds the fewest edits that turn each node alone.
+        Without them the audit lists no such edits.
       settings: the hyperparameters that it fixes, such as {"prbcd.steps": 50}. The user's own go on top.
       rates: the budgets, unless the user gives others.
     """
@@ -53,7 +56,7 @@ class Suite:
     at_teacher: Member
     search: str | None = None
     shares_poison: bool = True
-    exposure: str | None = None
+    exposure: Mapping[str, Any] | None = None
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     rates: tuple[float, ...] = (0, 0.025, 0.05, 0.1, 0.15)
 

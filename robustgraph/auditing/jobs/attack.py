@@ -32,7 +32,7 @@ class Attacking(TrainingJob):
       model: a trained model to attack instead. It and `max_queries` are those of `Audit`.
       rate: the budget as a share of the edges, by default 5%. `budget` gives it as a number of flips instead.
         A targeted attack makes 3 flips a target by default.
-      seeds: how many times the victim is retrained after poisoning.
+      seeds: how many times the victim is trained. Evasion attacks each, and keeps the first one's flips.
     """
 
     attack: str | Attack | None = None
@@ -60,8 +60,6 @@ class Attacking(TrainingJob):
         victim: Named[Subject] = own.rationed(1).subject if own else trained[0]
         threat, aimed = scenario.threat(attack.value, dataset), bool(attack.value.victim_loss)
         attacking.check_pairing(attack, threat, victim.value, scenario.loss)
-        if len(seeds) > 1 and aimed and threat.mode == "evasion":
-            raise InputError(f"{attack.name} aims at one trained model. For several seeds, run an audit.")
         nodes = scenario.scored_nodes(threat, dataset, self.seed)
         if rates is None and budgets is None:
             rates, budgets = (None, [_USUAL_FLIPS_A_TARGET]) if threat.targeted else ([_USUAL_RATE], None)
@@ -80,7 +78,7 @@ class Attacking(TrainingJob):
         timing.announce([[*costs, timing.of_attack(attack, victim, threat, testbed)]])
         clean = runner.run(ScoreCell(testbed, victim, [testbed.untouched]))
         tried = attacking.attempt(runner, AttackCell(testbed, attack, threat, victim, loss=scenario.loss))
-        (perturbation,) = tried.flips
+        perturbation = tried.flips[0]
         runner.write("flips.csv", functools.partial(write_flips, dataset=dataset, perturbation=perturbation))
         scores = runner.run(ScoreCell(testbed, victim, tried.flips, threat.mode))
 
@@ -94,7 +92,9 @@ class Attacking(TrainingJob):
 
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], Named[Attack]]:
         """Returns the method that is to be trained, if any, and the attack."""
-        attack = choices.attack(registry.DEFAULTS[self._task].attack if self.attack is None else self.attack)
+        usual = registry.DEFAULTS[self._task]
+        default = usual.poisoning if self.scenario.mode == "poisoning" else usual.attack
+        attack = choices.attack(default if self.attack is None else self.attack)
         chosen = "gcn" if self.victim is None else self.victim
         victims = [choices.method(chosen, self._task, dataset)] if self.model is None else []
         methods, attacks = choices.configured(dict(victims), dict([attack]), self.settings)

@@ -42,8 +42,8 @@ class Audit(TrainingJob):
         seen: a `SavedModel` or its file, a `torch.nn.Module`, a function, any `Victim`, a `Method` with its
         parameters, or "FILE.py:NAME", where NAME(dataset) returns one of these. `methods` are then baselines.
       max_queries: the most calls that a model outside JAX may get in all.
-      attack: a name or an `Attack`, or several, each of which gets its own rows. A suite, such as "adaptive",
-        gives the worst case over many, which any other attack beside it joins. By default Mettack.
+      attack: a name or an `Attack`, or several, each of which gets its own rows. A suite, such as the
+        default "standard", gives the worst case over many, which any other attack beside it joins.
       rates: the budgets, as shares of the edges. `budgets` gives them as numbers of flips instead.
       seeds: how many times each method is trained, from `seed` upwards. By default 3, or 1 with a `model`.
       published: "pro-gnn" or "sfr-gnn", to load that source's attacked graphs instead of attacking.
@@ -132,7 +132,8 @@ class Audit(TrainingJob):
 
     @functools.cached_property
     def _attacks(self) -> choices.Attacks:
-        return choices.attacks(registry.DEFAULTS[self._task].attack if self.attack is None else self.attack)
+        usual = "mettack" if self.published else registry.DEFAULTS[self._task].audit_attack
+        return choices.attacks(usual if self.attack is None else self.attack)
 
     @functools.cached_property
     def _certifier(self) -> Named[Certifier]:
@@ -148,7 +149,7 @@ class Audit(TrainingJob):
         elif len(self._attacks.named) > 1 or self.flips is not None or self.model is not None:
             raise InputError("`published` goes with one attack, and not with a suite, `flips` or a `model`.")
         if self.floor is not None and self._attacks.suite is None:
-            raise InputError("Only an audit with a suite, such as `attack='adaptive'`, has a floor.")
+            raise InputError("Only an audit with a suite, such as `attack='standard'`, has a floor.")
         self._parts(None)
         dataset, scenario, own = self._stage(self.model, self.max_queries, self.scenario)
         methods, attacks = self._parts(dataset)
