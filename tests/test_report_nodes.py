@@ -1,10 +1,12 @@
 """Which nodes suffer, and the list of all of them in `nodes.html`."""
 
+import dataclasses
 import json
 
 import numpy as np
 from report_helpers import audit, singles_of, visible
 
+import robustgraph as rg
 from robustgraph import report
 from robustgraph.auditing import anatomy
 from robustgraph.report import privacy
@@ -48,6 +50,18 @@ def test_the_cheapest_turns_are_counted_over_the_nodes_that_are_right():
         ("a", 2, 2),
         ("b", 2, 0),
     ]
+
+
+def test_a_node_that_is_lost_to_new_nodes_and_changed_features_shows_them():
+    singles = singles_of(21)
+    graph, (fate,) = singles.dataset.graph(), singles.fates
+    fate.flips[1] = singles.dataset.perturbation([]).with_node_edits(
+        rg.FeatureEdits.create(graph, [3, 5], [0, 0], [0.0, 0.0]),
+        rg.InjectedNodes.create(graph, [[1.0]], [(3, 21), (7, 21)]),
+    )
+    data = json.loads(dataclasses.replace(singles, exposure={}, exposure_flips={}).listing().data)
+    names, _, _, (edits,) = data["drawings"][0]
+    assert names[:2] == ["acct-3", "new node 1"] and edits == ["poisoning, 5% (50)", 1, [[0, 1, 1]], 1]
 
 
 def test_every_node_that_is_ever_wrong_is_in_the_file():

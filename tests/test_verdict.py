@@ -241,6 +241,18 @@ CASES = {
         ["With 60 new nodes, an attack", "(20 edges a new node)", "could not edit edges, change features"],
         ["of the edges)", "A flip", "add nodes"],
     ),
+    "flips and new nodes are never ranked on one scale": (
+        joined(
+            audit(), audit(USUAL | {"sfr": [0.84, 0.2, 0.1]}), unit="new node", edits="nodes", threat="other"
+        ),
+        [
+            "With 200 new nodes, an attack before training lowers the accuracy of sfr from 84.0% to 10.0%",
+            "up to 200 flips (20% of the edges) or 200 new nodes",
+            "200 flips (20% of the edges), prefer sfr",
+            "200 new nodes, prefer gcn",
+        ],
+        ["add nodes", "Not ranked"],
+    ),
     "an aimed attack": (aimed(audit()), ["Only mettack was tried"], ["not aimed", "this order"]),
     "a suite without an MLP row": (
         adaptive(audit(GCN)),

@@ -96,6 +96,14 @@ def overall(threats: Sequence[Curves]) -> Curves:
     return Curves.of("", [row for curves in threats for row in curves.rows], threats[0].floor)
 
 
+def on_one_scale(threats: Sequence[Curves]) -> list[list[Curves]]:
+    """Groups the threats whose budgets count the same thing. Ten flips and ten new nodes do not compare."""
+    groups: dict[tuple[str, bool], list[Curves]] = {}
+    for curves in threats:
+        groups.setdefault((tables.unit(curves.first), curves.first["targeted"]), []).append(curves)
+    return list(groups.values())
+
+
 def _floor(content: Content, threat: str) -> Floor | None:
     area = next((area for area in content.get("rauc", []) if area["threat"] == threat), None)
     if area is None:

@@ -41,11 +41,11 @@ def trials(content: Content, curves: Curves) -> Table | None:
             curves.marked(trial["method"]),
             trial["attack"],
             "yes" if trial["direct"] else "no",
-            tables.level(trial | {"targeted": False}),
+            tables.level(curves.first | trial),
             tables.percent(scores.mean(trial)),
         ]
         for trial in content.get("trials", [])
-        if trial["mode"] == curves.first["mode"]
+        if trial["mode"] == curves.first["mode"] and trial.get("threat", curves.threat) == curves.threat
     ]
     header = [
         "method",

@@ -1,5 +1,6 @@
 """The verdict's sentences on what the attacks cost: the headline, and each threat's damage."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,7 +45,14 @@ def subject(curves: Curves, own: Sequence[str] = ()) -> str:
     return min(names, key=lambda name: scores.merit(curves.by_method[name][-1]))
 
 
-def headline(worst: Curves, own: Sequence[str], item: str) -> str:
+def headline(scales: Sequence[Curves], own: Sequence[str], item: str) -> str:
+    """`scales` are the worst cases under each kind of budget. The one with the greatest loss is told."""
+
+    def points(curves: Curves) -> float:
+        loss = _losses(curves, own).get(subject(curves, own))
+        return -math.inf if loss is None else loss.points
+
+    worst = max(scales, key=points)
     if not worst.attacked:
         return "No attack was run, so these figures say nothing about robustness."
     name = subject(worst, own)

@@ -68,7 +68,7 @@ def _described(content: Content) -> dict[str, Any]:
     threats = [
         {
             "curves": found,
-            "title": f"Attacked {wording.when(found.first)} ({found.first['mode']})",
+            "title": f"{wording.attacked(found.first)} ({found.first['mode']})",
             "explained": wording.threat(found, tables.item(content)),
             "table": details.by_method(score_tables[found.threat]),
             "trials": details.trials(content, found),

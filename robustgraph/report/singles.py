@@ -160,7 +160,8 @@ class Singles:
                 yield about | {"title": "certified radius", "missing": "none"}, radii
         for fate in self._fates_of(method):
             names = [tables.level(row) if row["budget"] else "wrong already" for row in fate.rows]
-            title = f"lost at, by {fate.rows[0]['mode']}"
+            kinds = tables.edits(fate.rows[0])
+            title = f"lost at, by {fate.rows[0]['mode']}" + f" ({', '.join(kinds)})" * (kinds != ["edges"])
             yield about | {"title": title, "names": names, "missing": "not lost"}, fate.lost.tolist()
 
     def _fates_of(self, method: str) -> list[Fate]:
@@ -196,24 +197,27 @@ class Singles:
 
         edits = []
         for method in methods:
-            cause, found = self._edits(place, method)
+            cause, found, features = self._edits(place, method)
             shown = [
                 [at(source), at(target), int(change == "add")] for source, target, change in found[:_EDITS]
             ]
-            edits.append([cause, len(found), shown] if cause else 0)
+            edits.append([cause, len(found), shown, features] if cause else 0)
         pairs = self.dataset.pairs[self._edges[item][: _GRAPH_EDGES if whole else _NEIGHBOURS]]
         edges = [at(ids[node]) for node in pairs.ravel()]
         classes = [-1 if whole else self._class_of.get(name, -1) for name in seen]
         return [list(seen), classes, edges, edits]
 
-    def _edits(self, place: int, method: str) -> tuple[str, list[Edit]]:
-        """Returns the edits that turn a node alone, or else those at it in the attack that it is lost to."""
+    def _edits(self, place: int, method: str) -> tuple[str, list[Edit], int]:
+        """Returns the edits that turn a node alone, or else those at it in the attack that it is lost to.
+
+        Before them stands their cause, and after them the number of its features that were changed.
+        """
         item = self.nodes[place]
         if alone := self._turning.get((method, self._item_ids[item])):
-            return "alone", alone
+            return "alone", alone, 0
         lost = [(fate, fate.lost[place]) for fate in self._fates_of(method) if fate.lost[place] != NEVER]
         if not (lost := [(fate, at) for fate, at in lost if fate.rows[at]["budget"]]):
-            return "", []
+            return "", [], 0
         fate, at = min(lost, key=lambda one: one[0].rows[one[1]]["budget"])
         flips, row, ids = fate.flips[at], fate.rows[at], self._node_ids
         if id(flips) not in self._flip_indices:
@@ -224,7 +228,15 @@ class Singles:
             (ids[source], ids[target], "add" if added else "remove")
             for (source, target), added in zip(flips.pairs[found], flips.added[found], strict=True)
         ]
-        return f"{row['mode']}, {tables.level(row)}", edits
+        if flips.injected is not None:
+            pairs = flips.injected.pairs
+            for pair in pairs[(pairs == item).any(axis=1)].tolist():
+                source, target = (
+                    ids[end] if end < len(ids) else f"new node {end - len(ids) + 1}" for end in pair
+                )
+                edits.append((source, target, "add"))
+        features = 0 if flips.feature_edits is None else int((flips.feature_edits.nodes == item).sum())
+        return f"{row['mode']}, {tables.level(row)}", edits, features
 
     def _index(self, pairs: np.ndarray) -> _Index:
         graph_of = self.dataset.graph_index

@@ -41,18 +41,20 @@ def verdict(content: Content) -> Verdict:
         undefined = f"The scored {tables.item(content)}s do not define the {scores.name(content['rows'][0])}"
         return Verdict(f"{undefined}, so this audit has no answer.", alarms)
     worst, attacked = curves.overall(threats), [one for one in threats if one.attacked]
+    scales = curves.on_one_scale(threats)
+    choices = [said for group in scales for said in preference(group, _is_aimed(content, worst))]
     findings = [
         *alarms,
         Finding("What was tested", _tested(content, threats, worst)),
-        *(Finding(f"Attacked {wording.when(one.first)}", harm.damage(content, one)) for one in attacked),
+        *(Finding(wording.attacked(one.first), harm.damage(content, one)) for one in attacked),
         Finding(
             f"One {tables.item(content)} at a time", harm.one_at_a_time(content, harm.subject(worst, own))
         ),
         Finding("What is proved", _proved(content, threats)),
-        Finding("Which method to prefer", preference(threats, _is_aimed(content, worst))),
+        Finding("Which method to prefer", list(dict.fromkeys(choices))),
         Finding("What was not tested", _untested(content, worst, told)),
     ]
-    headline = harm.headline(worst, own, tables.item(content))
+    headline = harm.headline(list(map(curves.overall, scales)), own, tables.item(content))
     if worst.incomplete:
         headline = f"This audit is incomplete, so the harm may be greater than it shows. {headline}"
     return Verdict(headline, [finding for finding in findings if finding.sentences])
@@ -88,12 +90,15 @@ def _tested(content: Content, threats: Sequence[Curves], worst: Curves) -> list[
         for one in worst.rows
         if one["budget"]
     )
-    most = max(worst.rows, key=lambda one: one["budget"])
+    groups = map(curves.overall, curves.on_one_scale(threats))
+    most = [wording.budget(max(group.rows, key=lambda one: one["budget"])) for group in groups]
     ways = [f"{wording.when(one.first)} ({one.threat})" for one in threats]
     sentences.append(
-        f"The attacker runs {listed(list(attacks))} with up to {wording.budget(most)}, {listed(ways)}."
+        f"The attacker runs {listed(list(attacks))} with up to {listed(most, 'or')}, {listed(ways)}."
     )
-    return sentences + ["A flip inserts or deletes one edge."] * (tables.unit(row) == "flip")
+    return sentences + ["A flip inserts or deletes one edge."] * any(
+        "edges" in tables.edits(one) for one in worst.rows
+    )
 
 
 def _proved(content: Content, threats: Sequence[Curves]) -> list[str]:

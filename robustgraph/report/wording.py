@@ -50,6 +50,15 @@ def when(row: Row) -> str:
     return "before training" if row["mode"] == "poisoning" else "after training"
 
 
+def attacked(row: Row) -> str:
+    """Names a threat in a heading."""
+    kinds = [
+        {"edges": "flips", "nodes": "new nodes", "features": "changed features"}[one]
+        for one in tables.edits(row)
+    ]
+    return f"Attacked {when(row)}" + ("" if kinds == ["flips"] else f", with {listed(kinds)}")
+
+
 def scored(row: Row, item: str) -> str:
     return counted(row["scored_nodes"], "target" if row["targeted"] else f"test {item}")
 

@@ -78,24 +78,24 @@ function picture([names, classes, edges], edits) {
   return html("figure", {}, drawn, html("figcaption", {}, ...key, ...kinds.map(([name, text]) => html("span", { class: name }, text))));
 }
 
-function story(cause, total) {
+function story(cause, total, features) {
   if (!cause) return `No edit that turns this ${about.item} from right to wrong was found.`;
   if (cause === "alone") return `Attacked alone, it is turned by ${counted(total, "edit")}:`;
-  const attack = `It is first lost under ${cause}.`;
-  return total ? `${attack} For the first seed, that attack makes ${counted(total, "edit")} here:` : `${attack} For the first seed, that attack edits only elsewhere.`;
+  const here = [features && `changes ${features} of its features`, total && `makes ${counted(total, "edit")} here:`].filter(Boolean);
+  return `It is first lost under ${cause}. For the first seed, that attack ${here.join(" and ") || "edits only elsewhere"}${total ? "" : "."}`;
 }
 
 function details(at) {
   if (at >= drawings.length) return [html("p", {}, `This page has no room for its drawing. ${about.where}`)];
   const [names, , edges, byMethod] = drawings[at];
-  const [cause, total, edits] = byMethod[method.selectedIndex] || ["", 0, []];
+  const [cause, total, edits, features] = byMethod[method.selectedIndex] || ["", 0, []];
   const items = edits.map(([source, target, added]) =>
     html("li", {}, added ? "insert " : "delete ", html("bdi", {}, names[source]), about.directed ? " → " : " – ", html("bdi", {}, names[target])));
   const cuts = [
     total > edits.length && `Only ${edits.length} of the edits are shown.`,
     rows[at][2] > edges.length / 2 && `Only ${edges.length / 2} of its ${number(rows[at][2])} edges are drawn.`,
   ].filter(Boolean);
-  const words = html("div", {}, html("p", {}, story(cause, total)), html("ul", {}, ...items), html("p", { class: "rg-quiet" }, cuts.join(" ")));
+  const words = html("div", {}, html("p", {}, story(cause, total, features)), html("ul", {}, ...items), html("p", { class: "rg-quiet" }, cuts.join(" ")));
   return [picture(drawings[at], edits), words];
 }
 
