@@ -253,6 +253,11 @@ CASES = {
         ],
         ["add nodes", "Not ranked"],
     ),
+    "flips are not blamed for what new nodes add": (
+        joined(audit(GCN), audit({"gcn": [0.85, 0.3, 0.2]}), edits="edges,nodes", threat="both"),
+        ["With 200 flips (20% of the edges) together with new nodes, an attack before training lowers"],
+        ["add nodes"],
+    ),
     "an aimed attack": (aimed(audit()), ["Only mettack was tried"], ["not aimed", "this order"]),
     "a suite without an MLP row": (
         adaptive(audit(GCN)),

@@ -98,9 +98,9 @@ def overall(threats: Sequence[Curves]) -> Curves:
 
 def on_one_scale(threats: Sequence[Curves]) -> list[list[Curves]]:
     """Groups the threats whose budgets count the same thing. Ten flips and ten new nodes do not compare."""
-    groups: dict[tuple[str, bool], list[Curves]] = {}
+    groups: dict[tuple[Any, ...], list[Curves]] = {}
     for curves in threats:
-        groups.setdefault((tables.unit(curves.first), curves.first["targeted"]), []).append(curves)
+        groups.setdefault((*tables.edits(curves.first), curves.first["targeted"]), []).append(curves)
     return list(groups.values())
 
 

@@ -6,7 +6,7 @@ _TERMS = {
     "flip": "One edge that the attacker inserts or deletes.",
     "budget": "The most edits that the attacker may make, given as a count or as a share of the graph's "
     "edges.",
-    "injected node": "A new node that the attacker adds, with features and edges of its own choosing.",
+    "new node": "A node that the attacker adds, with features and edges of its own choosing.",
     "feature edit": "One feature of one existing node that the attacker changes.",
     "clean": "The graph as it was given, before any attack.",
     "evasion": "An attack after training. The model stays as it is, and is shown the edited graph.",

@@ -7,6 +7,8 @@ from robustgraph.report import scores, tables
 from robustgraph.report.curves import Curves
 from robustgraph.report.scores import Row
 
+_KINDS = {"edges": "flips", "nodes": "new nodes", "features": "changed features"}
+
 
 def share(fraction: float) -> str:
     return f"{tables.percent(fraction)}%"
@@ -36,10 +38,14 @@ def edges(row: Row) -> str:
 
 
 def budget(row: Row) -> str:
-    spent = counted(row["budget"], tables.unit(row))
-    if row["targeted"]:
-        return f"{spent} a target"
-    return spent + (f" ({tables.short(100 * row['rate'])}% of {edges(row)})" if tables.has_share(row) else "")
+    """A budget counts the first kind of edit that the attacker has. Any others come on top of it."""
+    spent = counted(row["budget"], tables.unit(row)) + " a target" * row["targeted"]
+    spent += f" ({tables.short(100 * row['rate'])}% of {edges(row)})" if tables.has_share(row) else ""
+    return spent + (f" together with {listed(others)}" if (others := _kinds(row)[1:]) else "")
+
+
+def _kinds(row: Row) -> list[str]:
+    return [_KINDS[kind] for kind in tables.edits(row)]
 
 
 def graph(row: Row) -> str:
@@ -52,10 +58,7 @@ def when(row: Row) -> str:
 
 def attacked(row: Row) -> str:
     """Names a threat in a heading."""
-    kinds = [
-        {"edges": "flips", "nodes": "new nodes", "features": "changed features"}[one]
-        for one in tables.edits(row)
-    ]
+    kinds = _kinds(row)
     return f"Attacked {when(row)}" + ("" if kinds == ["flips"] else f", with {listed(kinds)}")
 
 
