@@ -51,7 +51,7 @@ class GRBCD(Attack):
         assert knowledge.objective is not None
         host_key, steps_key = jax.random.split(key)
         rng, steps = host_generator(host_key), min(self.steps, ledger.budget)
-        slopes = Slopes("GRBCD", knowledge.objective, ledger.fork(), steps)
+        slopes = Slopes("GRBCD", knowledge.objective, graph, ledger.fork(), steps)
         size = min(
             max(self.block_size, 4 * ledger.budget // steps),
             2 * pair_sets.count_among(graph.num_nodes, ledger.directed),

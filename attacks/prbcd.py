@@ -11,7 +11,7 @@ from robustgraph.graphs.graph import Graph
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Knowledge
-from robustgraph.threats.candidates import count_open, near_targets, sample_insertions
+from robustgraph.threats.candidates import count_open, near_targets, sample_insertion_codes
 from robustgraph.threats.ledger import Ledger
 
 
@@ -52,6 +52,8 @@ class PRBCD(ProjectedAttack):
         inserts = ~ledger.is_clean_edge(kept.pairs)
         heaviest = kept.pairs[inserts][largest(kept.extent[inserts], size // 2)]
         anchors = self.anchors(knowledge, ledger, heaviest)
-        fresh = [sample_insertions(rng, ledger, (size - len(heaviest)) // len(anchors), a) for a in anchors]
-        absent = pair_sets.merged(heaviest, *fresh, directed=ledger.directed)
+        each = (size - len(heaviest)) // len(anchors)
+        fresh = [sample_insertion_codes(rng, ledger, each, nodes) for nodes in anchors]
+        codes = np.concatenate([pair_sets.encode(heaviest, ledger.directed), *fresh])
+        absent = pair_sets.decode(pair_sets.distinct(codes))
         return Block.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + size)

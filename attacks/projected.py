@@ -59,7 +59,7 @@ class ProjectedAttack(Attack):
         assert knowledge.objective is not None
         host_key, steps_key, score_key = jax.random.split(key, 3)
         rng, name = host_generator(host_key), type(self).__name__
-        slopes = Slopes(name, knowledge.objective, ledger, self.steps)
+        slopes = Slopes(name, knowledge.objective, graph, ledger, self.steps)
 
         def start_from(kept: Solution) -> tuple[Block, np.ndarray]:
             block = self.block(rng, graph, knowledge, ledger, kept)
@@ -76,7 +76,7 @@ class ProjectedAttack(Attack):
             free = (gradient > 0) | (extent > 0)
             if block.is_complete:
                 free &= (extent > 0) | (rng.random(len(free), np.float32) < _ENTERING_SHARE)
-            if (movable := np.abs(gradient[free])).any():
+            if (movable := np.abs(np.compress(free, gradient))).any():
                 steepest = np.partition(movable, -min(ledger.budget, len(movable)))[-ledger.budget :]
                 direction = free * gradient / steepest.mean() + self.sharpening * (step / self.steps) * extent
                 moved = extent + self.step_size / (tuning + 1) ** 0.5 * direction

@@ -40,13 +40,20 @@ class Block(struct.PyTreeNode):
     def sampled(
         cls, graph: Graph, ledger: Ledger, present: np.ndarray, absent: np.ndarray, size: int
     ) -> Self:
-        """Lays out the `present` pairs, then the `absent` ones, then padding up to `size`."""
-        pairs = np.concatenate([present, absent])
-        pairs = np.pad(pairs, ((0, size - len(pairs)), (0, 0)))
-        adjacency = graph.adjacency.with_host_pairs(
-            pairs, np.pad(ledger.weights_of(present), (0, size - len(present)))
+        """Lays out the `present` pairs, then the `absent` ones, then padding up to `size`.
+
+        No absent pair may be a clean edge or one of the ledger's flips.
+        """
+        count = len(present) + len(absent)
+        pairs, weights = np.zeros((size, 2), np.int32), np.zeros(size, np.float32)
+        pairs[: len(present)], pairs[len(present) : count] = present, absent
+        weights[: len(present)] = ledger.weights_of(present)
+        allowed = [ledger.allows(present), ledger.rules.allows(absent, np.zeros(len(absent), bool))]
+        adjacency = graph.adjacency.with_host_pairs(pairs, weights)
+        return cls(
+            graph.replace(adjacency=adjacency),
+            jax.device_put(np.pad(np.concatenate(allowed), (0, size - count))),
         )
-        return cls(graph.replace(adjacency=adjacency), jnp.asarray(ledger.allows(pairs)))
 
     @classmethod
     def complete(cls, graph: Graph, ledger: Ledger) -> Self:
@@ -59,7 +66,7 @@ class Block(struct.PyTreeNode):
         weights = np.zeros(len(pairs), np.float32)
         weights[ledger.is_clean_edge(pairs)] = ledger.weights  # both are in canonical order
         adjacency = graph.adjacency.with_host_pairs(pairs, weights, dense=True)
-        return cls(graph.replace(adjacency=adjacency), jnp.asarray(ledger.allows(pairs)), is_complete=True)
+        return cls(graph.replace(adjacency=adjacency), jax.device_put(ledger.allows(pairs)), is_complete=True)
 
     @property
     def pairs(self) -> np.ndarray:
@@ -90,7 +97,7 @@ def slope(
 def step_seconds(sizes: Sizes, block_size: int) -> float:
     """Estimates drawing a block and taking a GCN's gradient on it."""
     pairs = min(sizes.edges + block_size, sizes.pairs)
-    return 0.001 + (5e-7 * pairs + 1e-6 * sizes.nodes) * max(1, sizes.classes / 32)
+    return 0.001 + (2e-7 * pairs + 1e-6 * sizes.nodes) * max(1, sizes.classes / 32)
 
 
 @jax.jit
@@ -112,7 +119,10 @@ class Solution(NamedTuple):
 
     def extent_at(self, pairs: np.ndarray, directed: bool = False) -> np.ndarray:
         """Looks up the extents of `pairs`, which are 0 for any that are not here."""
-        return np.append(self.extent, np.float32(0))[pair_sets.positions(self.pairs, pairs, directed)]
+        # The few pairs here are looked up in the many. One that is not found goes to a spare last place.
+        extent = np.zeros(len(pairs) + 1, np.float32)
+        extent[pair_sets.positions(pairs, self.pairs, directed)] = self.extent
+        return extent[:-1]
 
 
 def best_rounding(

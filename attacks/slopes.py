@@ -7,6 +7,7 @@ from jaxtyping import PRNGKeyArray
 
 from attacks.relaxation import Block, slope
 from robustgraph.errors import CannotAttackError
+from robustgraph.graphs.graph import Graph
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.objectives import Objective
 from robustgraph.threats.trimming import harm
@@ -19,8 +20,9 @@ _FAINT = 1e-6
 class Slopes:
     """The gradients of one run, on the host, with a record of what was wrong with them."""
 
-    def __init__(self, name: str, objective: Objective, ledger: Ledger, steps: int) -> None:
+    def __init__(self, name: str, objective: Objective, graph: Graph, ledger: Ledger, steps: int) -> None:
         self.name, self.objective, self.ledger = name, objective, ledger
+        self._prepared = objective.replace(victim=objective.victim.prepared(graph))
         self.patience = min(steps, _PATIENCE)
         self.losses: list[float] = []
         self.non_finite_steps = 0
@@ -55,7 +57,7 @@ class Slopes:
     def _at(self, key: PRNGKeyArray, block: Block, extent: np.ndarray) -> tuple[float, np.ndarray]:
         if self.faint:
             extent = np.maximum(extent, np.float32(_FAINT) * block.insertions())
-        loss, gradient = slope(self.objective, key, block, extent)
+        loss, gradient = slope(self._prepared, key, block, extent)
         return float(loss), np.asarray(gradient)
 
     def _has_won(self, key: PRNGKeyArray) -> bool:

@@ -55,34 +55,36 @@ def entries(pairs: Any, num_nodes: int, directed: bool, xp: Any = jnp) -> tuple[
 
 
 def _sorting(rows: Any, num_nodes: int) -> tuple[Any, Any]:
-    """Returns the stable order that sorts `rows`, and its inverse."""
+    """Returns the stable order that sorts `rows`, and where each row starts in it."""
     if not isinstance(rows, np.ndarray):
         order = jnp.argsort(rows, stable=True)
-        return order, jnp.zeros_like(order).at[order].set(jnp.arange(len(rows), dtype=order.dtype))
+        return order, jnp.searchsorted(rows[order], jnp.arange(num_nodes + 1, dtype=rows.dtype))
     # Transposing a matrix with one entry a row is a counting sort, many times faster than NumPy's argsort.
     places = np.arange(len(rows) + 1, dtype=np.int32)
-    one_hot = scipy.sparse.csr_array((np.ones(len(rows), bool), rows, places), (len(rows), num_nodes))
-    order, inverse = one_hot.tocsc().indices, np.empty_like(rows)
-    inverse[order] = places[:-1]
-    return order, inverse
+    by_row = scipy.sparse.csr_array((np.ones(len(rows), bool), rows, places), (len(rows), num_nodes)).tocsc()
+    return by_row.indices.astype(np.intp), by_row.indptr
+
+
+def _inverse(order: Any) -> Any:
+    if not isinstance(order, np.ndarray):
+        return jnp.zeros_like(order).at[order].set(jnp.arange(len(order), dtype=order.dtype))
+    inverse = np.empty(len(order), np.int32)
+    inverse[order] = np.arange(len(order), dtype=np.int32)
+    return inverse
 
 
 def sorted_layout(pairs: Any, num_nodes: int, directed: bool) -> SortedLayout:
     xp: Any = np if isinstance(pairs, np.ndarray) else jnp
-
-    def starts(rows: Any) -> Array:
-        return as_indices(xp.searchsorted(rows, xp.arange(num_nodes + 1, dtype=rows.dtype)))
-
     count = len(pairs)
     rows, columns = entries(pairs, num_nodes, directed, xp)
-    order, inverse = _sorting(rows, num_nodes)
-    rows, columns = rows[order], columns[order]
+    order, row_starts = _sorting(rows, num_nodes)
+    rows, columns, source = rows[order], columns[order], order.astype(np.int32)
     if directed:
-        source, mirror = order, _sorting(columns, num_nodes)[0]
-        transposed = starts(columns[mirror]), as_indices(rows[mirror])
+        mirror, column_starts = _sorting(columns, num_nodes)
+        transposed = as_indices(column_starts), as_indices(rows[mirror])
     else:
-        source, transposed = xp.where(order < count, order, order - count), None
+        inverse, transposed = _inverse(order), None
+        source = source - (source >= count) * np.int32(count)
         mirror = xp.concat([inverse[count : 2 * count], inverse[:count], inverse[2 * count :]])[order]
-    row_starts = starts(rows)
-    rows, columns, source, mirror = map(as_indices, (rows, columns, source, mirror))
+    rows, columns, source, mirror, row_starts = map(as_indices, (rows, columns, source, mirror, row_starts))
     return SortedLayout(rows, columns, source, mirror, row_starts, transposed)

@@ -43,18 +43,29 @@ def checked_weights(weights: Any, count: int) -> np.ndarray:
 
 def encode(pairs: Any, directed: bool = False) -> np.ndarray:
     """Returns one integer a pair."""
-    u, v = np.asarray(pairs, np.int64).reshape(-1, 2).T
-    return u << 32 | v if directed else np.minimum(u, v) << 32 | np.maximum(u, v)
+    return codes_between(*np.asarray(pairs).reshape(-1, 2).T, directed)
+
+
+def codes_between(u: np.ndarray, v: np.ndarray, directed: bool = False) -> np.ndarray:
+    """Is `encode` for the pairs (u[i], v[i])."""
+    u, v = u.astype(np.int64), v.astype(np.int64)
+    if not directed:
+        u, v = np.minimum(u, v), np.maximum(u, v, out=v)
+    u <<= 32
+    u |= v
+    return u
 
 
 def decode(codes: np.ndarray) -> np.ndarray:
-    return np.stack([codes >> 32, codes & 0xFFFFFFFF], axis=1).astype(np.int32)
+    pairs = np.empty((len(codes), 2), np.int32)
+    pairs[:, 0], pairs[:, 1] = codes >> 32, codes  # the cast keeps the low half
+    return pairs
 
 
 def canonical(pairs: Any, num_nodes: int, directed: bool = False) -> np.ndarray:
     """Returns each pair once, in sorted rows and without self-loops. An undirected one is (low, high)."""
     array = checked(pairs, num_nodes)
-    return _distinct(np.sort(encode(array, directed)[array[:, 0] != array[:, 1]]))
+    return decode(distinct(encode(array, directed)[array[:, 0] != array[:, 1]]))
 
 
 def summed(pairs: np.ndarray, weights: np.ndarray, directed: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -79,12 +90,24 @@ def weighed(pairs: Any, weights: Any, num_nodes: int, directed: bool) -> tuple[n
 
 
 def merged(*sets: np.ndarray, directed: bool = False) -> np.ndarray:
-    """Returns the canonical union of sets without self-loops. It takes linear time if they are sorted."""
-    return _distinct(np.sort(np.concatenate([encode(pairs, directed) for pairs in sets]), kind="stable"))
+    """Returns the canonical union of sets without self-loops."""
+    return decode(distinct(np.concatenate([encode(pairs, directed) for pairs in sets])))
 
 
-def _distinct(codes: np.ndarray) -> np.ndarray:
-    return decode(codes[np.diff(codes, prepend=-1) != 0])
+def distinct(codes: np.ndarray) -> np.ndarray:
+    """Returns each code once, in order."""
+    codes, firsts = np.sort(codes), np.ones(len(codes), bool)
+    np.not_equal(codes[1:], codes[:-1], out=firsts[1:])
+    return codes[firsts]
+
+
+def among(codes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Marks those of `codes` that are among `others`. Both are `distinct`, and the shorter is looked up."""
+    if len(codes) < len(others):
+        return others[np.minimum(others.searchsorted(codes), len(others) - 1)] == codes
+    marks, places = np.zeros(len(codes), bool), np.minimum(codes.searchsorted(others), len(codes) - 1)
+    marks[places[codes[places] == others]] = True
+    return marks
 
 
 def positions(pairs: Any, queries: Any, directed: bool = False) -> np.ndarray:

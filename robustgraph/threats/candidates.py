@@ -92,14 +92,16 @@ def near_targets(targets: Labelled, ledger: Ledger) -> np.ndarray:
     return np.union1d(nodes, ledger.clean[np.isin(ledger.clean, nodes).any(axis=1)])
 
 
-def _pairs_between(
-    rng: np.random.Generator, firsts: np.ndarray, seconds: np.ndarray, count: int
+def _codes_between(
+    rng: np.random.Generator, firsts: np.ndarray, seconds: np.ndarray, count: int, directed: bool
 ) -> np.ndarray:
-    """Draws somewhat more than `count` uniform pairs, or lists all if there are not many more."""
-    if len(firsts) * len(seconds) <= 4 * count:
-        return np.column_stack([np.repeat(firsts, len(seconds)), np.tile(seconds, len(firsts))])
-    size = count + count // 4 + 16
-    return np.column_stack([rng.choice(firsts, size), rng.choice(seconds, size)])
+    """Draws enough uniform pairs for about `count` distinct ones, or lists all if there are not many more."""
+    if (total := len(firsts) * len(seconds)) <= 4 * count:
+        u, v = np.repeat(firsts, len(seconds)), np.tile(seconds, len(firsts))
+    else:
+        size = count + min(count // 4, count // 64 + 2 * count**2 // total) + 16
+        u, v = rng.choice(firsts, size), rng.choice(seconds, size)
+    return pair_sets.codes_between(u, v, directed)[u != v]
 
 
 def sample_insertions(
@@ -109,31 +111,36 @@ def sample_insertions(
 
     They are uniform over such pairs, or, given `anchors`, have one end drawn from those nodes.
     """
-    acting, other = ledger.rules.ends(False)
+    return pair_sets.decode(sample_insertion_codes(rng, ledger, count, anchors))
+
+
+def sample_insertion_codes(
+    rng: np.random.Generator, ledger: Ledger, count: int, anchors: np.ndarray | None = None
+) -> np.ndarray:
+    """Returns the codes of `sample_insertions`, which are quicker to merge than pairs."""
+    (acting, other), directed = ledger.rules.ends(False), ledger.directed
     free = np.flatnonzero(acting | other)
     chosen_ends = anchors is not None
     anchors = np.flatnonzero(acting) if anchors is None else anchors[(acting | other)[anchors]]
     if not len(anchors):
-        return np.zeros((0, 2), np.int32)
+        return np.zeros(0, np.int64)
     if ledger.rules.groups:
-        drawn = _pairs_within(rng, ledger.rules.groups.group_of, free, 2 * count + 16)
-        drawn = pair_sets.both_ways(drawn, ledger.directed)
-    elif ledger.directed:  # the source of an arc is the end that acts
+        pairs = _pairs_within(rng, ledger.rules.groups.group_of, free, 2 * count + 16)
+        drawn = pair_sets.encode(pair_sets.both_ways(pairs, directed), directed)
+    elif directed:  # the source of an arc is the end that acts
         sides = [(anchors[acting[anchors]], np.flatnonzero(other))]
         sides += [(np.flatnonzero(acting), anchors[other[anchors]])] * chosen_ends
-        drawn = np.concatenate([_pairs_between(rng, *side, count) for side in sides])
+        drawn = np.concatenate([_codes_between(rng, *side, count, directed) for side in sides])
     else:
-        drawn = _pairs_between(rng, anchors, free, count)
-    pairs = pair_sets.canonical(drawn, ledger.num_nodes, ledger.directed)
-    chosen = ~ledger.is_clean_edge(pairs)
+        drawn = _codes_between(rng, anchors, free, count, directed)
+    codes = pair_sets.distinct(drawn)
+    chosen = ~ledger.is_taken(codes)
     for rule in ledger.rules.each:
         if rule.pairwise:
-            chosen &= rule.allows(pairs, np.zeros(len(pairs), bool))
-    if len(flips := ledger.flips):
-        chosen &= ~pair_sets.contains(flips, pairs, ledger.directed)
+            chosen &= rule.allows(pair_sets.decode(codes), np.zeros(len(codes), bool))
     if len(places := np.flatnonzero(chosen)) > count:
-        chosen[places[rng.permutation(len(places))[count:]]] = False
-    return np.compress(chosen, pairs, axis=0)
+        chosen[rng.choice(places, len(places) - count, replace=False, shuffle=False)] = False
+    return codes[chosen]
 
 
 def insert_at_random(

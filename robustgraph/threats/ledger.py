@@ -86,6 +86,13 @@ class Ledger:
         codes = pair_sets.encode(pairs, self.directed)
         return self._codes[np.searchsorted(self._codes[:-1], codes)] == codes
 
+    def is_taken(self, codes: np.ndarray) -> np.ndarray:
+        """Marks the clean edges and the flips among pairs that are given by their `distinct` codes."""
+        taken = pair_sets.among(codes, self._codes[:-1])
+        if self._flipped:
+            taken |= pair_sets.among(codes, np.sort(np.fromiter(self._flipped, np.int64)))
+        return taken
+
     def allows(self, pairs: np.ndarray) -> np.ndarray:
         """Says for each pair whether it could be the next flip."""
         allowed = self.rules.allows(pairs, self.is_clean_edge(pairs))
