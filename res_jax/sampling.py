@@ -19,6 +19,9 @@ from robustgraph.models.layers import Params
 from robustgraph.models.method import Logits, Method
 from robustgraph.precision import precise
 
+_SMALLEST_BUFFER = 224
+"""Smaller ones save less time than it takes to compile the vote again for each attacked graph."""
+
 
 def base_key(method: Method) -> PRNGKeyArray | None:
     """Fixes any noise of the model's own, so that all samples are votes of one classifier."""
@@ -62,6 +65,7 @@ class Buffers(NamedTuple):
         edges, nodes, lone = expected_counts(adjacency, beta)
         means = (edges - lone, nodes - 2 * lone) if without_lone_edges else (edges, nodes)
         edges, nodes = (padded_size(math.ceil(mean + 5 * math.sqrt(max(mean, 0)) + 8)) for mean in means)
+        edges, nodes = max(edges, _SMALLEST_BUFFER), max(nodes, _SMALLEST_BUFFER)
         return cls(min(edges, len(adjacency.pairs)), min(nodes, adjacency.num_nodes))
 
 

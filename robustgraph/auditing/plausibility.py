@@ -1,9 +1,7 @@
 """Stops a job whose model does not fit the clean graph, since no attack can lower what is wrong already."""
 
 import numpy as np
-import scipy.optimize
-import scipy.special
-import scipy.stats
+import scipy  # its parts are slow to import, and load when they are first used
 
 from robustgraph.adapters.outside.model import OutsideModel, dense_features
 from robustgraph.auditing import fitting

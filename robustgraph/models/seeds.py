@@ -23,6 +23,8 @@ _BATCHED_UP_TO = 2_000_000
 """Nodes and edges, over all seeds, that an accelerator fits at once."""
 _THREADED_UP_TO = 100_000
 """Nodes and edges of a graph whose steps are too small to keep a CPU's cores busy."""
+_SLOW_THREADED_UP_TO = 2000
+"""The same for a slow method, whose steps hold wide matrix products."""
 _USABLE = 0.8
 """The share of the memory that several seeds may fill. The rest is for fitted models and other graphs."""
 
@@ -88,7 +90,9 @@ def _fit_side_by_side(method: Method, seeds: Sequence[int], graph: Graph, labels
     keys = [jax.random.key(seed) for seed in seeds]
     fit = cast(Any, _fit).lower(method, keys[0], graph, labels).compile()
     fitting = int(_USABLE * available_memory() / peak_memory(fit))
-    pool = ThreadPoolExecutor(max(min(devices.threads(), fitting), 1))
+    # Three seeds that share two cores end sooner than two and then one.
+    at_once = -(-len(seeds) // max(len(seeds) // devices.threads(), 1))
+    pool = ThreadPoolExecutor(max(min(at_once, fitting), 1))
     try:
         fits = [pool.submit(lambda key: jax.block_until_ready(fit(key, graph, labels)), key) for key in keys]
         return [future.result() for future in progress.track(fits, "seeds")]
@@ -142,7 +146,7 @@ def fit_seeds(
         return _fit_spread(mesh, method, seeds, graph, labels, batched)
     if batched:
         return _fit_in_batches(method, seeds, graph, labels)
-    size = graph.num_nodes + len(graph.adjacency.pairs)
-    if min(len(seeds), devices.threads()) > 1 and size <= _THREADED_UP_TO and not method.traits.slow:
+    most = _SLOW_THREADED_UP_TO if method.traits.slow else _THREADED_UP_TO
+    if min(len(seeds), devices.threads()) > 1 and graph.num_nodes + len(graph.adjacency.pairs) <= most:
         return _fit_side_by_side(method, seeds, graph, labels)
     return _fit_in_turn(method, seeds, graph, labels)

@@ -1,6 +1,8 @@
 """The linear GCN with which an attacker stands in for a victim that it cannot see."""
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from robustgraph.graphs.graph import Graph, Labelled, Labels
@@ -10,6 +12,7 @@ from robustgraph.models.gcn import GCN
 LINEAR_GCN = GCN(relu=False, weight_decay=0.0, keep="last")
 
 
+@jax.jit
 def pseudo_labels(key: PRNGKeyArray, graph: Graph, labels: Labels) -> Int[Array, "nodes"]:
     """Returns the classes that Mettack's self-training step gives to every node."""
     return jnp.argmax(LINEAR_GCN.apply(LINEAR_GCN.fit(key, graph, labels)[0], graph), axis=1)
@@ -17,5 +20,6 @@ def pseudo_labels(key: PRNGKeyArray, graph: Graph, labels: Labels) -> Int[Array,
 
 def guess_classes(key: PRNGKeyArray, graph: Graph, labels: Labels, nodes: Int[Array, "targets"]) -> Labelled:
     """Returns targets for an attacker who does not know the test labels."""
-    nodes = as_indices(nodes)
-    return Labelled(nodes, pseudo_labels(key, graph, labels)[nodes].astype(jnp.int32))
+    return Labelled(
+        as_indices(nodes), as_indices(np.asarray(pseudo_labels(key, graph, labels))[np.asarray(nodes)])
+    )
