@@ -6,9 +6,9 @@ import jax
 import numpy as np
 
 from res_jax import Flip
-from robustgraph import Dataset, hyperparameters
-from robustgraph.data.splits import stratified_split
-from robustgraph.data.synthetic import synthetic_dataset
+from robustgraph import hyperparameters
+from robustgraph.testing.samples import tiny_collection as tiny_collection
+from robustgraph.testing.samples import tiny_dataset
 
 KEY = jax.random.key(0)
 _QUICK = {
@@ -37,11 +37,6 @@ _QUICK = {
 }
 
 
-def tiny_dataset(num_nodes=36, num_features=90, seed=0):
-    dataset = synthetic_dataset(num_nodes, 3, num_features, words=6, on_topic=0.8, seed=seed)
-    return dataset.replace(split=stratified_split(dataset.classes, seed, train=0.25, val=0.25))
-
-
 def directed_dataset(num_nodes=36, seed=0):
     """Weighted arcs, of which some have their reverse."""
     dataset, rng = tiny_dataset(num_nodes, seed=seed), np.random.default_rng(seed)
@@ -55,21 +50,6 @@ def arc_matrix(dataset):
     matrix = np.zeros((dataset.num_nodes,) * 2)
     matrix[dataset.pairs[:, 1], dataset.pairs[:, 0]] = dataset.weights
     return matrix
-
-
-def tiny_collection(count=18, seed=0):
-    """Paths, rings and stars of 4 to 7 nodes. A node's kind hints at its graph's class."""
-    rng, pairs, index = np.random.default_rng(seed), [], []
-    classes = np.arange(count) % 3
-    for number, shape in enumerate(classes):
-        nodes = len(index) + np.arange(rng.integers(4, 8))
-        others = [nodes[:-1], np.roll(nodes, 1), np.full(len(nodes) - 1, nodes[0])][shape]
-        pairs += zip(others, nodes[-len(others) :], strict=True)
-        index += [number] * len(nodes)
-    features = np.float32(np.eye(4)[classes[index]] + rng.normal(0, 0.5, (len(index), 4)))
-    split = stratified_split(classes, seed, train=0.34, val=0.17)
-    names = ("path", "ring", "star")
-    return Dataset("shapes", features, np.array(pairs), classes, split, names, graph_index=np.array(index))
 
 
 def quick(settings):

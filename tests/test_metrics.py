@@ -66,3 +66,9 @@ def test_under_accuracy_an_attack_loss_is_the_plain_mean():
     logits, truth = map(jnp.asarray, problem(4))
     loss = LOSSES["tanh-margin"]
     assert rg.Accuracy().attack_loss(loss, logits, truth) == jnp.mean(loss(logits, truth))
+
+
+@pytest.mark.parametrize("num_classes", [2, 3])
+@pytest.mark.parametrize("name", registry.entries("metric"))
+def test_every_registered_metric_keeps_the_contract(name, num_classes):
+    rg.testing.check_metric(registry.build("metric", name), num_classes)

@@ -8,10 +8,9 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from robustgraph.data.splits import stratified_split
-from robustgraph.data.synthetic import synthetic_dataset
 from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.models.gcn import GCN
+from robustgraph.testing.samples import tiny_dataset
 from robustgraph.threats.attack import Attack, Info, Knowledge
 from robustgraph.threats.candidates import host_generator, pairs_at, spend_the_rest
 from robustgraph.threats.constraints import CleanGraph, Constraint
@@ -74,8 +73,7 @@ class SmallProblem:
     """A graph of 24 nodes in three classes, and a GCN that was trained on it."""
 
     def __init__(self) -> None:
-        dataset = synthetic_dataset(NODES, 3, 90, words=6, on_topic=0.8, seed=0)
-        self.dataset = dataset.replace(split=stratified_split(dataset.classes, 0, train=0.25, val=0.25))
+        self.dataset = tiny_dataset(NODES)
         self.graph, self.labels, self.test = (
             self.dataset.graph(96),
             self.dataset.labels(),

@@ -1,9 +1,7 @@
 """What every attack promises."""
 
-import contextlib
 import functools
 import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graphs.pairs import degrees
 from robustgraph.testing.attack_fixtures import NODES, BlackBox, Chance, OddPairs, SmallProblem, small_problem
+from robustgraph.testing.promises import BrokenPromiseError, expect, keep, refused
 from robustgraph.threats.attack import Attack, ShortBudgetWarning
 
 
@@ -20,36 +19,8 @@ def check_attack(attack: Attack) -> None:
     It runs about 15 times, so give it few steps. Switch off any rule of its own that would bar nearly every
     flip on so small a graph, such as the degree test. An exception in the attack itself is raised as it is.
     """
-    broken = []
-    for check in _CHECKS:
-        try:
-            with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):
-                check(attack, small_problem())
-        except _BrokenPromiseError as error:
-            broken.append(f"- {error}")
-    if broken:
-        raise AssertionError(
-            "\n".join([f"{type(attack).__name__} breaks the contract of an attack:", *broken])
-        )
-
-
-class _BrokenPromiseError(Exception):
-    pass
-
-
-def _expect(condition: Any, promise: str) -> None:
-    if not condition:
-        raise _BrokenPromiseError(promise)
-
-
-@contextlib.contextmanager
-def _refused(kind: type[InputError], words: str, promise: str) -> Iterator[None]:
-    try:
-        yield
-    except kind as error:
-        _expect(words in str(error), f"{promise} It said instead: {error}")
-    else:
-        raise _BrokenPromiseError(promise)
+    with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):
+        keep(attack, "an attack", _CHECKS, attack, small_problem())
 
 
 def _pair_set(pairs: Any) -> set[frozenset[int]]:
@@ -59,23 +30,23 @@ def _pair_set(pairs: Any) -> set[frozenset[int]]:
 def _accounts_for_its_budget_and_repeats(attack: Attack, problem: SmallProblem) -> None:
     found, info = problem.run(attack, 7)
     flips, edges = _pair_set(found.pairs), _pair_set(problem.dataset.pairs)
-    _expect(
+    expect(
         0 < len(flips) == len(found) == 7 - info["spared"] and not info["shortfall"],
         f"It must spend its budget or count the rest in info['spared'], but made {len(found)} of 7 flips.",
     )
-    _expect(all(isinstance(note, str) for note in info["notes"]), "info['notes'] must hold sentences.")
-    _expect(
+    expect(all(isinstance(note, str) for note in info["notes"]), "info['notes'] must hold sentences.")
+    expect(
         all(len(pair) == 2 for pair in flips)
         and found.added.tolist() == [frozenset(pair) not in edges for pair in found.pairs.tolist()]
         and _pair_set(found.apply(problem.graph, problem.labels).adjacency.present_pairs()) ^ edges == flips,
         "Its flips must be pairs of two nodes, which change the graph as they say.",
     )
-    _expect(
+    expect(
         np.array_equal(found.pairs, problem.run(attack, 7)[0].pairs),
         "The same key must give the same flips. Draw all randomness from `key`.",
     )
     if attack.greedy:
-        _expect(
+        expect(
             np.array_equal(found.first(3).pairs, problem.run(attack, 3)[0].pairs),
             "It declares `greedy`, so its first flips must be its answer for a smaller budget.",
         )
@@ -96,10 +67,10 @@ _harm_by_chance = functools.cache(functools.partial(_harm, Chance()))
 def _does_harm(attack: Attack, problem: SmallProblem) -> None:
     targeted = attack.scopes[0] == "targeted"
     own = _harm(attack, problem, targeted)
-    _expect(own > 0.1, f"It must take a tenth of a GCN's margin, but took {own:.0%}.")
+    expect(own > 0.1, f"It must take a tenth of a GCN's margin, but took {own:.0%}.")
     if attack.knows_test_labels:
         needed = (1.5 if attack.aims_at_victim else 1) * _harm_by_chance(problem, targeted)
-        _expect(
+        expect(
             own > needed, f"It must clearly beat chance, taking {needed:.0%} of the margin, not {own:.0%}."
         )
 
@@ -107,7 +78,7 @@ def _does_harm(attack: Attack, problem: SmallProblem) -> None:
 def _leaves_the_graph_without_a_budget(attack: Attack, problem: SmallProblem) -> None:
     found, info = problem.run(attack, 0)
     same = _pair_set(problem.dataset.perturbed(found).pairs) == _pair_set(problem.dataset.pairs)
-    _expect(same and not len(found) and not info["shortfall"], "A budget of 0 must change nothing.")
+    expect(same and not len(found) and not info["shortfall"], "A budget of 0 must change nothing.")
 
 
 def _keeps_the_threat(attack: Attack, problem: SmallProblem) -> None:
@@ -116,13 +87,13 @@ def _keeps_the_threat(attack: Attack, problem: SmallProblem) -> None:
     for changes in ("add", "remove"):
         limits = {"changes": changes, "protected": (0, 1, 2), "node_budget": 2, "degree_share": 0.5}
         found, _ = problem.run(attack, 7, **limits)
-        _expect(len(found), f"It must find flips under {limits}.")
-        _expect(
+        expect(len(found), f"It must find flips under {limits}.")
+        expect(
             (found.added == (changes == "add")).all() and (degrees(found.pairs, NODES) <= room).all(),
             f"It must keep to {limits}.",
         )
     found, info = problem.run(attack, 5, constraints=(OddPairs(),))
-    _expect(
+    expect(
         len(found) and not info["shortfall"] and (found.pairs.sum(axis=1) % 2).all(),
         "It must spend its budget within a constraint that it was not written for. Ask `ledger.allows`.",
     )
@@ -137,7 +108,7 @@ def _says_when_the_threat_allows_less(attack: Attack, problem: SmallProblem) -> 
     if found.attacked_nodes is not None:
         allowed = {pair for pair in allowed if target in pair}
     flips, warnings_given = _pair_set(found.pairs), [warning.category for warning in warned]
-    _expect(
+    expect(
         len(found) + info["shortfall"] + info["spared"] == 11
         and any("of 11 flips" in note for note in info["notes"])
         and (
@@ -152,30 +123,30 @@ def _says_when_the_threat_allows_less(attack: Attack, problem: SmallProblem) -> 
 def _gives_no_figure_where_it_cannot_act(attack: Attack, problem: SmallProblem) -> None:
     closed: list[dict[str, Any]] = [{"node_budget": 0}, {"protected": (0, *range(2, NODES))}]
     for limits in closed:
-        with _refused(CannotAttackError, "`protected`", "It must refuse a threat that allows no flip."):
+        with refused(CannotAttackError, "`protected`", "It must refuse a threat that allows no flip."):
             problem.run(attack, 7, **limits)
     if attack.direct and "targeted" in attack.scopes:
-        with _refused(CannotAttackError, "protected target", "It must refuse a protected target."):
+        with refused(CannotAttackError, "protected target", "It must refuse a protected target."):
             problem.run(attack, 2, targets=problem.test[:2], targeted=True, protected=problem.test[:1])
 
 
 def _attacks_each_target_from_the_clean_graph(attack: Attack, problem: SmallProblem) -> None:
     targets = problem.test[:2]
     if "targeted" not in attack.scopes:
-        with _refused(InputError, "no targeted form", "It must refuse a scope that it does not declare."):
+        with refused(InputError, "no targeted form", "It must refuse a scope that it does not declare."):
             problem.run(attack, 2, targeted=True)
         return
     both, alone = (
         problem.run(attack, 2, targets=nodes, targeted=True)[0] for nodes in (targets, targets[1:])
     )
-    _expect(
+    expect(
         both.attacked_nodes is not None
         and np.unique(both.attacked_nodes).tolist() == sorted(targets)
         and np.bincount(both.attacked_nodes).max() == 2
         and np.array_equal(both.for_target(targets[1]).pairs, alone.pairs),
         "Each target must get its own budget and the same flips, whichever others are attacked.",
     )
-    with _refused(InputError, "one at a time", "The flips of two targets must not apply together."):
+    with refused(InputError, "one at a time", "The flips of two targets must not apply together."):
         both.apply(problem.graph)
 
 
@@ -183,7 +154,7 @@ def _keeps_the_singleton_rule(attack: Attack, problem: SmallProblem) -> None:
     if not attack.keeps_connected:
         return
     found, info = problem.run(attack, 46, changes="remove")
-    _expect(
+    expect(
         len(found)
         and degrees(problem.dataset.perturbed(found).pairs, NODES).min() >= 1
         and not info["barred_by_threat"]
@@ -194,17 +165,17 @@ def _keeps_the_singleton_rule(attack: Attack, problem: SmallProblem) -> None:
 
 def _serves_a_black_box_or_refuses_it(attack: Attack, problem: SmallProblem) -> None:
     if attack.needs_gradient:
-        with _refused(CannotAttackError, "no gradient", "It must refuse a victim without a gradient."):
+        with refused(CannotAttackError, "no gradient", "It must refuse a victim without a gradient."):
             problem.run(attack, 3, victim=BlackBox(problem.victim))
     elif attack.aims_at_victim:
         try:
             found, _ = problem.run(attack, 3, victim=BlackBox(problem.victim))
         except (CannotAttackError, TypeError) as error:  # JAX raises a TypeError on tracing a black box
-            raise _BrokenPromiseError(
+            raise BrokenPromiseError(
                 "It must attack a victim that has only scores and runs on the host, or else declare "
                 f"`needs_gradient`. It raised: {error}"
             ) from error
-        _expect(len(found), "It must find flips against a victim that has only scores.")
+        expect(len(found), "It must find flips against a victim that has only scores.")
 
 
 _CHECKS = (
