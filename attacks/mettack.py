@@ -12,6 +12,7 @@ from attacks.greedy import flip_greedily
 from attacks.meta_gradient import Descent, Weights, meta_gradient
 from attacks.pair_gradient import PairGradient
 from robustgraph.graphs.graph import Graph, Labels
+from robustgraph.metrics.decisions import metric_of
 from robustgraph.models.method import Logits, compiled
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
@@ -89,6 +90,8 @@ class Mettack(Attack):
         for part in (labels.train, targets):
             classes[np.asarray(part.nodes)] = part.classes
         weights[np.asarray(targets.nodes)] = 1
+        hurt = jnp.asarray(classes[weights > 0])
+        weights *= np.asarray(metric_of(targets).weights(hurt, labels.num_classes))[classes]
         weights *= (1 - self.train_share) / weights.sum()
         weights[np.asarray(labels.train.nodes)] += self.train_share / len(labels.train)
         return Goal(jnp.asarray(classes), jnp.asarray(weights))

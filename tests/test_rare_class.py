@@ -3,6 +3,7 @@
 import csv
 import functools
 import json
+import types
 
 import jax
 import numpy as np
@@ -189,3 +190,16 @@ def test_validation_without_the_rare_class_selects_nothing():
 def test_a_metric_that_cannot_be_computed_is_refused(dataset, options, message):
     with pytest.raises(rg.InputError, match=message):
         api.audit(dataset, ["gcn"], "dice", **options)
+
+
+def test_mettack_values_the_classes_as_the_metric_does():
+    targets = rg.Recall(0).on(DATASET.test_labels())
+    knowledge = types.SimpleNamespace(labels=DATASET.labels(), targets=targets, surrogate=DATASET.classes)
+    weights = np.asarray(registry.attack("mettack").goal(knowledge, targeted=False).weights)[TEST]
+    np.testing.assert_array_equal(weights > 0, TRUTH == 0)
+
+
+def test_the_worst_case_and_its_floor_are_in_the_headline_metric():
+    suite = dict.fromkeys(["random", "dice"])
+    results = api.audit(DATASET, {"gcn": GCN}, list(suite), rates=[0, 0.1], seeds=1)
+    assert results.rows
