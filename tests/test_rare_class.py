@@ -200,6 +200,10 @@ def test_mettack_values_the_classes_as_the_metric_does():
 
 
 def test_the_worst_case_and_its_floor_are_in_the_headline_metric():
-    suite = dict.fromkeys(["random", "dice"])
-    results = api.audit(DATASET, {"gcn": GCN}, list(suite), rates=[0, 0.1], seeds=1)
-    assert results.rows
+    members = {"evasion": (rg.Member("random"), rg.Member("dice"))}
+    suite, scenario = rg.Suite("blind", members, rg.Member("random")), api.Scenario(mode="evasion")
+    options = {"rates": [0, 0.3], "seeds": 1, "scenario": scenario, "metric": "recall", "floor": 0.1}
+    content = api.audit(DATASET, {"gcn": GCN}, suite, **options).content
+    clean, worst = (row["recall_mean"] for row in content["rows"])
+    assert worst == min(trial["recall_mean"] for trial in content["trials"]) < clean
+    assert content["rauc"][0]["rauc"] == pytest.approx(((clean + worst) / 2 - 0.1) / 0.9)

@@ -24,11 +24,11 @@ def namespace(array: Any) -> Any:
     return array.__array_namespace__()
 
 
-def class_sizes(classes: Classes, num_classes: int) -> Int[Array, "classes"]:
+def class_sizes(classes: Any, num_classes: int) -> Any:
     """Counts each class. A negative class, such as an abstention, counts for none."""
     known = namespace(classes).where(classes < 0, num_classes, classes)
     if isinstance(known, np.ndarray):
-        return np.bincount(known, minlength=num_classes + 1)[:num_classes]  # pyright: ignore[reportReturnType]
+        return np.bincount(known, minlength=num_classes + 1)[:num_classes]
     return jnp.bincount(known, length=num_classes + 1)[:num_classes]
 
 

@@ -27,7 +27,7 @@ def check_metric(metric: Metric, num_classes: int = 2) -> None:
 
 class _Answers(NamedTuple):
     noise: np.ndarray
-    classes: np.ndarray
+    classes: Any
 
     def logits(self, skill: float = 1.0) -> Any:
         return np.float32(self.noise + skill * np.eye(self.noise.shape[1])[self.classes])
