@@ -16,7 +16,7 @@ from robustgraph.data.storage import SavedModel, load_model, save_model
 from robustgraph.errors import InputError
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.coins import drop_edges
-from robustgraph.graphs.graph import Edges, Graph, Labels
+from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.graphs.sparse import dense
 from robustgraph.metrics.decisions import BalancedAccuracy
 from robustgraph.models.layers import Params
@@ -66,10 +66,10 @@ class Fitted:
     def apply(self, params: Params, graph: Graph | None = None) -> np.ndarray:
         return np.asarray(self.method.apply(params, graph or self.graph, self.key))
 
-    def refitted(self, graph: Graph | None = None, labels: Labels | None = None, seed: int = 0) -> np.ndarray:
+    def refitted(self, graph: Graph | None = None, seed: int = 0) -> np.ndarray:
         """Returns the logits after training anew."""
-        graph, labels = graph or self.graph, labels or self.labels
-        return self.apply(self.method.fit(jax.random.key(seed), graph, labels)[0], graph)
+        graph = graph or self.graph
+        return self.apply(self.method.fit(jax.random.key(seed), graph, self.labels)[0], graph)
 
     def on_arcs(self, forth: np.ndarray, back: np.ndarray) -> np.ndarray:
         """Returns the voter's logits when each edge is two arcs of these weights."""
@@ -98,8 +98,11 @@ def _weighs_the_classes(fitted: Fitted) -> None:
     train = fitted.labels.train
     weights = np.where(np.asarray(train.classes) == np.asarray(train.classes)[0], 9, 1)
     labels = fitted.labels.replace(train=train.replace(weights=jnp.float32(weights / weights.mean())))
+    # A vote would hide a change that turns no class.
+    both = fitted.params, fitted.method.fit(fitted.key, fitted.graph, labels)[0]
+    before, after = (fitted.voter.apply(params, fitted.graph, fitted.key) for params in both)
     expect(
-        not fitted.method.traits.retrains or not _close(fitted.refitted(labels=labels), fitted.logits, 1e-5),
+        not fitted.method.traits.retrains or not _close(before, after, 1e-5),
         "Its loss must weigh each training node by `labels.train.weights`, or it will miss a rare class.",
     )
 
