@@ -1,4 +1,11 @@
 from .anchors import fit_anchors as fit_anchors
+from .any_classifier import CertifiedRadii as CertifiedRadii
+from .any_classifier import certify_function as certify_function
+from .any_classifier import radii_from_counts as radii_from_counts
+from .any_classifier import vote_counts as vote_counts
+from .any_encoder import contrastive_loss as contrastive_loss
+from .any_encoder import train_encoder as train_encoder
+from .any_encoder import train_probe as train_probe
 from .certificates import Certificates as Certificates
 from .certificates import Edits as Edits
 from .certificates import certify as certify
@@ -14,6 +21,7 @@ from .encoders.graph_bgrl import GraphBGRL as GraphBGRL
 from .encoders.graphcl import GraphCL as GraphCL
 from .encoders.node2vec import Node2Vec as Node2Vec
 from .flip import Flip as Flip
+from .probe import probe_logits as probe_logits
 from .smoothed_victim import SmoothedVictim as SmoothedVictim
 from .smoothing import RES as RES
 from .smoothing import Smoothed as Smoothed

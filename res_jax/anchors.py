@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from res_jax.encoder import Embeddings, Encoder
+from res_jax.encoder import Embeddings, Encoder, noisy_embeddings
 from res_jax.smoothing import Smoothed
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Graph
@@ -56,6 +56,8 @@ def fit_anchors(
     assert isinstance(base, Encoder)
     train_key, noise_key, seed_key = jax.random.split(key, 3)
     encoder = base.pretrain(train_key, graph, noise=noise)[0] if params is None else params["encoder"]
-    (embeddings,) = base.noisy_embeddings(noise_key, encoder, graph, noise, [jnp.arange(graph.num_items)])
+    (embeddings,) = noisy_embeddings(
+        noise_key, base.of_edges(encoder, graph), graph, noise, [jnp.arange(graph.num_items)]
+    )
     anchors = spherical_k_means(seed_key, embeddings, count)
     return {"encoder": encoder, "probe": {"weight": anchors.T, "bias": jnp.zeros(count)}}

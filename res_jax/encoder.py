@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -135,20 +136,9 @@ class Encoder(AdamTrained):
         return train_network(train_key, objective, start, self.optimizer(), steps)
 
     @precise
-    def noisy_embeddings(
-        self, key: PRNGKeyArray, encoder: Params, graph: Graph, noise: Noise, parts: list[Array]
-    ) -> list[Embeddings]:
-        """Returns the rows of each set of items, stacked over samples of the noise at test time."""
-        projected = self.project(encoder, graph.inputs)
-
-        def sample(key: PRNGKeyArray) -> list[Embeddings]:
-            embeddings = self.encode(encoder, projected, noise.test(key, graph.adjacency))
-            return [embeddings[items] for items in parts]
-
-        count = min(noise.probe_samples, -(-_PROBE_ROWS // len(parts[0])))
-        return [
-            rows.reshape(-1, rows.shape[-1]) for rows in jax.lax.map(sample, jax.random.split(key, count))
-        ]
+    def of_edges(self, encoder: Params, graph: Graph) -> Callable[[Edges], Embeddings]:
+        """Returns the embeddings as a function of the edges alone."""
+        return partial(self.encode, encoder, self.project(encoder, graph.inputs))
 
     def fit_with_noise(
         self, key: PRNGKeyArray, graph: Graph, labels: Labels, noise: Noise
@@ -156,12 +146,38 @@ class Encoder(AdamTrained):
         """Trains under `noise`, then fits one probe on the embeddings of noisy graphs."""
         train_key, noise_key, probe_key = jax.random.split(key, 3)
         encoder, history = self.pretrain(train_key, graph, noise=noise)
-        parts = labels.train, labels.val
-        stacks = self.noisy_embeddings(noise_key, encoder, graph, noise, [part.nodes for part in parts])
-        copies = len(stacks[0]) // len(labels.train)
-        training, validation = (
-            (rows, jax.tree.map(lambda x: jnp.tile(x, copies), part))
-            for rows, part in zip(stacks, parts, strict=True)
-        )
-        probe = fit_probe(probe_key, training, validation, labels.num_classes)
+        probe = probe_under_noise(noise_key, probe_key, self.of_edges(encoder, graph), graph, labels, noise)
         return {"encoder": encoder, "probe": probe}, history
+
+
+@precise
+def noisy_embeddings(
+    key: PRNGKeyArray, embed: Callable[[Edges], Embeddings], graph: Graph, noise: Noise, parts: list[Array]
+) -> list[Embeddings]:
+    """Returns the rows of each set of items, stacked over samples of the noise at test time."""
+
+    def sample(key: PRNGKeyArray) -> list[Embeddings]:
+        embeddings = embed(noise.test(key, graph.adjacency))
+        return [embeddings[items] for items in parts]
+
+    count = min(noise.probe_samples, -(-_PROBE_ROWS // len(parts[0])))
+    return [rows.reshape(-1, rows.shape[-1]) for rows in jax.lax.map(sample, jax.random.split(key, count))]
+
+
+def probe_under_noise(
+    noise_key: PRNGKeyArray,
+    probe_key: PRNGKeyArray,
+    embed: Callable[[Edges], Embeddings],
+    graph: Graph,
+    labels: Labels,
+    noise: Noise,
+) -> Params:
+    """Fits one probe on the embeddings of noisy graphs."""
+    parts = labels.train, labels.val
+    stacks = noisy_embeddings(noise_key, embed, graph, noise, [part.nodes for part in parts])
+    copies = len(stacks[0]) // len(labels.train)
+    training, validation = (
+        (rows, jax.tree.map(lambda x: jnp.tile(x, copies), part))
+        for rows, part in zip(stacks, parts, strict=True)
+    )
+    return fit_probe(probe_key, training, validation, labels.num_classes)

@@ -21,6 +21,7 @@ _WITHOUT_VALIDATION = 2
 
 @precise
 def probe_logits(probe: Params, embeddings: Float[Array, "nodes width"]) -> Logits:
+    """Returns the logits that a fitted probe gives the embeddings, which it scales to length 1."""
     return linear(probe, unit_rows(embeddings))
 
 

@@ -2,6 +2,7 @@ from . import testing as testing
 from .adapters import check_edge_weights as check_edge_weights
 from .adapters import from_flax as from_flax
 from .adapters import from_functions as from_functions
+from .adapters.jraph_modules import JraphModel as JraphModel
 from .adapters.outside.examination import examine as examine
 from .adapters.outside.model import OutsideModel as OutsideModel
 from .adapters.outside.wrapping import black_box as black_box
@@ -37,10 +38,13 @@ from .data.storage import save_model as save_model
 from .data.units import unscaled as unscaled
 from .errors import CannotAttackError as CannotAttackError
 from .errors import InputError as InputError
+from .graphs.coins import drop_edges as drop_edges
 from .graphs.graph import Edges as Edges
 from .graphs.graph import Graph as Graph
 from .graphs.graph import Labelled as Labelled
 from .graphs.graph import Labels as Labels
+from .graphs.graphs_tuples import from_graphs_tuple as from_graphs_tuple
+from .graphs.graphs_tuples import to_graphs_tuple as to_graphs_tuple
 from .graphs.propagation import normalize as normalize
 from .graphs.propagation import propagate as propagate
 from .graphs.sparse import Sparse as Sparse
@@ -66,6 +70,7 @@ from .models.message_passing import PooledNetwork as PooledNetwork
 from .models.method import Method as Method
 from .models.method import Traits as Traits
 from .models.method import Wrapper as Wrapper
+from .models.optimizers import differentiable as differentiable
 from .models.sage import GraphSAGE as GraphSAGE
 from .models.supervised import Supervised as Supervised
 from .models.training import train as train
@@ -83,6 +88,8 @@ from .threats.goals import Goal as Goal
 from .threats.goals import HideClass as HideClass
 from .threats.goals import ReachClass as ReachClass
 from .threats.ledger import Ledger as Ledger
+from .threats.meta_gradients import Slopes as Slopes
+from .threats.meta_gradients import meta_gradient as meta_gradient
 from .threats.method_victim import MethodVictim as MethodVictim
 from .threats.node_edits import FeatureEdits as FeatureEdits
 from .threats.node_edits import InjectedNodes as InjectedNodes

@@ -8,7 +8,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from robustgraph.graphs.coins import drop_edges
 from robustgraph.graphs.graph import Edges, Graph, Labels
-from sfr_jax.internaa import internaa
+from robustgraph.graphs.sparse import Matrix
+from sfr_jax.inter_class import internaa
 
 Rows = Float[Array, "nodes width"]
 
@@ -19,6 +20,19 @@ class View(NamedTuple):
     adjacency: Edges
     rows: Callable[[Rows], Rows] = lambda rows: rows
     columns: Float[Array, "features 1"] | None = None
+
+    def of(self, graph: Graph) -> Graph:
+        """Returns the changed graph, for a network that does nothing with its features but multiply them."""
+        return graph.replace(features=_Changed(graph.features, self), adjacency=self.adjacency)
+
+
+class _Changed(NamedTuple):
+    features: Matrix
+    view: View
+
+    def __matmul__(self, weight: Float[Array, "features width"]) -> Rows:
+        columns = self.view.columns
+        return self.view.rows(self.features @ (weight if columns is None else columns * weight))
 
 
 def _inter_class(key: PRNGKeyArray, graph: Graph, labels: Labels, share: float) -> View:

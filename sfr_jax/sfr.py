@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+import optax
+from jaxtyping import PRNGKeyArray
 
 from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.graphs.propagation import normalize
@@ -13,11 +14,12 @@ from robustgraph.graphs.sparse import Matrix, entrywise
 from robustgraph.models.gcn import GCN
 from robustgraph.models.layers import Params
 from robustgraph.models.local_updates import Convolution
-from robustgraph.models.losses import MIN_TEMPERATURE, cross_entropy, info_nce, node_batch
+from robustgraph.models.losses import MIN_TEMPERATURE
 from robustgraph.models.method import Logits, Traits, compiled
 from robustgraph.models.optimizers import AdamTrained, adam
-from robustgraph.models.training import History, State, Validation, train
+from robustgraph.models.training import History
 from robustgraph.settings import option
+from sfr_jax import stages
 from sfr_jax.augmentations import AUGMENTATIONS, ON_TRAINING_ROWS
 from sfr_jax.baselines.mlp import MLP
 
@@ -94,52 +96,43 @@ class SFR(AdamTrained):
 
     def pretrain(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
         """Trains the network with the identity for its adjacency, and keeps the last weights."""
-        mlp = MLP(
-            epochs=self.pretrain_epochs,
-            learning_rate=self.learning_rate,
-            weight_decay=self.weight_decay,
-            hidden=self.hidden,
-            dropout=self.dropout,
-            keep="last",
-            eps_root=self.eps_root,
+        init_key, train_key = jax.random.split(key)
+        mlp = MLP(hidden=self.hidden, dropout=self.dropout)
+        params = mlp.init(init_key, graph, labels.num_classes)
+        # An MLP needs no rows but the training nodes'.
+        rows = mlp.focus(labels.train.nodes, graph.features, mlp.operator(None))
+        graph = graph.replace(features=rows.features)
+        labels = labels.replace(train=labels.train.replace(nodes=jnp.arange(len(labels.train))))
+        return stages.pretrain(
+            train_key,
+            lambda params, features, _, key: rows.logits(params, mlp.prepare(params, features), key),
+            params,
+            self.optimizer(),
+            graph,
+            labels,
+            self.pretrain_epochs,
         )
-        # Without tangents on the edges, a meta-gradient skips this stage instead of unrolling it.
-        return mlp.fit(key, graph.replace(adjacency=jax.lax.stop_gradient(graph.adjacency)), labels)
 
     def finetune(
         self, key: PRNGKeyArray, params: Params, graph: Graph, labels: Labels
     ) -> tuple[Params, History]:
         """Continues from `params` on the graph, with a fresh optimiser."""
-        augment_key, train_key = jax.random.split(key)
-        gcn, nodes = self.network, labels.train.nodes
-        graph = graph.replace(adjacency=graph.adjacency.indexed())
+        gcn, augmentation = self.network, AUGMENTATIONS[self.augmentation]
         share = self.augmented_share if self.augmentation in ON_TRAINING_ROWS else self.drop_rate
-        view = AUGMENTATIONS[self.augmentation](augment_key, graph, labels, share)
-        operator, view_operator = gcn.operator(graph.adjacency), gcn.operator(view.adjacency)
-
-        def loss(params: Params, state: State, key: PRNGKeyArray) -> tuple[Array, State]:
-            first_key, second_key, batch_key = jax.random.split(key, 3)
-            projected = gcn.prepare(params, graph.features)
-            logits = gcn.network(params, projected, operator, first_key)[nodes]
-            value = cross_entropy(logits, labels.train.classes, labels.train.weights)
-            if self.contrastive_weight:
-                if view.columns is not None:
-                    projected = graph.features @ (view.columns * params["first"]["weight"])
-                augmented = gcn.network(params, view.rows(projected), view_operator, second_key)[nodes]
-                batch = node_batch(batch_key, len(nodes), self.contrastive_batch)
-                value += self.contrastive_weight * info_nce(logits[batch], augmented[batch], self.temperature)
-            return value, state
-
-        def validation_logits(params: Params, _: State) -> Logits:
-            return gcn.network(params, gcn.prepare(params, graph.features), operator, None)[labels.val.nodes]
-
-        params, _, history = train(
-            train_key,
-            loss,
+        return stages.finetune(
+            key,
+            lambda params, features, *others: gcn.network(params, gcn.prepare(params, features), *others),
             params,
-            adam(self.learning_rate, self.weight_decay, eps_root=self.eps_root),
+            self.optimizer(),
+            graph,
+            labels,
             self.finetune_epochs,
-            validation=Validation(validation_logits, labels.val, "accuracy"),
-            name="fine-tuning",
+            contrastive_weight=self.contrastive_weight,
+            temperature=self.temperature,
+            contrastive_batch=self.contrastive_batch,
+            augment=lambda key, graph, labels: augmentation(key, graph, labels, share).of(graph),
+            operator=gcn.operator,
         )
-        return params, history
+
+    def optimizer(self) -> optax.GradientTransformation:
+        return adam(self.learning_rate, self.weight_decay, eps_root=self.eps_root)

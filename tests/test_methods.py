@@ -16,7 +16,7 @@ from robustgraph.graphs.similarity import feature_sets, jaccard
 from robustgraph.models.losses import info_nce
 from sfr_jax import MLP, SFR, GCNJaccard
 from sfr_jax.augmentations import AUGMENTATIONS
-from sfr_jax.internaa import internaa
+from sfr_jax.inter_class import internaa
 
 DATASET = tiny_dataset()
 GRAPH, LABELS = DATASET.graph(96), DATASET.labels()

@@ -30,7 +30,6 @@ from robustgraph.models.training import State
 # number of classes there, so its variables include an array of that length.
 _CLASSES = "num_classes"
 _NOT_TUNED = ("parent", "name", "num_features", "num_classes", "rngs")
-_CALL = "__call__(self, features, edges)"
 
 
 def from_flax(
@@ -54,6 +53,7 @@ def from_flax(
       sparse_features: hand over a `Sparse` if the graph holds one. Flax's own layers cannot take it.
       uses_edges: False declares a model that ignores the graph, which is otherwise refused.
       **training_settings: `epochs`, `learning_rate`, `weight_decay` and `keep`, as in `Supervised`.
+        `optimizer`, any optax optimiser, takes the place of Adam and its two settings.
     """
     source, identity = module_or_factory, (module_or_factory,)
     if _is_nnx(source):
@@ -62,18 +62,17 @@ def from_flax(
         source = nnx_modules.trained(source, params)
         params, identity = nnx_modules.variables_of(source), nnx_modules.structure(source)
     elif isinstance(source, linen.Module):
-        if params is not None:
-            if not isinstance(params, Mapping):
-                raise InputError(f"params must be the module's variables; got a {type(params).__name__}.")
-            params = _plain(params if "params" in params else {"params": params})
+        params = None if params is None else linen_variables(params)
     elif not callable(source):
         raise InputError(f"from_flax takes a flax module or a factory of one; got a {type(source).__name__}.")
     elif params is not None:
         raise InputError("With params, pass the module itself instead of its class or factory.")
-    return wrap(_Flax(source, identity), params, sparse_features, uses_edges, training_settings)
+    return wrap(FlaxModel(source, identity), params, sparse_features, uses_edges, training_settings)
 
 
-class _Flax(Model):
+class FlaxModel(Model):
+    usage = "__call__(self, features, edges)"
+
     def __init__(self, source: Any, identity: tuple[Any, ...], chosen: dict[str, Any] | None = None) -> None:
         super().__init__(*identity)
         self._source, self._chosen = source, chosen or {}
@@ -90,11 +89,15 @@ class _Flax(Model):
         parameters = inspect.signature(self._signed).parameters.values() if self._is_factory else ()
         return {part.name: part.default for part in parameters if part.name not in _NOT_TUNED} | self._chosen
 
-    def with_fields(self, **changes: Any) -> "_Flax":
+    def with_fields(self, **changes: Any) -> "FlaxModel":
         if isinstance(self._source, linen.Module):
-            return _Flax(module := self._source.clone(**changes), (module,))
+            return FlaxModel(module := self._source.clone(**changes), (module,))
         chosen = self._chosen | changes
-        return _Flax(self._source, (self._source, tuple(sorted(chosen.items()))), chosen)
+        return FlaxModel(self._source, (self._source, tuple(sorted(chosen.items()))), chosen)
+
+    def inputs(self, features: Matrix, edges: Edges) -> tuple[Any, ...]:
+        """Returns what the module is called with."""
+        return features, edges
 
     @property
     def _signed(self) -> Any:
@@ -109,7 +112,7 @@ class _Flax(Model):
 
             variables = nnx_modules.variables_of(module)
         else:
-            args, kwargs = arguments(module.__call__, (features, edges), mode(True), _CALL)
+            args, kwargs = arguments(module.__call__, self.inputs(features, edges), mode(True), self.usage)
             variables = _plain(module.init(_linen_keys(key), *args, **kwargs))
         return variables | ({_CLASSES: jnp.zeros(num_classes)} if self._is_factory else {})
 
@@ -127,11 +130,11 @@ class _Flax(Model):
             module = nnx_modules.loaded(module, variables)
             module.train() if training else module.eval()
             named = mode(training) | {"rngs": nnx_modules.streams(call_key)}
-            args, kwargs = arguments(module.__call__, (features, edges), named, _CALL)
+            args, kwargs = arguments(module.__call__, self.inputs(features, edges), named, self.usage)
             output = module(*args, **kwargs)
             updated = nnx_modules.variables_of(module)["state"]
             return output, state | {"state": {name: updated[name] for name in state["state"]}}
-        args, kwargs = arguments(module.__call__, (features, edges), mode(training), _CALL)
+        args, kwargs = arguments(module.__call__, self.inputs(features, edges), mode(training), self.usage)
         collections = {name: value for name, value in variables.items() if name != _CLASSES}
         rngs = _linen_keys(call_key) if training else None
         mutable = [name for name in collections if name != "params"]
@@ -174,6 +177,13 @@ def _is_nnx(value: Any) -> bool:
 
 def _is_module(value: Any) -> bool:
     return isinstance(value, linen.Module) or _is_nnx(value)
+
+
+def linen_variables(params: Any) -> dict[str, Any]:
+    """Takes a module's variables, or their collection "params" alone."""
+    if not isinstance(params, Mapping):
+        raise InputError(f"params must be the module's variables; got a {type(params).__name__}.")
+    return _plain(params if "params" in params else {"params": params})
 
 
 def _plain(variables: Any) -> dict[str, Any]:

@@ -37,6 +37,7 @@ def from_functions(
       sparse_features: hand over a `Sparse` if the graph holds one, instead of a dense array.
       uses_edges: False declares a model that ignores the graph, which is otherwise refused.
       **training_settings: `epochs`, `learning_rate`, `weight_decay` and `keep`, as in `Supervised`.
+        `optimizer`, any optax optimiser, takes the place of Adam and its two settings.
     """
     if not callable(apply) or not (callable(init) or params is not None):
         raise InputError("from_functions takes two functions, init and apply. With params, init may be None.")

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jaxtyping import PRNGKeyArray
 
 from robustgraph.errors import InputError, unknown_name
@@ -16,6 +17,7 @@ from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.graphs.sparse import Matrix, dense
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Logits, Traits, compiled
+from robustgraph.models.optimizers import differentiable
 from robustgraph.models.supervised import Focus, Supervised, TrainingPass
 from robustgraph.models.training import History, State
 
@@ -38,6 +40,9 @@ class _Static:
 
 class Model(_Static, abc.ABC):
     """A user's model. Its variables are its trainable weights together with its state."""
+
+    differentiable = True
+    """Whether gradients reach the edge weights."""
 
     def __init__(self, *parts: Any) -> None:
         """Models are equal if their `parts` are. A part that has no hash equals only itself."""
@@ -72,19 +77,24 @@ class Model(_Static, abc.ABC):
 
 
 class Pretrained(_Static):
-    """A snapshot of trained variables, compared by content."""
+    """A snapshot of trained variables, compared by content. Traced ones have none, and equal no other."""
 
     def __init__(self, variables: Params) -> None:
         leaves, structure = jax.tree.flatten(variables)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+            self.variables = jax.tree.unflatten(structure, leaves)
+            super().__init__(object(), "traced parameters")
+            return
         try:
             # Copied, since JAX may share memory with a NumPy array that its owner goes on to change.
-            arrays = [np.asarray(jnp.array(leaf)) for leaf in leaves]
+            with jax.ensure_compile_time_eval():
+                copies = [jnp.array(leaf) for leaf in leaves]
         except (TypeError, ValueError) as error:
             raise InputError(
                 "params must be a pytree of numeric arrays, but holds something else."
             ) from error
-        self.variables = jax.device_put(jax.tree.unflatten(structure, arrays))
-        digest = fingerprint(str(structure), arrays)
+        self.variables = jax.tree.unflatten(structure, copies)
+        digest = fingerprint(str(structure), [np.asarray(copy) for copy in copies])
         super().__init__((structure, digest), f"trained parameters {digest}")
 
     def fingerprinted(self) -> str:
@@ -105,10 +115,28 @@ class Wrapped(Supervised):
     """Hands over the features as the graph holds them, instead of always dense."""
     uses_edges: bool = True
     """The user's declaration, which `check_edge_weights` tests."""
+    own_optimizer: optax.GradientTransformation | None = None
+    """If given, it takes the place of Adam."""
 
     @property
     def traits(self) -> Traits:
-        return Traits(retrains=self.pretrained is None, uses_edges=self.uses_edges)
+        retrains = self.pretrained is None
+        return Traits(self.model.differentiable, retrains=retrains, uses_edges=self.uses_edges)
+
+    def optimizer(self) -> optax.GradientTransformation:
+        return super().optimizer() if self.own_optimizer is None else differentiable(self.own_optimizer)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.own_optimizer is None:
+            return
+        if not isinstance(self.own_optimizer, optax.GradientTransformation):
+            raise InputError(
+                f"`optimizer` must be an optax optimiser; got a {type(self.own_optimizer).__name__}."
+            )
+        for name in ("learning_rate", "weight_decay"):
+            if getattr(self, name) != getattr(Supervised, name):
+                raise InputError(f"`{name}` is Adam's, and would do nothing. Set it in your `optimizer`.")
 
     def prepare(self, params: Params, features: Matrix) -> Matrix:
         return features if self.sparse_features else dense(features)
@@ -147,12 +175,13 @@ def wrap(
     model: Model, variables: Params, sparse_features: bool, uses_edges: bool, settings: dict[str, Any]
 ) -> Wrapped:
     """Returns the Method for `model`, which is already trained unless `variables` is None."""
-    valid = [field.name for field in dataclasses.fields(Supervised)]
+    valid = [*(field.name for field in dataclasses.fields(Supervised)), "optimizer"]
     if unknown := [name for name in settings if name not in valid]:
         raise unknown_name("training setting", unknown[0], valid)
     if variables is not None and settings:
         raise InputError(f"A model given with params is not trained again. Drop {', '.join(settings)}.")
     pretrained = None if variables is None else Pretrained(variables)
+    settings = {"own_optimizer" if name == "optimizer" else name: value for name, value in settings.items()}
     return Wrapped(
         model=model, pretrained=pretrained, sparse_features=sparse_features, uses_edges=uses_edges, **settings
     )

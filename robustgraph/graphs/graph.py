@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from robustgraph import devices
 from robustgraph.errors import InputError
+from robustgraph.graphs import arc_lists
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph_index import Collection, GraphIndex
 from robustgraph.graphs.layouts import DenseLayout, SortedLayout, dense_layout, entries, sorted_layout
@@ -48,6 +49,23 @@ class Edges(struct.PyTreeNode):
     """The weight of an edge that an attacker adds."""
     weighted: bool = struct.field(pytree_node=False, default=False)
     """False where a whole edge weighs 1, so that any other weight is an edge that is partly there."""
+    counted_once: bool = struct.field(pytree_node=False, default=False, repr=False)
+    """Set on construction, which gives an undirected edge listed in both directions the mean of the two."""
+
+    def __post_init__(self) -> None:
+        # JAX and `replace` construct too, with the field already set.
+        if not (self.counted_once or self.directed) and self.layout is None and len(self.pairs):
+            object.__setattr__(self, "weights", arc_lists.counted_once(self.pairs, self.weights))
+        object.__setattr__(self, "counted_once", True)
+
+    @classmethod
+    def from_arcs(
+        cls, senders: Any, receivers: Any, num_nodes: int, weights: Any = None, *, directed: bool
+    ) -> Self:
+        """Is `from_pairs` for use in `jit`, where no value can be checked. It keeps one slot an arc."""
+        pairs = jnp.stack([as_indices(jnp.asarray(ends)) for ends in (senders, receivers)], axis=1)
+        merged = arc_lists.merged(pairs, None if weights is None else jnp.asarray(weights, float), directed)
+        return cls(*merged, num_nodes, directed=directed, weighted=weights is not None, counted_once=True)
 
     @classmethod
     def from_pairs(
@@ -63,9 +81,16 @@ class Edges(struct.PyTreeNode):
     ) -> Self:
         """Checks pairs on the host, merges repeats, and drops self-loops. Not for use in `jit`.
 
-        Without `weights` each edge weighs 1, and with them those of its repeats add up. The result is padded
-        to `capacity` pairs, by default the next `padded_size`. If `sharded`, each device gets only its share.
+        Without `weights` each edge weighs 1, and with them those of its repeats add up. An undirected edge
+        that is listed in both directions weighs the mean of the two. The result is padded to `capacity`
+        pairs, by default the next `padded_size`. If `sharded`, each device gets only its share.
         """
+        if weights is not None and not directed:
+            pairs = pair_sets.checked(pairs, num_nodes)
+            weights = pair_sets.checked_weights(weights, len(pairs))
+            weights = np.where(
+                pair_sets.contains(pairs[weights != 0], pairs[:, ::-1], True), weights / 2, weights
+            )
         kind = {"inserted_weight": inserted_weight, "weighted": weights is not None}
         merged, weights = pair_sets.weighed(pairs, weights, num_nodes, directed)
         capacity = padded_size(len(merged)) if capacity is None else capacity
@@ -166,6 +191,11 @@ class Edges(struct.PyTreeNode):
     def times(self, factors: Float[Array, "edges"] | Bool[Array, "edges"]) -> Self:
         """Multiplies each edge's weight by its factor."""
         return self.replace(weights=self.weights * factors)
+
+    def with_fixed_padding(self) -> Self:
+        """Returns the same edges, with no gradient in the slots that join a node to itself."""
+        is_padding = self.pairs[:, 0] == self.pairs[:, 1]
+        return self.replace(weights=jnp.where(is_padding, jax.lax.stop_gradient(self.weights), self.weights))
 
     def arcs(self) -> tuple[Int[Array, "arcs"], Int[Array, "arcs"], Float[Array, "arcs"]]:
         """Returns senders, receivers and weights. An undirected edge is listed in both directions."""

@@ -1,8 +1,10 @@
 """Adam, and the setting that makes a fit smooth enough to differentiate."""
 
 import dataclasses
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import jax
+import jax.numpy as jnp
 import optax
 
 from robustgraph import hyperparameters
@@ -26,6 +28,23 @@ def adam(
     """
     steps = optax.adam(learning_rate, eps=1e-4 if batch_norm else 1e-8, eps_root=eps_root)
     return optax.chain(optax.add_decayed_weights(weight_decay), steps)
+
+
+def differentiable(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
+    """Returns the optimiser with finite derivatives, for a meta-gradient to pass through its steps.
+
+    Adam and its kin take the root of a second moment, which is 0 for a weight that has had no gradient yet.
+    The root's slope is then infinite, and the whole meta-gradient NaN. Adding 1e-30 to the state cures that,
+    and is lost in the rounding of every other number.
+    """
+
+    def lifted(x: Any) -> Any:
+        return x + 1e-30 if jnp.issubdtype(getattr(x, "dtype", int), jnp.floating) else x
+
+    def update(updates: Any, state: Any, params: Any = None, **others: Any) -> Any:
+        return optimizer.update(updates, jax.tree.map(lifted, state), params, **others)
+
+    return optax.GradientTransformation(optimizer.init, update)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

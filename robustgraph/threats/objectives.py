@@ -60,6 +60,7 @@ class Objective(struct.PyTreeNode):
         return metric_of(self.targets) if self.goal == Goal() else Accuracy()
 
     def __call__(self, key: PRNGKeyArray, graph: Graph) -> Float[Array, ""]:
+        graph = graph.replace(adjacency=graph.adjacency.with_fixed_padding())
         return self.of_scores(self.victim.relaxed().scores(graph, key))
 
     def of_scores(self, scores: Scores) -> Float[Array, ""]:
@@ -68,7 +69,8 @@ class Objective(struct.PyTreeNode):
 
     def gradient(self, key: PRNGKeyArray, graph: Graph) -> tuple[Float[Array, ""], Float[Array, "edges"]]:
         """Returns the loss and its gradient in the edge weights, for a victim in JAX or on the host."""
-        return self.victim.gradient(graph, key, self.of_scores)
+        (loss, slopes), pairs = self.victim.gradient(graph, key, self.of_scores), graph.adjacency.pairs
+        return loss, jnp.where(pairs[:, 0] == pairs[:, 1], 0, slopes)
 
     def harm(self, key: PRNGKeyArray, graph: Graph) -> tuple[Float[Array, ""], Float[Array, ""]]:
         """Returns the harm to the exact victim, such as its error rate, and a negated margin for ties."""

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from robustgraph.graphs.coins import arc_bits
 from robustgraph.graphs.graph import Edges, Labels
-from robustgraph.graphs.sparse import Sparse
+from robustgraph.graphs.sparse import Matrix, Sparse, dense
 
 
 class InterClassMean(struct.PyTreeNode):
@@ -21,7 +21,8 @@ class InterClassMean(struct.PyTreeNode):
     """Row v holds the share of each training node in v's new row."""
     own_share: Float[Array, "nodes"]
 
-    def __matmul__(self, x: Float[Array, "nodes width"]) -> Float[Array, "nodes width"]:
+    def __matmul__(self, x: Matrix) -> Float[Array, "nodes width"]:
+        x = dense(x)
         return self.own_share[:, None] * x + self.draws @ x[self.train]
 
 
@@ -30,6 +31,8 @@ def internaa(
 ) -> InterClassMean:
     """Replaces each training node's row by the mean of degree(v) training rows of other classes.
 
+    The result is a linear map: `internaa(key, edges, labels) @ features` is the paper's X_inter.
+
     Draws are with replacement. Other rows stay, as does the row of an isolated training node. Every arc makes
     one draw, which counts by the arc's weight: an edge of weight 0 has no effect, and the map is continuous
     in an attacker's fractional edges. Only a random `share` of the training nodes is replaced. With
@@ -37,9 +40,8 @@ def internaa(
     """
     order = jnp.argsort(labels.train.classes, stable=True)
     train, classes = labels.train.nodes[order], labels.train.classes[order]
-    sizes = jnp.bincount(classes, length=labels.num_classes) * (
-        not any_class
-    )  # the rows that each class skips
+    # The rows that each class skips.
+    sizes = jnp.bincount(classes, length=labels.num_classes) * (not any_class)
     starts = jnp.cumsum(sizes) - sizes
     class_of = jnp.full(adjacency.num_nodes, -1).at[train].set(classes)
 
