@@ -2,11 +2,14 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
+
+_LEAST = 1e-30
 
 
 def mixed(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
@@ -38,8 +41,11 @@ class Draws(NamedTuple):
         drawn = (self.uniform(name, *limits.shape) * limits).astype(jnp.int32)
         return jnp.minimum(drawn, jnp.maximum(limits - 1, 0))
 
-    def weighted(self, name: str, weights: Float[Array, "items"], count: int) -> Int[Array, "count"]:
-        """Draws items in order, one from each of `count` equal shares of the weight, so that few repeat."""
-        totals = jnp.cumsum(weights)
-        places = (jnp.arange(count) + self.uniform(name, count)) * (totals[-1] / count)
-        return jnp.minimum(jnp.searchsorted(totals, places), len(weights) - 1).astype(jnp.int32)
+    def weighted(self, name: str, weights: Float[Array, "rows items"], counts: Sequence[int]) -> list[Array]:
+        """Draws so many items by each row's weights: in order, and one from each equal share, so few repeat."""
+        rows, items = np.repeat(np.arange(len(counts)), counts), weights.shape[1]
+        shares = (weights + _LEAST) / jnp.sum(weights + _LEAST, axis=1, keepdims=True)
+        steps = np.concatenate([np.arange(count) for count in counts]) + self.uniform(name, len(rows))
+        places = jnp.searchsorted(jnp.cumsum(shares.ravel()), rows + steps / np.repeat(counts, counts))
+        drawn = jnp.clip(places - rows * items, 0, items - 1).astype(jnp.int32)
+        return jnp.split(drawn, np.cumsum(counts)[:-1])

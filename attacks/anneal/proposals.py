@@ -18,6 +18,7 @@ _OFFERS = 4
 """The pool is so many times the anchors, and each anchor gets its best partner in each part of it."""
 _STRIDE = 1_009
 _INTO_ANCHOR = 0.7
+_BARRED, _NORMAL = -1e30, 1e-30
 
 
 class Openings(NamedTuple):
@@ -68,13 +69,14 @@ def drawn(view: View, draws: Draws, shape: Shape, open_: Openings, freed: Flips,
     """
     count, (frail, light) = shape.blocks * shape.anchors, _appeal(view)
     leading, following = frail + 0.01 * light, (frail + 0.3 * light) * open_.follows
-    anchors = draws.weighted("anchors", leading * open_.leads, count)
+    lotteries = [leading * open_.leads, following, light * open_.follows, leading * open_.cuts]
+    counts = count, (_OFFERS - 1) * count, count // 4, count // 2
+    anchors, partners, strangers, cut = draws.weighted("nodes", jnp.stack(lotteries), counts)
     # The drawn nodes are in order, so the freed ends take places that are spread over them.
     ends = freed.ends.ravel()
     places = (jnp.arange(len(ends)) * _STRIDE + draws.below("turn", jnp.int32(count))) % count
     usable = jnp.repeat(freed.live, 2) & open_.leads[ends]
     anchors = anchors.at[jnp.where(usable, places, count)].set(ends, mode="drop")
-    partners = draws.weighted("partners", following, (_OFFERS - 1) * count)
     pools = jnp.concat([anchors, partners]).reshape(-1, shape.blocks).T
 
     def screened(block: tuple[Array, Array]) -> Array:
@@ -82,13 +84,11 @@ def drawn(view: View, draws: Draws, shape: Shape, open_: Openings, freed: Flips,
 
     offers = jax.lax.map(screened, (jnp.arange(shape.blocks), pools)).reshape(-1, 2)
     few = anchors[::4]
-    strangers = draws.weighted("strangers", light * open_.follows, len(few))
     strangers = strangers[draws.below("stranger", jnp.full(len(few), len(few)))]
     pairs = jnp.concat([offers, jnp.stack([few, strangers], axis=1)])
     if view.board.directed:  # an arc acts mostly on the node that it points to
         turned = (draws.uniform("direction", len(pairs)) < _INTO_ANCHOR) & open_.leads[pairs[:, 1]]
         pairs = jnp.where((turned & open_.follows[pairs[:, 0]])[:, None], pairs[:, ::-1], pairs)
-    cut = draws.weighted("cuts", leading * open_.cuts, count // 2)
     cut = jnp.concat([cut, anchors[places[: count // 4]]])
     return insertions(pairs).joined(view.board.deletions(draws, cut))
 
@@ -124,6 +124,15 @@ def _screened(view: View, draws: Draws, pool: Array, follows: Array, doubt: Arra
     at_partners = margins[:, None] + jnp.einsum("aw,rpw->rap", linear.voice[:count], hearing)
     total = gained(at_anchors, (slice(count), None)) + gained(at_partners, (None, slice(None)))
     total *= 1 + doubt * draws.uniform("doubt", *total.shape)
-    total = jnp.where((pool[:count, None] != pool) & follows[pool], total, -jnp.inf)
-    best = total.reshape(count, _OFFERS, count).argmax(axis=2) + count * jnp.arange(_OFFERS)
+    total = jnp.where((pool[:count, None] != pool) & follows[pool], total, _BARRED)
+    best = _place_of_largest(total.reshape(count, _OFFERS, count)) + count * jnp.arange(_OFFERS)
     return jnp.stack([jnp.repeat(pool[:count], _OFFERS), pool[best.ravel()]], axis=1)
+
+
+def _place_of_largest(values: Float[Array, "*rows places"]) -> Int[Array, "*rows"]:
+    """Is `argmax`, but for near ties. XLA vectorises a plain maximum, so each place rides in the last bits."""
+    last_bits = (1 << (values.shape[-1] - 1).bit_length()) - 1
+    bits = jax.lax.bitcast_convert_type(jnp.where(values > _BARRED, values + _NORMAL, _BARRED), jnp.int32)
+    marked = (bits & ~last_bits) | jnp.arange(values.shape[-1], dtype=jnp.int32)
+    largest = jax.lax.bitcast_convert_type(marked, jnp.float32).max(axis=-1)
+    return jax.lax.bitcast_convert_type(largest, jnp.int32) & last_bits

@@ -144,5 +144,6 @@ class Convolution(struct.PyTreeNode):
         weights, near_scale = around.weights[..., None], jax.lax.rsqrt(state.degree[around.nodes])[..., None]
         near_heard = state.heard[around.nodes] + weights * fading[..., None, :]
         near_sent = near_scale * (self._message(near_scale * near_heard) - state.message[around.nodes])
-        own = (scale - before) * state.summed[nodes] + scale * (sent + jnp.sum(weights * near_sent, axis=-2))
+        returned = sum(jnp.unstack(weights * near_sent, axis=-2))  # many times faster than a short reduction
+        own = (scale - before) * state.summed[nodes] + scale * (sent + returned)
         return message, Changes(own, near_scale * (weights * sent[..., None, :] + near_sent))
