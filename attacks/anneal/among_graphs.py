@@ -152,7 +152,7 @@ def begin(
     first_node = np.cumsum(nodes) - nodes
     share = start.rules.groups.left[start.rules.groups.group_of[origin[first_node]]]
     first_slot, owners = np.cumsum(share) - share, np.repeat(np.arange(len(share)), share)
-    rounds = (queries - RESERVE) // (1 + inquiry.random)
+    rounds = (queries - inquiry.queries - RESERVE) // (1 + inquiry.random)
     arrays = (
         first_node,
         nodes,
@@ -172,7 +172,7 @@ def begin(
         np.asarray(field)[first_slot[graphs] + np.arange(len(pairs)) - np.searchsorted(graphs, graphs)] = (
             values
         )
-    aim = inquiry.tally.aim(jax.device_put(inquiry.clean), inquiry.unit)
+    aim = inquiry.aim()
     now = aim.margins(inquiry.ask(inquiry.oracle, flips=flips))
     seed, scale = inquiry.rng.integers(2**32, dtype=np.uint32), np.zeros(len(share), np.float32)
     state: Any = seed, np.int32(0), flips, now, scale, flips, now

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from attacks.anneal import guides
+from attacks.anneal import guides, piles
 from attacks.anneal.aim import leads
 from attacks.anneal.board import Flips, no_flips
 from attacks.anneal.drivers import driver_for
@@ -13,12 +13,15 @@ from attacks.anneal.effort import RESERVE, TRIALS
 from attacks.anneal.inquiry import Found, Inquiry, taken
 from attacks.anneal.rounds import Chain, Problem, Search, one_round, queries_a_round
 from robustgraph import progress
+from robustgraph.models.local_updates import Convolution
 from robustgraph.threats.ledger import Ledger
 
 _GENTLE, _STEEP = np.array([4, 1.5]), np.array([12, 8])
 """The range of `Chain.slopes`. Steep ones suit dense graphs, on which a target takes several flips."""
 _ROUNDS_A_CHAIN = 150
 _PARTS = 10
+_PILES_FROM = 80
+"""With fewer queries, none are spent on piles."""
 
 
 class Allowance(NamedTuple):
@@ -38,8 +41,14 @@ class Allowance(NamedTuple):
 def search_nodes(
     inquiry: Inquiry, start: Ledger, hint: Ledger, allowance: Allowance, scores_only: bool
 ) -> Found:
-    """Returns the most harmful of the `hint` and the sets that chains find from there."""
-    search, chains, each = begin(inquiry, start, hint, allowance, scores_only)
+    """Returns the most harmful of the `hint`, the best pile, and the sets that the chains find."""
+    (guide, exact), first = inquiry.guide(scores_only), hint
+    if not exact and allowance.queries >= _PILES_FROM:
+        pile = piles.best_pile(inquiry, start, inquiry.aim(), scores_only)
+        hint = max(hint, pile, key=lambda ledger: inquiry.harm(ledger.flips))
+        # Single flips show a steady victim more than piles do, so its search starts from the hint as given.
+        first = hint if inquiry.random else first
+    search, chains, each = begin(inquiry, start, first, allowance, guide, exact)
     rounds, drive = int(search.problem.rounds), driver_for(search.oracle.victim, allowance.queries)
     earlier = chains
     for count in progress.track(np.diff(rounds * np.arange(_PARTS + 1) // _PARTS).tolist(), "Anneal"):
@@ -60,21 +69,20 @@ def search_nodes(
 
 
 def begin(
-    inquiry: Inquiry, start: Ledger, hint: Ledger, allowance: Allowance, scores_only: bool
+    inquiry: Inquiry, start: Ledger, hint: Ledger, allowance: Allowance, guide: Convolution, exact: bool
 ) -> tuple[Search, list[Chain], int]:
     """Returns the search, its chains at their start, and the queries that a chain makes in a round."""
-    guide, exact = inquiry.guide(scores_only)
     each = 0 if exact else queries_a_round(TRIALS, inquiry.random)
     rounds, count = allowance.rounds, allowance.chains
     if not exact:
-        rounds = (allowance.queries - RESERVE) // each
+        rounds = (allowance.queries - inquiry.queries - RESERVE) // each
         count = 1 if inquiry.random else min(count, max(rounds // _ROUNDS_A_CHAIN, 1))
         rounds //= count
     # Of a victim that gives only classes, the guide knows better how close each node is to turning.
     flat = len(np.unique(leads(inquiry.clean))) <= 2
     numbers = *np.int32([start.budget, rounds, 0 if exact else TRIALS]), np.False_
     shares = np.float32([0.5 if inquiry.random or flat else 0.2, 0.8 * flat])
-    aim = inquiry.tally.aim(jax.device_put(inquiry.clean), inquiry.unit)
+    aim = inquiry.aim()
     fields: Any = (*numbers, *shares)
     problem = jax.device_put(Problem(inquiry.board, aim, guide, *fields, shape=inquiry.shape))
     guess = guides.guessing(inquiry.oracle, guide, np.zeros_like(inquiry.clean))

@@ -11,7 +11,7 @@ from attacks.anneal import effort, every_set
 from attacks.anneal.among_graphs import only_graphs, search_graphs
 from attacks.anneal.among_nodes import Allowance, search_nodes
 from attacks.anneal.each_target import Persistence, search_each
-from attacks.anneal.effort import RESERVE, Shape
+from attacks.anneal.effort import FEWEST_QUERIES, Shape
 from attacks.anneal.inquiry import Found, Inquiry, taken
 from robustgraph.errors import InputError
 from robustgraph.graphs import pairs as pair_sets
@@ -23,7 +23,6 @@ from robustgraph.threats.attempts import Attempt
 from robustgraph.threats.candidates import count_allowed
 from robustgraph.threats.ledger import Ledger
 
-_FEWEST_QUERIES = 2 * RESERVE
 _CHAINS_ON_CPU, _CHAINS_ELSEWHERE, _CORAS_AT_ONCE = 2, 32, 256
 _WIDTH, _SWAPS, _EVERY = 16, 2, 2500
 _SPARE_FLIPS = 2
@@ -57,9 +56,9 @@ class Anneal(Attack):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if 0 < self.queries < _FEWEST_QUERIES:
+        if 0 < self.queries < FEWEST_QUERIES:
             raise InputError(
-                f"`queries` must be at least {_FEWEST_QUERIES}, or 0 for no limit; got {self.queries}."
+                f"`queries` must be at least {FEWEST_QUERIES}, or 0 for no limit; got {self.queries}."
             )
 
     def memory(self, sizes: Sizes) -> int:
@@ -170,7 +169,7 @@ class Anneal(Attack):
 
     def _queries(self, sizes: Sizes, pass_seconds: float, share: float = 1.0) -> int:
         usual = self.effort * effort.usual_queries(sizes, pass_seconds, share)
-        return self.queries or max(round(usual), _FEWEST_QUERIES)
+        return self.queries or max(round(usual), FEWEST_QUERIES)
 
     def _chains(self, sizes: Sizes, knowledge: Knowledge) -> int:
         if self.chains or jax.default_backend() == "cpu" or knowledge.victim.abilities.on_host:

@@ -42,7 +42,7 @@ class Draws(NamedTuple):
         return jnp.minimum(drawn, jnp.maximum(limits - 1, 0))
 
     def weighted(self, name: str, weights: Float[Array, "rows items"], counts: Sequence[int]) -> list[Array]:
-        """Draws so many items by each row's weights: in order, and one from each equal share, so few repeat."""
+        """Draws so many items by each row's weights: in order, and one from each equal share of them."""
         rows, items = np.repeat(np.arange(len(counts)), counts), weights.shape[1]
         shares = (weights + _LEAST) / jnp.sum(weights + _LEAST, axis=1, keepdims=True)
         steps = np.concatenate([np.arange(count) for count in counts]) + self.uniform(name, len(rows))

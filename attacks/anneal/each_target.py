@@ -159,7 +159,7 @@ def search_each(
     scores_only: bool,
 ) -> tuple[list[Ledger], np.ndarray]:
     """Returns each target's flips, and its margin after them. It stops at `limit` queries."""
-    aim = inquiry.tally.aim(jax.device_put(inquiry.clean), inquiry.unit)
+    aim = inquiry.aim()
     aim = aim.replace(
         shift=jax.device_put(np.zeros(len(inquiry.clean), np.float32))
     )  # alone, it has no rivals

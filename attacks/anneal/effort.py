@@ -7,13 +7,15 @@ from robustgraph.sizes import Sizes
 
 TRIALS = 4
 """Passes of far-apart moves in a round, where the victim has no local updates."""
-RESERVE = 16
-"""Queries for the start and for judging the finalists."""
+RESERVE = 10
+"""Queries for scoring the chains' start and the finalists."""
+FEWEST_QUERIES = 32
 TINY = 20
 """Below so many nodes, moves are tried on the victim even if it has local updates."""
-SHARE_IN_A_COLLECTION = 0.25
+_TINY_QUERIES = 4000
+SHARE_IN_A_COLLECTION = 0.5
 """A pass tries a move in every graph, so a collection gets only this part of the usual time."""
-_MOST_QUERIES, _QUERY_SECONDS, _OWN_SECONDS = 10_000, 20, 0.0012
+_MOST_QUERIES, _QUERY_SECONDS, _OWN_SECONDS = 10_000, 16, 0.0008
 _BLOCK_NODES, _BLOCK_TARGETS, _MOST_BLOCKS, _SMALL = 2500, 250, 24, 1000
 
 
@@ -53,13 +55,20 @@ def local_rounds(sizes: Sizes, shape: Shape, targets: int, budget: int) -> int:
 
 def usual_queries(sizes: Sizes, pass_seconds: float, share: float) -> int:
     """Returns the queries of a search without a limit. The slowest victim gets about PRBCD's time."""
-    affordable = share * _QUERY_SECONDS * max(sizes.coras, 0.1) ** 0.8 / query_seconds(sizes, pass_seconds)
+    if sizes.nodes < TINY:
+        return _TINY_QUERIES
+    affordable = (
+        share
+        * _QUERY_SECONDS
+        * min(max(sizes.coras, 0.1), sizes.coras**0.5 + 0.1)
+        / query_seconds(sizes, pass_seconds)
+    )
     return round(min(max(affordable, 300 * min(sizes.coras, 1) ** 0.6, 64), _MOST_QUERIES))
 
 
 def query_seconds(sizes: Sizes, pass_seconds: float) -> float:
     """Estimates a query together with the search's own work on it."""
-    return pass_seconds + _OWN_SECONDS * (sizes.coras + 0.5)
+    return pass_seconds + _OWN_SECONDS * (sizes.coras + 2)
 
 
 def round_seconds(sizes: Sizes, shape: Shape) -> float:

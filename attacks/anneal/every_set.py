@@ -34,7 +34,7 @@ def sets_of(flips: int, sizes: range) -> Iterator[tuple[int, ...]]:
 
 def best_set(inquiry: Inquiry, start: Ledger, flips: np.ndarray) -> Found:
     """Returns the most harmful set, and of equals the one that leaves the lowest margins."""
-    aim = inquiry.tally.aim(inquiry.clean, inquiry.unit)  # pyright: ignore[reportArgumentType]
+    aim = inquiry.aim()
     best, most = start, (-np.inf, -np.inf)
     for places in sets_of(len(flips), range(start.budget + 1)):
         if len((ledger := taken(start, flips[list(places)])).flips) == len(places):

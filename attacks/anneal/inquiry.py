@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from attacks.anneal import guides
-from attacks.anneal.aim import Tally, usual_margin
+from attacks.anneal.aim import Aim, Tally, usual_margin
 from attacks.anneal.board import Board, Flips, no_flips
 from attacks.anneal.effort import Shape
 from attacks.anneal.oracle import Oracle
@@ -68,6 +68,9 @@ class Inquiry:
             return own, True
         probe = guides.random_probe(self.rng, self.board, self.shape.moves)
         return guides.stand_in(self.oracle, self.ask, self.clean, probe), False
+
+    def aim(self) -> Aim:
+        return self.tally.aim(jax.device_put(self.clean), self.unit)
 
     def slotted(self, pairs: np.ndarray) -> Flips:
         return self.board.holding(pairs, self.shape.slots)

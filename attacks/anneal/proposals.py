@@ -130,7 +130,7 @@ def _screened(view: View, draws: Draws, pool: Array, follows: Array, doubt: Arra
 
 
 def _place_of_largest(values: Float[Array, "*rows places"]) -> Int[Array, "*rows"]:
-    """Is `argmax`, but for near ties. XLA vectorises a plain maximum, so each place rides in the last bits."""
+    """Is `argmax`, but for near ties. XLA vectorises a plain maximum, so a place rides in the last bits."""
     last_bits = (1 << (values.shape[-1] - 1).bit_length()) - 1
     bits = jax.lax.bitcast_convert_type(jnp.where(values > _BARRED, values + _NORMAL, _BARRED), jnp.int32)
     marked = (bits & ~last_bits) | jnp.arange(values.shape[-1], dtype=jnp.int32)

@@ -210,7 +210,8 @@ class Attack(Settings, abc.ABC):
         if shortfall and not len(flips) and not counts["spared"]:
             raise self._no_flip(counts)
         if shortfall:
-            message = f"{name} made {len(flips)} of {allowed} flips: no allowed pair is left."
+            cause = "it stopped early" if counts["left_over"] else "no allowed pair is left"
+            message = f"{name} made {len(flips)} of {allowed} flips: {cause}."
             warnings.warn(message, ShortBudgetWarning, stacklevel=2)
         said = [note for _, info in each for note in info.get("notes", ())]
         said += notes.on_counts(name, counts, len(flips), allowed) + (
