@@ -1,6 +1,6 @@
-"""PRBCD beside DICE on the real edges and labels of ogbn-arxiv, with generated features.
+"""The search, PRBCD and DICE on the real edges and labels of ogbn-arxiv, with generated features.
 
-The features are noisy class centres, so the accuracies compare the two attacks and say nothing of arxiv.
+The features are noisy class centres, so the accuracies compare the attacks and say nothing of arxiv.
 The folder holds netbenchmark/adj_full.npz and OGB's ogb/arxiv/.
 """
 
@@ -31,7 +31,7 @@ def main() -> None:
         return float(np.mean(victim.apply(params, graph)[test.nodes].argmax(axis=1) == test.classes))
 
     print(f"{dataset}\nclean: {accuracy(graph):.1%}", flush=True)
-    for attack in (attacks.PRBCD(steps=50, block_size=1_000_000), attacks.Dice()):
+    for attack in (attacks.Anneal(), attacks.PRBCD(steps=50, block_size=1_000_000), attacks.Dice()):
         start = time.perf_counter()
         flips, _ = attack(key, graph, knowledge, threat)
         seconds = time.perf_counter() - start

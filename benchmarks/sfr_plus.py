@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import gradient_free
 import graphs
 import jax
 import numpy as np
@@ -58,9 +57,12 @@ def poisoned(method: rg.Method, dataset: rg.Dataset, flips: ArrayLike = (), seed
 
 
 def searched(method: rg.Method, dataset: rg.Dataset, rates: Sequence[float]) -> list[np.ndarray]:
-    graph, budgets = graph_of(dataset), [int(rate * dataset.num_edges) for rate in rates]
-    model = jax.jit(method.bind(fitted(method, dataset, graph), graph.features))
-    return gradient_free.search(model, dataset, dataset.test_labels(), budgets)
+    graph, test, attack = graph_of(dataset), dataset.test_labels(), attacks.Anneal()
+    knowledge = attacks.Knowledge(
+        dataset.labels(), test, rg.evasion(method, fitted(method, dataset, graph), test)
+    )
+    threats = [attack.threat(attacks.budget_for(rate, dataset.num_edges)) for rate in rates]
+    return [attack(jax.random.key(0), graph, knowledge, threat)[0].pairs for threat in threats]
 
 
 def evaded(method: rg.Method, dataset: rg.Dataset, rates: Sequence[float]) -> list[float]:
