@@ -3,8 +3,12 @@ from .approximate_mettack import ApproximateMettack as ApproximateMettack
 from .clga import CLGA as CLGA
 from .clga_fast import FastCLGA as FastCLGA
 from .dice import Dice as Dice
+from .feature import Feature as Feature
 from .grad import GraD as GraD
+from .grb_injection import TDGIA as TDGIA
+from .grb_injection import PGDInjection as PGDInjection
 from .grbcd import GRBCD as GRBCD
+from .inject import Inject as Inject
 from .interface import Attack as Attack
 from .interface import Knowledge as Knowledge
 from .interface import Ledger as Ledger

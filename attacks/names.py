@@ -27,6 +27,13 @@ ATTACKS = {
     "nettack": Entry("the best flips at one target node at a time", lambda: attacks.Nettack()),
     "clga": Entry("poisoning without labels; retrains for each flip", lambda: attacks.CLGA(_grace())),
     "clga-fast": Entry("CLGA with warm starts and several flips a round", lambda: attacks.FastCLGA(_grace())),
+    "inject": Entry("new nodes, with edges and features chosen together", lambda: attacks.Inject()),
+    "inject-disguised": Entry(
+        "new nodes that look like their neighbours", lambda: attacks.Inject(disguise=1.0)
+    ),
+    "inject-pgd": Entry("new nodes with random edges, as in GRB", lambda: attacks.PGDInjection()),
+    "tdgia": Entry("new nodes at targets of low degree, in batches", lambda: attacks.TDGIA()),
+    "feature": Entry("edits of the features that may change", lambda: attacks.Feature()),
     "dice": Entry("random deletions within classes and insertions between them", lambda: attacks.Dice()),
     "random": Entry("uniformly random flips", lambda: attacks.Random()),
 }

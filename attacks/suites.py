@@ -4,6 +4,7 @@ from robustgraph.threats.suite import Member, Suite
 
 _GRADIENT = Member("prbcd", "tanh-margin", 0.5)
 _SEARCH = Member("anneal", start="below")
+_BEYOND_FLIPS = ("feature", "inject", "inject-disguised")
 
 STANDARD = Suite(
     "standard-v1",
@@ -11,6 +12,7 @@ STANDARD = Suite(
     at_teacher=_SEARCH,
     search="anneal",
     shares_poison=False,
+    beyond_flips=_BEYOND_FLIPS,
     exposure={"fewest": True},
     settings={"prbcd.steps": 50, "prbcd.block_size": 50_000},
     rates=(0, 0.05, 0.1, 0.2),
@@ -41,5 +43,6 @@ ADAPTIVE = Suite(
     },
     at_teacher=_SEARCH,
     search="anneal",
+    beyond_flips=_BEYOND_FLIPS,
 )
 """After Mujkanovic et al., "Are Defenses for Graph Neural Networks Robust?" (NeurIPS 2022)."""

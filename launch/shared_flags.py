@@ -14,6 +14,7 @@ T = TypeVar("T")
 Values = flags.FlagValues
 _COLUMN_FLAGS = ("source_column", "target_column", "id_column", "label_column", "ignore_columns")
 _EDGE_FLAGS = ("directed", "weight", "inserted_weight")
+_EDIT_FILES = ("flips", "injected", "feature_edits")
 _LABEL_FLAGS = ("unknown_label", "keep_label_case")
 
 
@@ -39,6 +40,8 @@ def define_graph_and_output(values: Values) -> None:
     )
     flags.DEFINE_string("graphs", None, "Your graphs to classify whole: a folder in TU format.", values)
     flags.DEFINE_string("flips", None, "A flips.csv to apply before anything else.", values)
+    flags.DEFINE_string("injected", None, "An injected.csv of new nodes, whose edges are in --flips.", values)
+    flags.DEFINE_string("feature_edits", None, "A feature_edits.csv to apply before anything else.", values)
     flags.DEFINE_string("encoding", "utf-8", "The encoding of your text files.", values)
     flags.DEFINE_integer(
         "split_seed", 0, "The seed of the split, if your nodes have none.", 0, flag_values=values
@@ -162,6 +165,30 @@ def define_threat(values: Values) -> None:
     )
     flags.DEFINE_bool("inductive", False, "Train without the test nodes, and attack by evasion.", values)
     flags.DEFINE_string("loss", None, "The loss of an attack aimed at a victim, such as tanh-margin.", values)
+    _define_other_edits(values)
+
+
+def _define_other_edits(values: Values) -> None:
+    for name, help in (
+        ("inject", "How many new nodes the attacker may add."),
+        ("inject_degree", "The most edges of each new node. By default the mean degree."),
+        ("feature_budget", "The most cells of --mutable that may change. By default all."),
+    ):
+        flags.DEFINE_integer(name, None, help, flag_values=values)
+    flags.DEFINE_enum(
+        "inject_range",
+        None,
+        ["columns", "global"],
+        "A new node's features are like real ones (columns, the default), or anywhere in GRB's global range.",
+        values,
+    )
+    flags.DEFINE_list("mutable", None, "The features that the attacker may change, or all.", values)
+    flags.DEFINE_float(
+        "feature_radius",
+        None,
+        "A number moves by at most this share of its range. By default 1.",
+        flag_values=values,
+    )
 
 
 def define_certification(values: Values) -> None:
@@ -254,18 +281,20 @@ def graph_and_output(
             return robustgraph.read_dataset(path(values.edges), path(values.nodes), **options)
         return robustgraph.load_dataset(name, path(values.data_dir), **chosen)
 
+    files = [path(values[flag].value) for flag in _EDIT_FILES]
+
     def read_flips(dataset: "robustgraph.Dataset") -> "robustgraph.Perturbation":
-        return robustgraph.read_flips(path(values.flips), dataset, encoding=values.encoding)
+        return robustgraph.read_perturbation(dataset, *files, encoding=values.encoding)
 
     task = "graphs" if values.graphs is not None or name in COLLECTIONS else "nodes"
-    graph = {"dataset": Deferred(read_dataset, task), "flips": None if values.flips is None else read_flips}
+    graph = {"dataset": Deferred(read_dataset, task), "flips": None if set(files) == {None} else read_flips}
     return graph | {"metric": values.metric, "positive": values.positive} | output(values, command_line)
 
 
 def output(values: Values, command_line: str) -> dict[str, Any]:
     from robustgraph.auditing.runner import Destination
 
-    read = (path(values[name].value) for name in ("edges", "nodes", "flips", "model") if name in values)
+    read = (path(values[name].value) for name in ("edges", "nodes", *_EDIT_FILES, "model") if name in values)
     inputs = tuple(filter(None, read))
     return {"out": Destination(path(values.out), values.overwrite, "results", inputs, command_line)}
 

@@ -29,6 +29,8 @@ from .data.dataset import Split as Split
 from .data.digests import IdDigests as IdDigests
 from .data.flips import read_flips as read_flips
 from .data.flips import write_flips as write_flips
+from .data.perturbation_files import read_perturbation as read_perturbation
+from .data.perturbation_files import write_perturbation as write_perturbation
 from .data.published import load_published as load_published
 from .data.readers import read_collection as read_collection
 from .data.readers import read_dataset as read_dataset
@@ -84,6 +86,7 @@ from .threats.attack import Knowledge as Knowledge
 from .threats.budget import Budget as Budget
 from .threats.constraints import CleanGraph as CleanGraph
 from .threats.constraints import Constraint as Constraint
+from .threats.domain import FeatureDomain as FeatureDomain
 from .threats.goals import Goal as Goal
 from .threats.goals import HideClass as HideClass
 from .threats.goals import ReachClass as ReachClass
@@ -91,6 +94,8 @@ from .threats.ledger import Ledger as Ledger
 from .threats.meta_gradients import Slopes as Slopes
 from .threats.meta_gradients import meta_gradient as meta_gradient
 from .threats.method_victim import MethodVictim as MethodVictim
+from .threats.node_attack import FeatureAttack as FeatureAttack
+from .threats.node_attack import InjectionAttack as InjectionAttack
 from .threats.node_edits import FeatureEdits as FeatureEdits
 from .threats.node_edits import InjectedNodes as InjectedNodes
 from .threats.objectives import Objective as Objective

@@ -1,18 +1,30 @@
 """The threat that a job studies, in the user's terms."""
 
 import dataclasses
+import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 
 from robustgraph.data.dataset import Dataset
-from robustgraph.errors import InputError
+from robustgraph.errors import InputError, unknown_name
 from robustgraph.settings import check_number
 from robustgraph.threats.attack import Attack
-from robustgraph.threats.threat import Threat
+from robustgraph.threats.threat import INJECTED_RANGES, Threat
 
 _USUAL_TARGETS = 40
+_MOST_NEW_A_NODE = 10
+_EDIT_FIELDS = {
+    "nodes": ("inject", "inject_degree", "inject_range"),
+    "features": ("mutable", "feature_radius", "feature_budget"),
+}
+"""The first of each allows that kind of edit, and the others qualify it."""
+_NEEDED = {
+    "nodes": "This attack adds nodes. Say how many with `inject`, and give their edges with `inject_degree`.",
+    "features": "This attack edits features. Name them with `mutable`, or give `mutable='all'`.",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +41,12 @@ class Scenario:
       inductive: train on the graph without its test nodes, and attack the whole graph by evasion.
       loss: what an attack aimed at a victim maximises: a key of `robustgraph.threats.objectives.LOSSES`.
       degree_share: at most floor(this × its degree) flips may touch each node.
+      inject: how many new nodes the attacker may add, each with at most `inject_degree` edges. That is by
+        default the graph's mean degree.
+      inject_range: "columns" keeps a new node's features like those of real nodes. "global" is GRB's rule.
+      mutable: the names of the features that the attacker may change, or "all".
+      feature_radius: a number moves by at most this share of its column's range, by default all of it.
+      feature_budget: the most cells that may change, by default all.
     """
 
     mode: str | None = None
@@ -41,16 +59,67 @@ class Scenario:
     inductive: bool = False
     loss: str | None = None
     degree_share: float | None = None
+    inject: int | None = None
+    inject_degree: int | None = None
+    inject_range: str | None = None
+    mutable: Sequence[str] | None = None
+    feature_radius: float | None = None
+    feature_budget: int | None = None
 
     def __post_init__(self) -> None:
+        self._check_edits()
         for name in ("targets", "protected"):
             if (ids := getattr(self, name)) is not None:
                 # One id alone is a list of one: "007" must not become the nodes 0 and 7.
                 listed = [ids] if isinstance(ids, str | int | np.integer) else ids
                 object.__setattr__(self, name, tuple(map(str, listed)))
 
+    @property
+    def edits(self) -> tuple[str, ...]:
+        """The kinds of edit beside flips that it allows."""
+        return tuple(kind for kind, (name, *_) in _EDIT_FIELDS.items() if getattr(self, name))
+
+    def only(self, kinds: Collection[str]) -> "Scenario":
+        """Drops the new nodes and the feature edits, unless they are among `kinds`."""
+        dropped = (name for kind, names in _EDIT_FIELDS.items() if kind not in kinds for name in names)
+        return dataclasses.replace(self, **dict.fromkeys(dropped))
+
+    def _check_edits(self) -> None:
+        if self.mutable is not None:
+            names = self.mutable.split(",") if isinstance(self.mutable, str) else self.mutable
+            object.__setattr__(self, "mutable", tuple(map(str, names)))
+        for name, least in (("inject", 0), ("inject_degree", 1), ("feature_budget", 1)):
+            if (count := getattr(self, name)) is not None:
+                check_number(f"`{name}`", count, whole=True, at_least=least)
+        if self.feature_radius is not None:
+            check_number("`feature_radius`", self.feature_radius, at_least=0, at_most=1)
+        if self.inject_range not in (None, *INJECTED_RANGES):
+            raise unknown_name("`inject_range`", str(self.inject_range), INJECTED_RANGES)
+        for first, *others in _EDIT_FIELDS.values():
+            given = [name for name in others if getattr(self, name) is not None]
+            if given and getattr(self, first) is None:
+                raise InputError(f"`{given[0]}` needs `{first}`.")
+
+    def _other_edits(self, attack: Attack, dataset: Dataset) -> dict[str, Any]:
+        """Returns the threat's fields on new nodes and feature edits."""
+        if attack.edits not in ("edges", *self.edits):
+            raise InputError(_NEEDED[attack.edits])
+        if self.edits and dataset.task == "graphs":
+            raise InputError("`inject` and `mutable` are for one graph, and not for a collection.")
+        fields: dict[str, Any] = {}
+        if self.inject:
+            check_number("`inject`", self.inject, whole=True, at_most=_MOST_NEW_A_NODE * dataset.num_nodes)
+            usual = math.ceil(dataset.num_edges * (1 if dataset.directed else 2) / dataset.num_nodes)
+            fields |= {"injected_nodes": self.inject, "injected_degree": self.inject_degree or max(usual, 1)}
+            fields |= {"injected_range": self.inject_range or "columns"}
+        if self.mutable:
+            columns, cells = dataset.domain.named(self.mutable, dataset.name)
+            fields |= {"mutable": columns, "feature_edits": self.feature_budget or cells * dataset.num_nodes}
+            fields |= {} if self.feature_radius is None else {"feature_radius": self.feature_radius}
+        return fields
+
     def threat(self, attack: Attack, dataset: Dataset) -> Threat:
-        """Returns the checked threat for `attack`, with a budget of 0."""
+        """Returns the checked threat for `attack`, with no flips."""
         if self.inductive and self.mode == "poisoning":
             raise InputError(
                 "An inductive split is attacked by evasion: its test nodes are absent in training."
@@ -70,6 +139,7 @@ class Scenario:
             changes=self.changes,
             protected=tuple(_indices(dataset, self.protected, "protected node")),
             **{name: value for name, value in chosen.items() if value is not None},
+            **self._other_edits(attack, dataset),
         )
         attack.check(threat, dataset.task)
         if reason := attack.edge_refusal(dataset.directed, dataset.weighted):

@@ -40,7 +40,9 @@ def after(flips, extent=1.0):
     return matrix
 
 
-@pytest.mark.parametrize("name", registry.entries("attack"))
+@pytest.mark.parametrize(
+    "name", [name for name in registry.entries("attack") if registry.attack(name).edits == "edges"]
+)
 def test_an_attack_flips_whole_arcs_or_is_refused(name):
     attack, test = quick(registry.attack(name)), DATA.test_labels()
     if reason := attack.edge_refusal(True, True):

@@ -46,8 +46,9 @@ def test_a_budget_covers_only_what_is_within_each_of_its_limits():
 
 def test_no_part_is_silently_lost(tmp_path):
     perturbation = whole(DENSE)[0]
-    with pytest.raises(rg.InputError, match="2 feature edits"):
-        DATASET.perturbed(perturbation)
+    np.testing.assert_array_equal(
+        DATASET.perturbed(perturbation).graph().features.todense(), perturbation.apply(DENSE).features
+    )
     with pytest.raises(rg.InputError, match="2 feature edits"):
         rg.write_flips(tmp_path / "flips.csv", DATASET, perturbation)
     knowledge = Knowledge(DATASET.labels(), DATASET.test_labels())

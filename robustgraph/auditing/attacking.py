@@ -1,7 +1,6 @@
 """Decides which runs of an attack a victim needs, and writes their flips."""
 
 import dataclasses
-import functools
 import itertools
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.store import file_name
 from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Flips, Testbed
-from robustgraph.data.flips import write_flips
+from robustgraph.data.perturbation_files import FILES, writers
 from robustgraph.errors import InputError
 from robustgraph.notes import Note
 from robustgraph.threats.attack import Attack
@@ -46,11 +45,9 @@ class Attempt(NamedTuple):
 
     def write(self, runner: Runner, testbed: Testbed) -> None:
         for name, run in self.runs.items():
-            if name:
-                writer = functools.partial(
-                    write_flips, dataset=testbed.dataset, perturbation=run.perturbation
-                )
-                runner.write(f"flips/{file_name(name)}.csv", writer)
+            for kind, writer in writers(testbed.dataset, run.perturbation).items() if name else ():
+                ending = ".csv" if kind == "edges" else f"-{FILES[kind]}"
+                runner.write(f"flips/{file_name(name)}{ending}", writer)
 
 
 def check_pairing(attack: Named[Attack], threat: Threat, method: Subject, loss: str | None) -> None:
@@ -75,30 +72,33 @@ def nothing(testbed: Testbed, threat: Threat) -> Attempt:
     return Attempt({"": Attacked(testbed.dataset.perturbation((), () if threat.targeted else None), [])})
 
 
-def attempt(runner: Runner, cell: AttackCell, hints: Flips = (), as_poison: bool = False) -> Attempt:
+def attempt(
+    runner: Runner, cell: AttackCell, hints: Flips = (), as_poison: bool = False, bases: Flips = ()
+) -> Attempt:
     """Runs the cell's attack: once for all victims if it does not look at them, and else for its victim.
 
     An aimed attack may start from `hints`. `as_poison` says that an evasion's flips will be trained on.
+    An attack by new nodes or feature edits adds them to `bases`.
     """
     testbed, attack, threat, victim = cell.testbed, cell.attack, cell.threat, cell.victim
-    if not threat.budget:
+    if not (count := threat.limit(attack.value.edits)):
         return nothing(testbed, threat)
-    label = f"{attack.name}-{threat.mode}-{threat.budget}"
+    label = f"{attack.name}-{threat.mode}-{count}" + f"-after-{threat.budget}" * bool(bases)
     if victim is None or not attack.value.victim_loss:
         if attack.value.greedy and threat.budget < testbed.most_flips:
             longest = dataclasses.replace(threat, budget=testbed.most_flips)
             whole = runner.run(AttackCell(testbed, attack, longest))
             return Attempt({label: Attacked(whole.perturbation.first(threat.budget), [])})
         return Attempt({label: runner.run(AttackCell(testbed, attack, threat))})
-    if not victim.value.traits.uses_edges:
+    if not attack.value.reaches(victim.value.traits.uses_edges):
         return nothing(testbed, threat)
     # Evasion is white-box, so each seed's model gets its own attack. Poison has to work on any seed.
     seeds = testbed.seeds if threat.mode == "evasion" and not as_poison else testbed.seeds[:1]
-    starts = itertools.cycle(hints or [None])
+    starts, made = (itertools.cycle(each or [None]) for each in (hints, bases))
     return Attempt(
         {
             f"{label}-on-{victim.name}-seed{seed}": runner.run(
-                dataclasses.replace(cell, seed_index=index, hint=next(starts))
+                dataclasses.replace(cell, seed_index=index, hint=next(starts), base=next(made))
             )
             for index, seed in enumerate(seeds)
         }

@@ -17,6 +17,7 @@ from robustgraph.errors import InputError
 from robustgraph.metrics.metric import Metric
 from robustgraph.notes import Note, from_json, to_json
 from robustgraph.threats.attack import Attack
+from robustgraph.threats.node_edits import FeatureEdits, InjectedNodes
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.threat import Threat
 
@@ -36,6 +37,7 @@ class AttackCell(Cell[Attacked]):
     victim: what an aimed attack sees, as trained from the testbed's seed at `seed_index`.
     loss: replaces the attack's own loss.
     hint: flips from which the attack may start.
+    base: edits of other kinds, to which the attack adds its own.
     """
 
     testbed: Testbed
@@ -45,22 +47,26 @@ class AttackCell(Cell[Attacked]):
     seed_index: int = 0
     loss: str | None = None
     hint: Perturbation | None = None
+    base: Perturbation | None = None
 
     def compute(self) -> dict[str, Any]:
         victim, hint = self.victim and self.victim.value, None if self.hint is None else self.hint.pairs
         found, info = self.testbed.attack(
-            self.attack.value, self.threat, victim, self.seed_index, self.loss, hint
+            self.attack.value, self.threat, victim, self.seed_index, self.loss, hint, base=self.base
         )
         figures = {name: value for name, value in info.items() if isinstance(value, numbers.Real)}
         stored = {"pairs": found.pairs, "attacked_nodes": found.attacked_nodes, "figures": figures}
+        stored |= {"feature_edits": found.feature_edits, "injected": found.injected}
         return stored | to_json(info.get("notes", ()))
 
     def read(self, stored: dict[str, Any]) -> Attacked:
-        return Attacked(
-            self.testbed.dataset.perturbation(stored["pairs"], stored["attacked_nodes"]),
-            from_json(stored),
-            stored["figures"],
+        dataset, edits, injected = self.testbed.dataset, stored["feature_edits"], stored["injected"]
+        found = dataclasses.replace(
+            dataset.perturbation(stored["pairs"], stored["attacked_nodes"]),
+            feature_edits=edits and FeatureEdits.from_lists(*edits),
+            injected=injected and InjectedNodes.among(dataset.num_nodes, *injected[:2], dataset.directed),
         )
+        return Attacked(found, from_json(stored), stored["figures"])
 
 
 class Scores(NamedTuple):

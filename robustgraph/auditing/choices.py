@@ -100,7 +100,7 @@ def attacks(chosen: AttackChoice) -> Attacks:
                 raise InputError(
                     f"{suite_name} has its own {name}. Pass a dictionary that names yours otherwise."
                 )
-            suite = suite.joined_by(name, joining.modes)
+            suite = suite.joined_by(name, joining.modes, joining.edits)
         return Attacks(members | named, suite, suite_name)
     return Attacks(named)
 

@@ -15,6 +15,7 @@ from robustgraph.notes import Note
 from robustgraph.report import tables
 from robustgraph.report.singles import Columns, Singles
 from robustgraph.scenario import Scenario
+from robustgraph.threats.budget import EDITS
 from robustgraph.threats.threat import Threat
 
 
@@ -29,6 +30,27 @@ class Outcome:
     level: Level
     flips: Flips
     scores: Scores
+    edits: tuple[str, ...] = ("edges",)
+    """What the attacker could edit. The level's budget counts the first of these."""
+
+    def described(self, scenario: Scenario) -> str:
+        return scenario.describe(self.threat) + ", and flips" * (
+            "edges" in self.edits and len(self.edits) > 1
+        )
+
+    def spent(self) -> dict[str, Any]:
+        """Returns what a row says of the first seed's edits."""
+        first = self.flips[0]
+        if self.edits == ("edges",):
+            return {"flips": len(first)}
+        return {
+            "flips": len(first.pairs),
+            "edits": ",".join(self.edits),
+            "unit": EDITS[self.edits[0]].unit,
+            "injected_nodes": first.spent.injected_nodes,
+            "injected_edges": 0 if first.injected is None else len(first.injected.pairs),
+            "feature_edits": first.spent.feature_edits,
+        }
 
 
 @dataclasses.dataclass(eq=False)
@@ -49,14 +71,14 @@ class Findings:
     def add_row(self, outcome: Outcome, **extra: Any) -> None:
         """The flips that the row describes are the first seed's."""
         testbed, name, threat, scores = outcome.testbed, outcome.method.name, outcome.threat, outcome.scores
-        described, level = self.scenario.describe(threat), outcome.level
+        described, level = outcome.described(self.scenario), outcome.level
         where = {"rate": level.rate, "budget": level.budget, "targeted": threat.targeted}
         row = {
             "dataset": testbed.dataset.name,
             "method": name,
             "attack": outcome.attack,
             "rate": level.rate,
-            "flips": len(outcome.flips[0]),
+            **outcome.spent(),
             "seeds": len(testbed.seeds),
             "accuracy_mean": scores.accuracy,
             "accuracy_std": scores.figures["accuracy_std"],
@@ -84,10 +106,10 @@ class Findings:
         entry = {
             "attack": outcome.attack,
             "victim": outcome.method.name if aimed else None,
-            "threat": self.scenario.describe(outcome.threat),
+            "threat": outcome.described(self.scenario),
             "targeted": outcome.threat.targeted,
             **outcome.level._asdict(),
-            "flips": len(outcome.flips[0]),
+            **outcome.spent(),
         }
         if not any(entry.items() <= other.items() for other in self.attacks):
             self.attacks.append(entry | anatomy.describe_flips(outcome.testbed.dataset, outcome.flips[0]))

@@ -6,13 +6,15 @@ from typing import NamedTuple
 from robustgraph.data.catalog import COLLECTIONS, load_dataset
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.flips import read_flips
-from robustgraph.errors import InputError
+from robustgraph.errors import InputError, counted
 from robustgraph.files import PathLike
 from robustgraph.keys import fresh_seed
 from robustgraph.notes import FLIPS_APPLIED, Note
+from robustgraph.scenario import Scenario
 from robustgraph.settings import check_number
-from robustgraph.threats.budget import budget_for
+from robustgraph.threats.budget import EDITS, budget_for
 from robustgraph.threats.perturbation import Perturbation
+from robustgraph.threats.threat import Threat
 
 Source = Dataset | str | Callable[[], Dataset] | None
 Flips = Perturbation | PathLike | Callable[[Dataset], Perturbation] | None
@@ -48,9 +50,9 @@ def dataset(graph: Source, flips: Flips, data_dir: PathLike | None = None) -> tu
         return graph, 0
     if not isinstance(flips, Perturbation):
         flips = flips(graph) if callable(flips) else read_flips(flips, graph)
-    return graph.perturbed(flips).noting(
-        Note(FLIPS_APPLIED, f"{len(flips):,} flips were applied to the graph first.")
-    ), len(flips)
+    made = [f"{len(flips.pairs):,} flips", *flips.spent.beyond_flips()]
+    note = Note(FLIPS_APPLIED, f"{' and '.join(made)} were applied to the graph first.")
+    return graph.perturbed(flips).noting(note), len(flips)
 
 
 def seeds(first: int, count: int = 1) -> list[int]:
@@ -88,6 +90,33 @@ def levels(
     if not found:
         raise InputError("Give at least one rate, such as 0.05.")
     return sorted({level.budget: level for level in sorted(found, reverse=True)}.values())
+
+
+def levels_within(
+    scenario: Scenario,
+    threat: Threat,
+    kind: str,
+    dataset: Dataset,
+    rates: Sequence[float] | None = None,
+    budgets: Sequence[int] | None = None,
+) -> list[Level]:
+    """Returns the budgets for new nodes or feature edits. The scenario's own limit is always one.
+
+    A rate is a share of the nodes, or of the cells that may change.
+    """
+    limit, stated, at_stake = threat.limit(kind), True, dataset.num_nodes
+    if kind == "features":
+        stated = scenario.feature_budget is not None
+        at_stake *= dataset.domain.named(scenario.mutable or (), dataset.name)[1]
+    asked = rates is not None or budgets is not None
+    found = levels(rates, budgets, at_stake, None) if asked else [Level(0.0, 0)]
+    if stated and found[-1].budget > limit:
+        raise InputError(
+            f"The budget comes to {counted(found[-1].budget, EDITS[kind].unit)}, but the threat allows "
+            f"{limit:,}. Lower it, or leave it out."
+        )
+    whole = (stated or not asked) and found[-1].budget < limit
+    return found + [Level(limit / at_stake, limit)] * whole
 
 
 def rate_notes(rates: Sequence[float] | None, found: Sequence[Level]) -> list[Note]:

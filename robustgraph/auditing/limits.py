@@ -120,7 +120,9 @@ def check_memory(dataset: Dataset, work: Sequence[Named[Method | Attack]], flips
             fitting = [
                 other
                 for other, built in others.items()
-                if needs(built) <= available and dataset.task in getattr(built, "tasks", [dataset.task])
+                if needs(built) <= available
+                and dataset.task in getattr(built, "tasks", [dataset.task])
+                and getattr(built, "edits", None) == getattr(part, "edits", None)
             ]
             advice = (
                 f"With their defaults these would fit: {', '.join(fitting)}."
@@ -158,7 +160,7 @@ def attack_seconds(
     seconds = attack.seconds(sizes, budget) * targets if budget else 0.0
     if victim is None or not attack.victim_loss:
         return seconds
-    if not victim.traits.uses_edges:
+    if not attack.reaches(victim.traits.uses_edges):
         return 0.0
     dearer = max(victim.seconds(sizes) / GCN().seconds(sizes), 1)
     # Evasion only runs the victim, while a dear fit owes much of its cost to its loss and its epochs.
@@ -190,7 +192,7 @@ def faster_attacks(attack: Attack, threat: Threat, dataset: Dataset) -> list[str
             other.check(threat, dataset.task)
         except InputError:
             continue
-        if other.edge_refusal(dataset.directed, dataset.weighted):
+        if other.edits != attack.edits or other.edge_refusal(dataset.directed, dataset.weighted):
             continue
         if (seconds := other.seconds(dataset.sizes, threat.budget)) <= most and fits(other, dataset):
             found.append((not other.victim_loss, -seconds, name))

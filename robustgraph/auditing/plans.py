@@ -88,10 +88,20 @@ def _shared(setup: Setup) -> Scenario:
 class AttackPlan:
     def __init__(self, setup: Setup, attack: Named[Attack]) -> None:
         self.setup, self.attack = setup, attack
-        self.threat = _shared(setup).threat(attack.value, setup.dataset)
+        self.kind, scenario = attack.value.edits, _shared(setup)
+        covered = {other.value.edits for other in setup.attacks}
+        scenario = scenario.only({self.kind} | (set(scenario.edits) - covered))
+        self.threat = scenario.threat(attack.value, setup.dataset)
         for method in setup.methods:
             attacking.check_pairing(self.attack, self.threat, method.value, setup.scenario.loss)
-        self.testbed, self.levels = setup.testbed(self.threat, USUAL_RATES)
+        if self.kind == "edges":
+            self.testbed, self.levels = setup.testbed(self.threat, USUAL_RATES)
+        else:
+            # Beside an attack that flips edges, the rates and the budgets are that one's.
+            asked = (None, None) if "edges" in covered else (setup.rates, setup.budgets)
+            self.levels = inputs.levels_within(scenario, self.threat, self.kind, setup.dataset, *asked)
+            self.threat = self.threat.at(self.kind, max(self.levels[-1].budget, 1))
+            self.testbed, _ = setup._replace(rates=[0], budgets=None).testbed(self.threat, ())
         limits.check_memory(setup.dataset, [*setup.methods, self.attack])
 
     def run(self, runner: Runner, findings: Findings) -> dict[str, Any]:
@@ -99,8 +109,7 @@ class AttackPlan:
         steps = list(itertools.product(self.levels, self.setup.methods))
         costs = timing.announce([self._costs(*step) for step in steps])
         for level, method in progress.track(steps, "audit", costs):
-            threat = dataclasses.replace(self.threat, budget=level.budget)
-            tried = self._attempt(runner, method, threat)
+            tried = self._attempt(runner, method, self.threat.at(self.kind, level.budget))
             scores = self._score(runner, method, tried, level)
             findings.notes += tried.notes
             if (
@@ -112,7 +121,10 @@ class AttackPlan:
                 tried = Attempt(dict(zip(tried.runs, below[method.name][0].runs.values(), strict=True)))
                 scores = self._score(runner, method, tried, level)
             tried.write(runner, self.testbed)
-            outcome = Outcome(self.testbed, method, self.attack.name, threat, level, tried.flips, scores)
+            threat = self.threat.at("edges", level.budget if self.kind == "edges" else 0)
+            outcome = Outcome(
+                self.testbed, method, self.attack.name, threat, level, tried.flips, scores, (self.kind,)
+            )
             findings.add_row(outcome, **tried.columns())
             if any(tried.runs):
                 below[method.name] = tried, scores
@@ -128,7 +140,7 @@ class AttackPlan:
         return {}
 
     def _costs(self, level: Level, method: Named[Method]) -> Iterator[timing.Cost]:
-        threat, seeds = dataclasses.replace(self.threat, budget=level.budget), len(self.setup.seeds)
+        threat, seeds = self.threat.at(self.kind, level.budget), len(self.setup.seeds)
         yield timing.of_fits(method, self.setup.dataset, seeds * (level == self.levels[0]))
         yield timing.of_scoring(method, threat, self.testbed)
         if self.attack.value.victim_loss:
@@ -141,14 +153,15 @@ class AttackPlan:
         yield timing.of_attack(self.attack, method, threat, self.testbed, runs)
 
     def _attempt(self, runner: Runner, method: Named[Method], threat: Threat) -> Attempt:
-        if not any(other.value.traits.uses_edges for other in self.setup.methods):
+        if not any(self.attack.value.reaches(other.value.traits.uses_edges) for other in self.setup.methods):
             return attacking.nothing(self.testbed, threat)
         cell = AttackCell(self.testbed, self.attack, threat, method, loss=self.setup.scenario.loss)
         return attacking.attempt(runner, cell)
 
     def _score(self, runner: Runner, method: Named[Method], tried: Attempt, level: Level) -> Scores:
-        each_target = self.threat.targeted and level.budget
-        certifying = None if each_target else self.setup.certifying(method, level == self.levels[0])
+        # An edge certificate says nothing about new nodes or feature edits.
+        blank = (self.threat.targeted and level.budget) or self.kind != "edges"
+        certifying = None if blank else self.setup.certifying(method, level == self.levels[0])
         return runner.run(ScoreCell(self.testbed, method, tried.flips, self.threat.mode, certifying))
 
     def _harms_more(

@@ -109,6 +109,7 @@ class Testbed:
         loss: str | None = None,
         hint: np.ndarray | None = None,
         nodes: np.ndarray | None = None,
+        base: Perturbation | None = None,
     ) -> tuple[Perturbation, dict[str, Any]]:
         """Runs an attack, against `victim` as trained from one seed if it aims at one.
 
@@ -137,8 +138,10 @@ class Testbed:
             else:
                 aimed_at = subjects.to_poison(victim, self.labels)
             objective = objective_for(aimed_at, threat.mode, targets, loss)
+        domain = self.dataset.domain if threat.full_budget.beyond_flips() else None
+        knowledge = Knowledge(self.labels, targets, objective, hint, domain=domain, base=base)
         with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):  # the job's notes say it
-            return attack(key, self.graph, Knowledge(self.labels, targets, objective, hint), threat)
+            return attack(key, self.graph, knowledge, threat)
 
     def evaluations(self, subject: Subject, flips: Flips, mode: str) -> Iterator[Evaluation]:
         """Yields every model and graph behind one score. In a targeted attack each target has its own."""

@@ -40,7 +40,7 @@ def of_attack(
     if attack.value.greedy and not attack.value.victim_loss and threat.budget:
         threat = dataclasses.replace(threat, budget=testbed.most_flips)
     seconds = limits.attack_seconds(
-        attack.value, dataset.sizes, threat.budget, victim and victim.value, targets
+        attack.value, dataset.sizes, threat.limit(attack.value.edits), victim and victim.value, targets
     )
     return Cost(attack.name, runs * seconds, lambda: limits.faster_attacks(attack.value, threat, dataset))
 

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from robustgraph.data import encoding
+from robustgraph.data import encoding, node_edits
 from robustgraph.data.encoding import Column, RawFeatures
+from robustgraph.data.table_domain import TableDomain, domain_of
 from robustgraph.errors import InputError, counted
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph, Labelled, Labels
@@ -29,6 +30,13 @@ class Split(NamedTuple):
     train: np.ndarray
     val: np.ndarray
     test: np.ndarray
+
+
+class Header(NamedTuple):
+    """The names of the node table's columns, and that of its ids. New nodes are written under them."""
+
+    names: tuple[str, ...] = ("id", "label")
+    id: str = "id"
 
 
 def _inserted_weight(given: float | None, weights: np.ndarray | None) -> float:
@@ -88,6 +96,7 @@ class Dataset:
     inserted_weight: float | None = None
     metric: Metric | None = None
     weight_name: str | None = None
+    header: Header = dataclasses.field(default_factory=Header)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(distinct(self.notes)))
@@ -181,6 +190,11 @@ class Dataset:
         if not self.has_features:
             return {}
         return encoding.decode(self.features, self.columns) if self.raw is None else self.raw
+
+    @functools.cached_property
+    def domain(self) -> TableDomain:
+        """The values that a node's features can have, which feature edits and new nodes keep to."""
+        return domain_of(self)
 
     def encoded_from(self, nodes: Any) -> Self:
         """Fits the scaling and the categories on `nodes` alone, and encodes every node by them.
@@ -284,12 +298,16 @@ class Dataset:
         )
 
     def perturbed(self, perturbation: Perturbation) -> Self:
-        """Applies flips that were made for this graph and split."""
+        """Applies edits that were made for this graph and split."""
         train = self.split.train if len(self.split.train) else None
         perturbation.check(self.pairs, self.num_nodes, train, self.directed)
-        pairs, weights = perturbation.toggle(self.pairs), self.weights
+        edits, injected = perturbation.feature_edits, perturbation.injected
+        flips = dataclasses.replace(perturbation, feature_edits=None, injected=None)
+        pairs, weights = flips.toggle(self.pairs), self.weights
         if weights is not None:
             weights = np.append(weights, self.inserted_weight or 1.0)[
                 pair_sets.positions(self.pairs, pairs, self.directed)
             ]
-        return self.replace(pairs=pairs, weights=weights, inserted_weight=self.inserted_weight)
+        changed = self.replace(pairs=pairs, weights=weights, inserted_weight=self.inserted_weight)
+        changed = changed if injected is None else node_edits.with_nodes(changed, injected, UNLABELLED)
+        return changed if edits is None else node_edits.with_edits(changed, edits)

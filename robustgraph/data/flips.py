@@ -2,23 +2,23 @@
 
 import json
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from robustgraph.data.csv_files import unescape, write_csv
+from robustgraph.data.csv_files import write_csv
 from robustgraph.data.dataset import Dataset
+from robustgraph.data.node_edits import new_ids
 from robustgraph.data.readers.cells import (
     TEXT,
-    Cells,
-    as_text,
     compute,
-    look_up,
     positions,
     sorted_order,
 )
 from robustgraph.data.readers.choices import Choices
 from robustgraph.data.readers.edge_columns import edge_headers, find_ends
+from robustgraph.data.readers.node_ids import read_nodes
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.table_files import read_table
@@ -52,17 +52,27 @@ def _fingerprints(dataset: Dataset) -> tuple[str, str]:
 def write_flips(path: PathLike, dataset: Dataset, perturbation: Perturbation) -> None:
     """Writes the flips that were made for `dataset`, which is the graph before the attack."""
     perturbation.check_only_flips()
+    write_links(path, dataset, perturbation)
+
+
+def write_links(path: PathLike, dataset: Dataset, perturbation: Perturbation) -> None:
+    """Writes the flips, and then the edges of any injected nodes."""
     perturbation.check(dataset.pairs, dataset.num_nodes, dataset.split.train, dataset.directed)
-    ids = dataset.ids
+    ids, pairs, added = dataset.ids, perturbation.pairs, perturbation.added
+    if (injected := perturbation.injected) is not None:
+        links = injected.pairs if dataset.directed else injected.pairs[:, ::-1]
+        ids = np.concatenate([ids, new_ids(dataset, injected)])
+        pairs = np.concatenate([pairs, links[np.argsort(links[:, 0], kind="stable")]])
+        added = np.append(added, np.ones(len(links), bool))
     columns = {
-        "source": ids[perturbation.pairs[:, 0]],
-        "target": ids[perturbation.pairs[:, 1]],
-        "change": np.where(perturbation.added, "add", "remove"),
+        "source": ids[pairs[:, 0]],
+        "target": ids[pairs[:, 1]],
+        "change": np.where(added, "add", "remove"),
     }
     if perturbation.attacked_nodes is not None:
         columns["attacked_node"] = ids[perturbation.attacked_nodes]
     made_for = "v{}:{}:{}".format(FORMAT_VERSION, *_fingerprints(dataset))
-    write_csv(path, {**columns, "made_for": [made_for] * len(perturbation)})
+    write_csv(path, {**columns, "made_for": [made_for] * len(pairs)})
 
 
 def _check_made_for(table: Table, column: int, dataset: Dataset) -> None:
@@ -90,18 +100,6 @@ def _check_made_for(table: Table, column: int, dataset: Dataset) -> None:
             )
 
 
-def _nodes(table: Table, column: int, ids: Cells, ours: bool) -> np.ndarray:
-    """Looks up a column of ids. In a file of ours they are escaped; in the user's they may be."""
-    typed = table.filled_text(column, table.names[column] or "node")
-    unescaped = pa.array(
-        map(unescape, compute.utf8_ltrim(as_text(table.columns[column]), " ").to_pylist()), TEXT
-    )
-    preferred, other = (look_up(text, ids) for text in ((unescaped, typed) if ours else (typed, unescaped)))
-    nodes = np.where(preferred >= 0, preferred, other)
-    table.refuse(nodes < 0, lambda row: f"names node {quoted(typed[row].as_py())}, which the graph lacks.")
-    return nodes
-
-
 def _additions(table: Table) -> np.ndarray:
     if (column := table.find("change")) is None:
         raise InputError(f"{table.origin} has no column 'change': its header is {listed(table.names)}.")
@@ -114,10 +112,15 @@ def _additions(table: Table) -> np.ndarray:
 
 
 def _check_flips(
-    table: Table, dataset: Dataset, pairs: np.ndarray, added: np.ndarray, targets: np.ndarray | None
+    table: Table,
+    dataset: Dataset,
+    ids: np.ndarray,
+    pairs: np.ndarray,
+    added: np.ndarray,
+    targets: np.ndarray | None,
 ) -> None:
     def named(row: int) -> str:
-        return (" → " if dataset.directed else " – ").join(map(quoted, dataset.ids[pairs[row]]))
+        return (" → " if dataset.directed else " – ").join(map(quoted, ids[pairs[row]]))
 
     keys = np.column_stack(
         [pair_sets.encode(pairs, dataset.directed), *([] if targets is None else [targets])]
@@ -154,7 +157,15 @@ def read_flips(path: PathLike, dataset: Dataset, *, encoding: str = "utf-8") -> 
     Raises:
       InputError: if a flip does not fit `dataset`, or the file says that it is for another graph or split.
     """
-    ids = pa.array(dataset.ids, TEXT)
+    return read_links(path, dataset, encoding)[0]
+
+
+def read_links(
+    path: PathLike, dataset: Dataset, encoding: str, injected: Sequence[str] = ()
+) -> tuple[Perturbation, np.ndarray]:
+    """Returns the flips among the real nodes, and the pairs that hold one of the `injected` ids."""
+    names = np.concatenate([dataset.ids, np.array(injected, object)])
+    ids, advice = pa.array(names, TEXT), "" if injected else " If it is a new node, give `injected` too."
     table = read_table(path, edge_headers(Choices()), encoding, "flips")
     table, source, target = find_ends(table, ids, Choices(), ("change",))
     made_for, attacked = table.find("made_for"), table.find("attacked_node")
@@ -163,10 +174,11 @@ def read_flips(path: PathLike, dataset: Dataset, *, encoding: str = "utf-8") -> 
         _check_made_for(table, made_for, dataset)
     added, sources, ends, targets = gather(
         lambda: _additions(table),
-        lambda: _nodes(table, source, ids, ours),
-        lambda: _nodes(table, target, ids, ours),
-        lambda: None if attacked is None else _nodes(table, attacked, ids, ours),
+        lambda: read_nodes(table, source, ids, ours, advice),
+        lambda: read_nodes(table, target, ids, ours),
+        lambda: None if attacked is None else read_nodes(table, attacked, ids, ours),
     )
     pairs = np.column_stack([sources, ends])
-    _check_flips(table, dataset, pairs, added, targets)
-    return dataset.perturbation(pairs, targets)
+    _check_flips(table, dataset, names, pairs, added, targets)
+    real = pairs.max(axis=1, initial=0) < dataset.num_nodes
+    return dataset.perturbation(pairs[real], None if targets is None else targets[real]), pairs[~real]

@@ -137,6 +137,8 @@ def proved(content: Content, curves: Curves, method: str) -> list[tuple[Row, flo
     """
     entry, found = clean_certificates(content, curves, method), []
     for row in curves.by_method[method]:
+        if tables.edits(row) != ["edges"]:
+            continue
         if (bound := scores.proved(row)) is not None:
             found.append((row, bound))
         elif entry is not None:

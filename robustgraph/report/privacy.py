@@ -34,6 +34,8 @@ _HARMLESS = {
         "split_seed",
     ),
     *("source_column", "target_column", "id_column", "label_column", "ignore_columns", "weight"),
+    *("inject", "inject_degree", "inject_range", "mutable", "feature_radius", "feature_budget"),
+    *("injected", "feature_edits"),
     *("directed", "inserted_weight", "split_index", "require", "baseline", "tolerance"),
     *("method", "methods", "attack", "published", "set", "seed", "seeds", "floor", "hosts", "host"),
     *("rate", "rates", "budget", "budgets", "beta", "samples", "alpha", "rule", "metric", "positive"),

@@ -9,6 +9,7 @@ import numpy as np
 from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graphs.pairs import degrees
 from robustgraph.testing.attack_fixtures import NODES, BlackBox, Chance, OddPairs, SmallProblem, small_problem
+from robustgraph.testing.node_attacks import NODE_CHECKS
 from robustgraph.testing.promises import BrokenPromiseError, expect, keep, refused
 from robustgraph.threats.attack import Attack, ShortBudgetWarning
 
@@ -20,7 +21,9 @@ def check_attack(attack: Attack) -> None:
     flip on so small a graph, such as the degree test. An exception in the attack itself is raised as it is.
     """
     with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):
-        keep(attack, "an attack", _CHECKS, attack, small_problem())
+        keep(
+            attack, "an attack", _CHECKS if attack.edits == "edges" else NODE_CHECKS, attack, small_problem()
+        )
 
 
 def _pair_set(pairs: Any) -> set[frozenset[int]]:

@@ -16,7 +16,9 @@ from robustgraph.settings import Settings
 from robustgraph.sizes import Sizes
 from robustgraph.threats import notes
 from robustgraph.threats.attempts import Attempt, across_targets, on_all_targets, on_each_target
+from robustgraph.threats.budget import EDITS
 from robustgraph.threats.candidates import count_allowed
+from robustgraph.threats.domain import FeatureDomain
 from robustgraph.threats.goals import Goal
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.objectives import Objective
@@ -38,6 +40,8 @@ class Knowledge(NamedTuple):
       hint: pairs from which the projected attacks start, such as another attack's flips. An attack that
         aims at a victim returns these if it finds nothing better.
       surrogate: what the attack learnt in `study`.
+      domain: the values that features can have. By default it is measured on the graph's matrix.
+      base: edits that are made already, to which an attack on features or by new nodes adds its own.
     """
 
     labels: Labels
@@ -45,6 +49,8 @@ class Knowledge(NamedTuple):
     objective: Objective | None = None
     hint: np.ndarray | None = None
     surrogate: Any = None
+    domain: FeatureDomain | None = None
+    base: Perturbation | None = None
 
     @property
     def victim(self) -> Victim:
@@ -83,6 +89,8 @@ class Attack(Settings, abc.ABC):
     """
 
     registered_as: ClassVar[str] = "attack"
+    edits: ClassVar[str] = "edges"
+    """What it edits: "edges", or as a `NodeAttack` "nodes" or "features"."""
     modes: ClassVar[tuple[str, ...]] = ("poisoning", "evasion")
     """The modes in which it makes sense. The first is its usual one."""
     scopes: ClassVar[tuple[str, ...]] = ("global", "targeted")
@@ -110,6 +118,10 @@ class Attack(Settings, abc.ABC):
         """Whether it looks at the victim, so that each victim needs a run of its own."""
         return self.victim_loss is not None
 
+    def reaches(self, uses_edges: bool) -> bool:
+        """Says whether its edits can matter to a victim that does or does not read the edges."""
+        return uses_edges or self.edits == "features"
+
     @abc.abstractmethod
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         """Spends the ledger's budget, which is at least 1, and returns diagnostics.
@@ -136,13 +148,16 @@ class Attack(Settings, abc.ABC):
         return 1e-6 * sizes.edges + 1e-5 * budget
 
     def threat(self, budget: int, **changes: Any) -> Threat:
-        """Returns the threat under which this attack is usually run, with `changes` to it."""
+        """Returns the threat under which this attack is usually run, with `changes` to it.
+
+        `budget` counts the kind of edit that it makes.
+        """
         usual: dict[str, Any] = {
             "mode": self.modes[0],
             "targeted": self.scopes[0] == "targeted",
             "knows_test_labels": self.knows_test_labels,
         }
-        return Threat(budget, **(usual | changes))
+        return Threat(**({EDITS[self.edits].in_threat: budget} | usual | changes))
 
     def check(self, threat: Threat, task: str = "nodes") -> None:
         """Raises if the attack has no meaning under `threat`."""
@@ -155,8 +170,12 @@ class Attack(Settings, abc.ABC):
             raise InputError("A collection is attacked by evasion, inside all of its test graphs at once.")
         if threat.mode not in self.modes:
             raise InputError(f"{name} is an attack by {self.modes[0]}, and cannot be used for {threat.mode}.")
-        if unused := threat.full_budget.beyond_flips():
-            raise InputError(f"{name} only flips edges, so its figure would ignore the threat's {unused[0]}.")
+        if unused := threat.at(self.edits, 0).full_budget.beyond_flips():
+            own = "flips edges" if self.edits == "edges" else f"makes {EDITS[self.edits].unit}s"
+            raise InputError(
+                f"{name} only {own}, so its figure would ignore the threat's {unused[0]}. An audit with "
+                "`attack='standard'` covers every kind of edit."
+            )
         if scope not in self.scopes:
             raise InputError(f"{name} is a {self.scopes[0]} attack, and has no {scope} form.")
 
@@ -170,14 +189,8 @@ class Attack(Settings, abc.ABC):
             "and `attack='meta-pgd'` are."
         )
 
-    def __call__(
-        self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, threat: Threat
-    ) -> tuple[Perturbation, Info]:
-        """Returns the flips and diagnostics, or raises `CannotAttackError` if it has no way to act.
-
-        `info["notes"]` holds `Note`s for the user. `info["shortfall"]` is the budget that it was not
-        allowed to spend, which also warns, and `info["spared"]` the budget that would do no further harm.
-        """
+    def checked(self, graph: Graph, knowledge: Knowledge, threat: Threat) -> Knowledge:
+        """Raises unless the attack can run, and returns the knowledge as it serves the threat's goal."""
         self.check(threat, graph.task)
         if reason := self.edge_refusal(graph.adjacency.directed, graph.adjacency.weighted):
             raise CannotAttackError(reason)
@@ -188,7 +201,17 @@ class Attack(Settings, abc.ABC):
             check_gradient(knowledge.victim.name, knowledge.victim.abilities)
         if not len(knowledge.targets):
             raise InputError("The attack has no target. Mark some labelled nodes as test nodes.")
-        knowledge = knowledge.pursuing(threat.goal)
+        return knowledge.pursuing(threat.goal)
+
+    def __call__(
+        self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, threat: Threat
+    ) -> tuple[Perturbation, Info]:
+        """Returns the flips and diagnostics, or raises `CannotAttackError` if it has no way to act.
+
+        `info["notes"]` holds `Note`s for the user. `info["shortfall"]` is the budget that it was not
+        allowed to spend, which also warns, and `info["spared"]` the budget that would do no further harm.
+        """
+        knowledge, name = self.checked(graph, knowledge, threat), type(self).__name__
         nodes = np.asarray(knowledge.targets.nodes)
         start = Ledger(graph, threat, self.keeps_connected, nodes)
         allowed = threat.budget * (len(nodes) if threat.targeted else 1)

@@ -3,9 +3,25 @@
 import dataclasses
 import math
 from fractions import Fraction
+from typing import NamedTuple
 
 from robustgraph.errors import counted
 from robustgraph.settings import Settings, check_number, option
+
+
+class EditKind(NamedTuple):
+    unit: str
+    """What its budget counts."""
+    in_budget: str
+    in_threat: str
+    """The fields that hold the count."""
+
+
+EDITS = {
+    "edges": EditKind("flip", "flips", "budget"),
+    "nodes": EditKind("new node", "injected_nodes", "injected_nodes"),
+    "features": EditKind("feature edit", "feature_edits", "feature_edits"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,7 +29,7 @@ class Budget(Settings):
     """One number for each kind of edit: what a threat allows, or what a perturbation spends.
 
     Attributes:
-      feature_edits: entries of the feature matrix.
+      feature_edits: cells of the node table. Another category is one edit, though it changes two entries.
       injected_degree: the most edges at one injected node. Those edges are no flips.
     """
 
@@ -21,6 +37,10 @@ class Budget(Settings):
     feature_edits: int = option(0, at_least=0)
     injected_nodes: int = option(0, at_least=0)
     injected_degree: int = option(0, at_least=0)
+
+    def of(self, kind: str) -> int:
+        """Returns the count for one of `EDITS`."""
+        return getattr(self, EDITS[kind].in_budget)
 
     def covers(self, spent: "Budget") -> bool:
         return all(used <= getattr(self, kind) for kind, used in vars(spent).items())

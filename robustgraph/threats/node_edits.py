@@ -22,9 +22,11 @@ class FeatureEdits(NamedTuple):
     columns: np.ndarray
     old: np.ndarray
     new: np.ndarray
+    cells: int
+    """How many cells of the user's table they stand for."""
 
     @classmethod
-    def create(cls, graph: Graph, nodes: Any, columns: Any, values: Any) -> Self:
+    def create(cls, graph: Graph, nodes: Any, columns: Any, values: Any, cells: int | None = None) -> Self:
         """Records that each (node, column) of this graph gets its entry of `values`."""
         nodes, columns, new = np.asarray(nodes), np.asarray(columns), _finite(values)
         if not nodes.shape == columns.shape == new.shape == (new.size,):
@@ -32,14 +34,20 @@ class FeatureEdits(NamedTuple):
         old = _entries(_on_host(graph), nodes, columns)
         if len(np.unique(np.column_stack([nodes, columns]), axis=0)) < len(nodes):
             raise InputError("Each entry of the features may be edited only once.")
-        return cls(nodes.astype(np.int64), columns.astype(np.int64), old, new)
+        return cls(
+            nodes.astype(np.int64), columns.astype(np.int64), old, new, len(new) if cells is None else cells
+        )
+
+    @classmethod
+    def from_lists(cls, nodes: Any, columns: Any, old: Any, new: Any, cells: int) -> Self:
+        """Rebuilds the record from its fields as JSON holds them."""
+        return cls(np.array(nodes, np.int64), np.array(columns, np.int64), _finite(old), _finite(new), cells)
 
     def apply(self, graph: Graph) -> Graph:
         features = _on_host(graph)
         if not np.array_equal(_entries(features, self.nodes, self.columns), self.old):
             raise InputError("These feature edits were made for other features. Attack this graph itself.")
-        edited = features.tolil() if scipy.sparse.issparse(features) else features.copy()
-        edited[self.nodes, self.columns] = self.new
+        edited = with_entries(features, self.nodes, self.columns, self.new)
         return graph.replace(features=_on_device(edited))
 
 
@@ -50,20 +58,27 @@ class InjectedNodes(NamedTuple):
     pairs: np.ndarray
     degrees: np.ndarray
     """The edges at each new node."""
+    ids: tuple[str, ...] | None = None
+    """Their names, if they were read from a file."""
 
     @classmethod
     def create(cls, graph: Graph, features: Any, pairs: Any) -> Self:
+        _check_fit(graph, _finite(features))
+        return cls.among(graph.num_nodes, features, pairs, graph.adjacency.directed)
+
+    @classmethod
+    def among(cls, num_nodes: int, features: Any, pairs: Any, directed: bool = False) -> Self:
+        """Is `create` for any graph of so many nodes."""
         rows = _finite(features)
-        _check_fit(graph, rows)
-        total = graph.num_nodes + len(rows)
+        total = num_nodes + len(rows)
         listed = pair_sets.checked(pairs, total)
-        edges = pair_sets.canonical(listed, total, graph.adjacency.directed)
-        if len(edges) < len(listed) or (edges.max(axis=1) < graph.num_nodes).any():
+        edges = pair_sets.canonical(listed, total, directed)
+        if len(edges) < len(listed) or (edges.max(axis=1) < num_nodes).any():
             raise InputError(
                 "The edges of injected nodes must be distinct pairs of two different nodes, of which one is "
-                f"new: {graph.num_nodes} or above."
+                f"new: {num_nodes} or above."
             )
-        return cls(rows, edges, pair_sets.degrees(edges, total)[graph.num_nodes :])
+        return cls(rows, edges, pair_sets.degrees(edges, total)[num_nodes:])
 
     def apply(self, graph: Graph) -> Graph:
         _check_fit(graph, self.features)
@@ -74,6 +89,16 @@ class InjectedNodes(NamedTuple):
             grown = np.vstack([features, self.features])
         wider = edges.with_pairs(edges.pairs, edges.weights, graph.num_nodes + len(self.features))
         return graph.replace(features=_on_device(grown), adjacency=wider.flipped(self.pairs))
+
+
+def with_entries(matrix: Any, rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> Any:
+    """Returns a copy of a NumPy or SciPy matrix in which some distinct entries have new values."""
+    if not scipy.sparse.issparse(matrix):
+        edited = matrix.astype(np.result_type(matrix, values))
+        edited[rows, columns] = values
+        return edited
+    touched = scipy.sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), matrix.shape)
+    return matrix - matrix.multiply(touched) + scipy.sparse.csr_array((values, (rows, columns)), matrix.shape)
 
 
 def _check_fit(graph: Graph, rows: np.ndarray) -> None:

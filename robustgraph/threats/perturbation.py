@@ -71,8 +71,8 @@ class Perturbation:
     def spent(self) -> Budget:
         """Counts the edits of each kind, over all targets."""
         degrees = [] if self.injected is None else self.injected.degrees.tolist()
-        entries = 0 if self.feature_edits is None else len(self.feature_edits.nodes)
-        return Budget(len(self.pairs), entries, len(degrees), max(degrees, default=0))
+        cells = 0 if self.feature_edits is None else self.feature_edits.cells
+        return Budget(len(self.pairs), cells, len(degrees), max(degrees, default=0))
 
     def __len__(self) -> int:
         """Counts the flips, the feature edits and the injected nodes."""
@@ -107,7 +107,10 @@ class Perturbation:
     def check_only_flips(self) -> None:
         """Raises if there are other edits, for a caller that would silently lose them."""
         if others := self.spent.beyond_flips():
-            raise InputError(f"A list of flips cannot hold this perturbation's {others[0]}. Use its `apply`.")
+            raise InputError(
+                f"A list of flips cannot hold this perturbation's {others[0]}. Use its `apply`, or "
+                "`write_perturbation`."
+            )
 
     def toggle(self, edges: Any) -> np.ndarray:
         """Returns the flipped edge list, without `check`."""

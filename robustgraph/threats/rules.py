@@ -50,6 +50,14 @@ class Rule(struct.PyTreeNode):
         """Marks the nodes at which it is broken, now that a flip that made room was taken back."""
         return False
 
+    def room_for_links(self) -> Any:
+        """Says how many injected nodes may link to each real one. Only a limit at a node holds for those."""
+        return np.inf
+
+    def room_for_edits(self) -> Any:
+        """Says how many of each node's features may be edited."""
+        return np.inf
+
     def shrink(self, pairs: Any, deletes: Any, extent: Any) -> Any:
         """Lowers the extents of relaxed flips, each of which is allowed alone, until they fit together."""
         return extent
@@ -81,6 +89,12 @@ class NodeMask(Rule):
 
     def ends(self, deletes: bool) -> tuple[Any, Any]:
         return self.free, self.free
+
+    def room_for_links(self) -> Any:
+        return np.where(self.free, np.inf, 0)
+
+    def room_for_edits(self) -> Any:
+        return self.room_for_links()
 
 
 class Room(Rule):
@@ -135,6 +149,9 @@ class NodeRoom(Room):
         cost = self.deletion_cost if deletes else self.insertion_cost
         has_room = (self.left >= cost) | (cost <= 0)
         return has_room, has_room
+
+    def room_for_links(self) -> Any:
+        return np.maximum(self.left, 0) // self.insertion_cost if self.insertion_cost > 0 else np.inf
 
     def overdrawn(self, start: Self) -> Any:
         return (self.left < 0) & (self.left < start.left)
@@ -234,6 +251,17 @@ class Rules(struct.PyTreeNode):
         """Marks the nodes at which a rule is broken by the flips that were made since `start`."""
         marks = (rule.overdrawn(first) for rule, first in zip(self.each, start.each, strict=True))
         return functools.reduce(operator.or_, marks, jnp.zeros(self.num_nodes, bool))
+
+    def room_for_links(self) -> np.ndarray:
+        """Says how many injected nodes may link to each real one. Without a limit it is infinite."""
+        return self._least(rule.room_for_links() for rule in self.each)
+
+    def room_for_edits(self) -> np.ndarray:
+        """Says how many of each node's features may be edited, likewise."""
+        return self._least(rule.room_for_edits() for rule in self.each)
+
+    def _least(self, rooms: Any) -> np.ndarray:
+        return functools.reduce(np.minimum, rooms, np.full(self.num_nodes, np.inf))
 
     def project(self, pairs: Any, deletes: Any, extent: Any, budget: Any) -> Any:
         """Projects relaxed flips onto the budget or its groups' shares, then shrinks them to fit the rest."""

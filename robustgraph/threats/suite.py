@@ -43,6 +43,7 @@ class Suite:
       at_teacher: evades the model from whose predictions a method learns, which poisons the method.
       search: the member that is run once more, from the best flips known, wherever a self-check fires.
       shares_poison: whether a method is also retrained on the flips that were found against the others.
+      beyond_flips: the attacks that add nodes or edit features, where the threat allows that.
       exposure: the hyperparameters with which `search` finds the fewest edits that turn each node alone.
         Without them the audit lists no such edits.
       settings: the hyperparameters that it fixes, such as {"prbcd.steps": 50}. The user's own go on top.
@@ -59,15 +60,19 @@ class Suite:
     exposure: Mapping[str, Any] | None = None
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     rates: tuple[float, ...] = (0, 0.025, 0.05, 0.1, 0.15)
+    beyond_flips: tuple[str, ...] = ()
 
     @property
     def attacks(self) -> list[str]:
         """The names of the attacks that it may run."""
         listed = [member for members in self.members.values() for member in members]
         names = (name for member in (*listed, self.at_teacher) for name in (member.attack, member.on_large))
-        return list(dict.fromkeys(filter(None, names)))
+        return list(dict.fromkeys(filter(None, (*names, *self.beyond_flips))))
 
-    def joined_by(self, name: str, modes: tuple[str, ...]) -> "Suite":
+    def joined_by(self, name: str, modes: tuple[str, ...], edits: str = "edges") -> "Suite":
         """Returns the suite with one more attack, which makes it another version."""
+        if edits != "edges":
+            others = tuple(dict.fromkeys([*self.beyond_flips, name]))
+            return dataclasses.replace(self, version=f"{self.version}+{name}", beyond_flips=others)
         members = {mode: (*own, *[Member(name)] * (mode in modes)) for mode, own in self.members.items()}
         return dataclasses.replace(self, version=f"{self.version}+{name}", members=members)

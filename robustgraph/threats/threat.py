@@ -1,15 +1,23 @@
 """What an attacker may do, as data."""
 
 import dataclasses
+from collections.abc import Collection
+from typing import Self
 
-from robustgraph.errors import InputError
+from robustgraph.errors import InputError, counted
 from robustgraph.settings import Settings, option
-from robustgraph.threats.budget import Budget
+from robustgraph.threats.budget import EDITS, Budget
 from robustgraph.threats.constraints import Constraint, DegreeShare, NodeBudget, OneKind, Protected
 from robustgraph.threats.goals import Goal
 
 MODES = ("evasion", "poisoning")
 CHANGES = ("both", "add", "remove")
+INJECTED_RANGES = ("columns", "global")
+_FIELDS = {
+    "nodes": ("injected_nodes", "injected_degree", "injected_range"),
+    "features": ("feature_edits", "mutable", "feature_radius"),
+}
+"""The fields that speak of each kind of edit other than flips."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +36,10 @@ class Threat(Settings):
       goal: which of the targets to hurt, and what counts as success. By default, any error.
       constraints: further limits on the flips, beyond those that the fields above stand for.
       feature_edits, injected_nodes, injected_degree: the budgets of the other kinds of edit: see `Budget`.
+      injected_range: "columns" keeps a new row like the real ones: valid, sparse and within each column's
+        range. "global" is GRB's rule: any numbers between the least and the greatest of the whole matrix.
+      mutable: the columns of the feature matrix that may be edited. Empty means all.
+      feature_radius: a number moves by at most this share of its column's range.
     """
 
     budget: int = option(0, at_least=0)
@@ -43,11 +55,17 @@ class Threat(Settings):
     feature_edits: int = option(0, at_least=0)
     injected_nodes: int = option(0, at_least=0)
     injected_degree: int = option(0, at_least=0)
+    injected_range: str = option("columns", choices=INJECTED_RANGES)
+    mutable: tuple[int, ...] = ()
+    feature_radius: float = option(1.0, at_least=0, at_most=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "protected", Protected(self.protected).nodes)
         object.__setattr__(self, "constraints", tuple(self.constraints))
+        object.__setattr__(self, "mutable", tuple(sorted({int(column) for column in self.mutable})))
+        if self.mutable and self.mutable[0] < 0:
+            raise InputError(f"`mutable` holds indices of columns, from 0; got {self.mutable[0]}.")
         if not isinstance(self.goal, Goal):
             raise InputError(f"`goal` must be a Goal, such as HideClass(1); got {self.goal!r}.")
         for constraint in self.all_constraints:
@@ -58,6 +76,24 @@ class Threat(Settings):
     def full_budget(self) -> Budget:
         """The limit on each kind of edit."""
         return Budget(self.budget, self.feature_edits, self.injected_nodes, self.injected_degree)
+
+    def limit(self, kind: str) -> int:
+        """Returns the budget for "edges", "nodes" or "features"."""
+        return self.full_budget.of(kind)
+
+    def at(self, kind: str, count: int) -> Self:
+        """Returns the threat with another budget for one kind of edit."""
+        return dataclasses.replace(self, **{EDITS[kind].in_threat: count})
+
+    def only(self, kinds: Collection[str]) -> Self:
+        """Drops the new nodes and the feature edits, unless they are among `kinds`."""
+        dropped = (name for kind, names in _FIELDS.items() if kind not in kinds for name in names)
+        return dataclasses.replace(self, **{name: getattr(Threat, name) for name in dropped})
+
+    def joined(self, other: "Threat") -> Self:
+        """Takes over the new nodes and the feature edits that `other` allows."""
+        taken = (name for kind, names in _FIELDS.items() if other.limit(kind) for name in names)
+        return dataclasses.replace(self, **{name: getattr(other, name) for name in taken})
 
     @property
     def all_constraints(self) -> tuple[Constraint, ...]:
@@ -75,4 +111,12 @@ class Threat(Settings):
         parts = [self.mode, "targeted" if self.targeted else "global", self.goal.describe()]
         parts.append("test labels known" if self.knows_test_labels else "test labels unknown")
         parts += [constraint.describe() for constraint in self.all_constraints]
-        return ", ".join(filter(None, parts + self.full_budget.beyond_flips()))
+        parts += [f"up to {edits}" for edits in self.full_budget.beyond_flips()]
+        if self.injected_nodes and self.injected_range == "global":
+            parts.append("new features anywhere in the global range")
+        if self.feature_edits:
+            parts.append(f"edits only in {counted(len(self.mutable), 'model input')}" * bool(self.mutable))
+            parts.append(
+                f"numbers move by {self.feature_radius:g} of their range" * (self.feature_radius < 1)
+            )
+        return ", ".join(filter(None, parts))

@@ -1,7 +1,6 @@
 """The `attack` job."""
 
 import dataclasses
-import functools
 
 from robustgraph import registry
 from robustgraph.auditing import attacking, choices, fitting, given, inputs, limits, named, scoring, timing
@@ -14,13 +13,15 @@ from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Testbed
 from robustgraph.data.dataset import Dataset
-from robustgraph.data.flips import write_flips
+from robustgraph.data.perturbation_files import FILES, writers
 from robustgraph.errors import InputError
 from robustgraph.models.method import Method
 from robustgraph.scenario import Scenario
 from robustgraph.threats.attack import Attack
+from robustgraph.threats.threat import Threat
 
 _USUAL_RATE, _USUAL_FLIPS_A_TARGET = 0.05, 3
+_USUAL_ATTACKS = {"nodes": "inject", "features": "feature"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,7 +32,8 @@ class Attacking(TrainingJob):
       victim: the method to train and attack, by default gcn.
       model: a trained model to attack instead. It and `max_queries` are those of `Audit`.
       rate: the budget as a share of the edges, by default 5%. `budget` gives it as a number of flips instead.
-        A targeted attack makes 3 flips a target by default.
+        A targeted attack makes 3 flips a target by default. New nodes and feature edits have their budgets in
+        the `scenario`.
       seeds: how many times the victim is trained. Evasion attacks each, and keeps the first one's flips.
     """
 
@@ -61,39 +63,57 @@ class Attacking(TrainingJob):
         threat, aimed = scenario.threat(attack.value, dataset), bool(attack.value.victim_loss)
         attacking.check_pairing(attack, threat, victim.value, scenario.loss)
         nodes = scenario.scored_nodes(threat, dataset, self.seed)
-        if rates is None and budgets is None:
-            rates, budgets = (None, [_USUAL_FLIPS_A_TARGET]) if threat.targeted else ([_USUAL_RATE], None)
-        (level,) = inputs.levels(
-            rates, budgets, dataset.edges_at_stake, len(nodes) if threat.targeted else None
-        )
-        limits.check_memory(dataset, [victim, attack], level.budget)
+        kind = attack.value.edits
+        level = self._level(threat, kind, dataset, len(nodes), rates, budgets)
+        threat = threat.at(kind, level.budget)
+        limits.check_memory(dataset, [victim, attack], threat.budget)
         settings = {"methods": named.described(trained), "attacks": named.described([attack])}
         settings |= {"model": own.identity} if own else {}
         settings |= {"levels": [level], "scenario": dataclasses.asdict(scenario), "seeds": seeds}
-        runner = Runner("attack", destination, dataset, settings, ["flips.csv"], [victim, attack])
+        files = list(dict.fromkeys([FILES["edges"], FILES[kind]]))
+        runner = Runner("attack", destination, dataset, settings, files, [victim, attack])
 
-        testbed = Testbed(dataset, nodes, seeds, level.budget, scenario.inductive)
-        threat = dataclasses.replace(threat, budget=level.budget)
+        testbed = Testbed(dataset, nodes, seeds, threat.budget, scenario.inductive)
         costs = [timing.of_fits(victim, dataset, len(seeds)), timing.of_scoring(victim, threat, testbed)]
         timing.announce([[*costs, timing.of_attack(attack, victim, threat, testbed)]])
         clean = runner.run(ScoreCell(testbed, victim, [testbed.untouched]))
         tried = attacking.attempt(runner, AttackCell(testbed, attack, threat, victim, loss=scenario.loss))
         perturbation = tried.flips[0]
-        runner.write("flips.csv", functools.partial(write_flips, dataset=dataset, perturbation=perturbation))
+        for written, writer in writers(dataset, perturbation, [kind]).items():
+            runner.write(FILES[written], writer)
         scores = runner.run(ScoreCell(testbed, victim, tried.flips, threat.mode))
 
         findings = Findings(scenario)
-        outcome = Outcome(testbed, victim, attack.name, threat, level, tried.flips, scores)
+        outcome = Outcome(testbed, victim, attack.name, threat, level, tried.flips, scores, (kind,))
         findings.add_row(outcome, **scoring.as_clean(clean.figures), **tried.columns())
         findings.add_attack(outcome, aimed)
         notes = fitting.training_notes(dataset, trained) + inputs.rate_notes(rates, [level]) + tried.notes
         sections = {"attacks": findings.attacks} | (own.usage if own else {})
         return runner.finish(findings.rows, notes, sections, perturbation=perturbation)
 
+    def _level(
+        self,
+        threat: Threat,
+        kind: str,
+        dataset: Dataset,
+        scored: int,
+        rates: list[float] | None,
+        budgets: list[int] | None,
+    ) -> inputs.Level:
+        if kind != "edges":
+            *lower, level = inputs.levels_within(self.scenario, threat, kind, dataset, rates, budgets)
+            if lower and (rates or budgets):
+                raise InputError("`inject` or `feature_budget` is this attack's budget, so give no other.")
+            return level
+        if rates is None and budgets is None:
+            rates, budgets = (None, [_USUAL_FLIPS_A_TARGET]) if threat.targeted else ([_USUAL_RATE], None)
+        return inputs.levels(rates, budgets, dataset.edges_at_stake, scored if threat.targeted else None)[0]
+
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], Named[Attack]]:
         """Returns the method that is to be trained, if any, and the attack."""
         usual = registry.DEFAULTS[self._task]
         default = usual.poisoning if self.scenario.mode == "poisoning" else usual.attack
+        default = next((_USUAL_ATTACKS[kind] for kind in self.scenario.edits), default)
         attack = choices.attack(default if self.attack is None else self.attack)
         chosen = "gcn" if self.victim is None else self.victim
         victims = [choices.method(chosen, self._task, dataset)] if self.model is None else []

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from robustgraph import registry, report
 from robustgraph.auditing import certification, choices, fitting, given, inputs, limits, named, proving
+from robustgraph.auditing.beyond_flips import BeyondFlipsPlan
 from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.gate import Gate
 from robustgraph.auditing.jobs.job import TrainingJob
@@ -164,7 +165,8 @@ class Audit(TrainingJob):
         """Bounds the runs of attacks on one seed's model. A suite may search twice, and once for exposure."""
         attacks, suite, _ = self._attacks
         levels = sum(map(bool, asked or (suite.rates if suite else USUAL_FLIPS_A_TARGET)))
-        return 2 * levels + 1 if suite else levels * len(attacks)
+        others = sum(attack.edits in self.scenario.edits for attack in attacks.values())
+        return 2 * levels + 1 + others * (levels + 2) if suite else levels * len(attacks)
 
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], list[Named[Attack]]]:
         usual, (attacks, suite, _) = registry.DEFAULTS[self._task], self._attacks
@@ -190,4 +192,6 @@ class Audit(TrainingJob):
             return [AttackPlan(setup, attack) for attack in setup.attacks]
         if choices.configured({}, usual, suite.settings)[1] != setup.attacks:
             suite = dataclasses.replace(suite, version=f"{suite.version}+changed")
-        return [WorstCasePlan(setup, name, suite, self.floor)]
+        flips = WorstCasePlan(setup._replace(scenario=setup.scenario.only(())), name, suite, self.floor)
+        others = [BeyondFlipsPlan(setup, name, suite, flips.testbed)] if setup.scenario.edits else []
+        return [flips, *others]

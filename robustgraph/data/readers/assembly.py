@@ -5,13 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from robustgraph.data.dataset import Dataset
+from robustgraph.data.dataset import Dataset, Header
 from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers.cells import to_numpy
 from robustgraph.data.readers.node_tables import NodeTable
 from robustgraph.data.readers.problems import gather
+from robustgraph.data.readers.table import PANDAS_INDEX
 from robustgraph.data.readers.wording import counted
 from robustgraph.notes import Note
+
+
+def _header(table: NodeTable) -> Header:
+    """The index of a DataFrame is a column only if it holds the ids."""
+    names = table.table.names
+    if names[table.id_column] == PANDAS_INDEX:
+        return Header(("id", *names[:-1]))
+    return Header(tuple(name for name in names if name != PANDAS_INDEX), names[table.id_column])
 
 
 def assemble(name: str, table: NodeTable, read_edges: Callable[[], ListedEdges]) -> Dataset:
@@ -33,6 +42,7 @@ def assemble(name: str, table: NodeTable, read_edges: Callable[[], ListedEdges])
         columns=features.columns,
         has_features=features.has_features,
         raw=features.raw,
+        header=_header(table),
         split_drawn=labelling.split_drawn,
     )
     linked = np.zeros(len(ids), bool)

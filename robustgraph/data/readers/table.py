@@ -71,6 +71,16 @@ class Table:
         names, columns = (tuple(values[at] for at in kept) for values in (self.names, self.columns))
         return dataclasses.replace(self, names=names, columns=columns)
 
+    def only(self, rows: np.ndarray) -> Self:
+        """Keeps the rows at these indices, of a table without matrices."""
+        part = dataclasses.replace(
+            self, columns=tuple(c.take(rows) for c in self.columns), rows=self.rows[rows]
+        )
+        vars(part)["has_decimal_commas"] = (
+            self.has_decimal_commas
+        )  # The whole file says how it writes numbers.
+        return part
+
     def error(self, row: int, problem: str) -> InputError:
         """Returns the error for the row at index `row`. `problem` continues the sentence."""
         place = self.rows[row]
