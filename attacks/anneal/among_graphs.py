@@ -140,7 +140,7 @@ def search_graphs(inquiry: Inquiry, origin: np.ndarray, start: Ledger, hint: Led
     harm, before = inquiry.harm(np.searchsorted(origin, found.flips)), inquiry.harm(earlier[0].best.listed())
     if len(hint.flips) and inquiry.harm(np.searchsorted(origin, hint.flips)) > harm:
         return Found(hint, 0.0)
-    return Found(found, max(harm - before, 0.0))
+    return Found(found, max(harm - before, 0.0), bool(ends[-1] < 2 * np.asarray(search.layout.share).max()))
 
 
 def begin(

@@ -10,7 +10,7 @@ from attacks.anneal.aim import leads
 from attacks.anneal.board import Flips, no_flips
 from attacks.anneal.drivers import driver_for
 from attacks.anneal.effort import RESERVE, TRIALS
-from attacks.anneal.inquiry import Found, Inquiry, taken
+from attacks.anneal.inquiry import Found, Inquiry, busy_nodes, taken
 from attacks.anneal.rounds import Chain, Problem, Search, one_round, queries_a_round
 from robustgraph import progress
 from robustgraph.models.local_updates import Convolution
@@ -65,7 +65,7 @@ def search_nodes(
     before = inquiry.harm(_leader(earlier).best.listed())
     if len(hint.flips) and inquiry.harm(hint.flips) > harm:
         return Found(hint, 0.0)
-    return Found(found, max(harm - before, 0.0))
+    return Found(found, max(harm - before, 0.0), harm < 1 and bool(_leader(chains).grew))
 
 
 def begin(
@@ -89,7 +89,7 @@ def begin(
     search = Search(problem, jax.device_put(start.rules), inquiry.tally, guess if exact else inquiry.oracle)
 
     flips = inquiry.slotted(hint.flips)
-    needed = inquiry.shape.rounds_to_fill(len(inquiry.tally.items), hint.remaining)
+    needed = inquiry.shape.rounds_to_fill(busy_nodes(inquiry, start), hint.remaining)
     if not exact and rounds < 4 * needed:
         guess = guides.guessing(inquiry.oracle, guide, inquiry.clean - inquiry.ask(guess))
         flips = _filled(inquiry, search._replace(oracle=guess), flips, 2 * needed)

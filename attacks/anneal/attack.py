@@ -12,7 +12,7 @@ from attacks.anneal.among_graphs import only_graphs, search_graphs
 from attacks.anneal.among_nodes import Allowance, search_nodes
 from attacks.anneal.each_target import Persistence, search_each
 from attacks.anneal.effort import FEWEST_QUERIES, Shape
-from attacks.anneal.inquiry import Found, Inquiry, taken
+from attacks.anneal.inquiry import Found, Inquiry, busy_nodes, taken
 from robustgraph.errors import InputError
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph
@@ -74,11 +74,8 @@ class Anneal(Attack):
                 / 2
             )
         shape = Shape.of(sizes, sizes.nodes, budget)
-        return (
-            self.effort
-            * effort.local_rounds(sizes, shape, sizes.nodes, budget)
-            * effort.round_seconds(sizes, shape)
-        )
+        rounds = effort.local_rounds(sizes, shape, sizes.nodes / 4, budget, self.effort)
+        return rounds * effort.round_seconds(sizes, shape)
 
     def attempts(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> list[Attempt]:
         """The search has weighed its own flips and the hint, and more queries would break its limit."""
@@ -87,13 +84,13 @@ class Anneal(Attack):
         if start.threat.targeted:
             return self._on_each(key, graph, knowledge, start)
         info = self.run(key, graph, knowledge, found := start.fork())
-        return [(found.flips, info | _unspent(found))]
+        return [(found.flips, info)]
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         search = self._among_nodes if graph.graph_index is None else self._among_graphs
         inquiry, found = search(key, graph, knowledge, ledger)
         ledger.take(found.ledger.flips)
-        return {"queries": inquiry.queries, "late_gain": found.late_gain}
+        return {"queries": inquiry.queries, "late_gain": found.late_gain} | _unspent(ledger, found.cut_off)
 
     def _among_nodes(
         self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger
@@ -108,8 +105,7 @@ class Anneal(Attack):
         sets = math.inf if few is None else every_set.count_sets(len(few), range(start.budget + 1))
         if few is not None and sets < queries and not inquiry.random:
             return inquiry, every_set.best_set(inquiry, start, few)
-        rounds = math.ceil(self.effort * effort.local_rounds(sizes, shape, targets, start.budget))
-        rounds = max(rounds, 2 * shape.rounds_to_fill(targets, start.budget))
+        rounds = effort.local_rounds(sizes, shape, busy_nodes(inquiry, start), start.budget, self.effort)
         allowance = Allowance(rounds, queries, self._chains(sizes, knowledge))
         # On a tiny graph every flip closes a cycle, which local updates miss, and passes cost little.
         return inquiry, search_nodes(
@@ -187,7 +183,7 @@ def _hint(knowledge: Knowledge, start: Ledger) -> Ledger:
     return taken(start, pair_sets.checked(() if knowledge.hint is None else knowledge.hint, start.num_nodes))
 
 
-def _unspent(found: Ledger, cut_off: bool = False) -> Info:
+def _unspent(found: Ledger, cut_off: bool) -> Info:
     """Says why a part of the budget is left."""
     if not (left := found.threat.budget - len(found.flips)):
         return {}

@@ -36,9 +36,9 @@ class Shape(NamedTuple):
         moves = blocks * anchors * 3 // 8
         return cls(max(slots_for(sizes, budget), moves), moves, blocks, anchors)
 
-    def rounds_to_fill(self, targets: int, budget: int) -> int:
+    def rounds_to_fill(self, busy_nodes: float, budget: int) -> int:
         """Estimates the rounds in which an empty set grows to the budget. A node gains one flip a round."""
-        return math.ceil(budget / min(self.moves * 3 / 4, max(targets / 4, 1)))
+        return math.ceil(budget / min(self.moves * 3 / 4, max(busy_nodes, 1)))
 
 
 def slots_for(sizes: Sizes, budget: int) -> int:
@@ -48,9 +48,10 @@ def slots_for(sizes: Sizes, budget: int) -> int:
     return slots
 
 
-def local_rounds(sizes: Sizes, shape: Shape, targets: int, budget: int) -> int:
+def local_rounds(sizes: Sizes, shape: Shape, busy_nodes: float, budget: int, effort: float) -> int:
     """Returns the rounds of one chain with local updates. They are most on graphs the size of Cora."""
-    return round(600 * min(sizes.coras, 1 / sizes.coras) ** 0.4) + 2 * shape.rounds_to_fill(targets, budget)
+    filling = 2 * shape.rounds_to_fill(busy_nodes, budget)
+    return max(math.ceil(effort * (600 * min(sizes.coras, 1 / sizes.coras) ** 0.4 + filling)), filling)
 
 
 def usual_queries(sizes: Sizes, pass_seconds: float, share: float) -> int:

@@ -54,9 +54,7 @@ def stand_in(oracle: Oracle, ask: Callable[..., np.ndarray], clean: np.ndarray, 
     One query gives z, and the clean scores give its scale. A second, with the `probe`'s random insertions,
     gives its sign: a victim for heterophilous graphs moves a node away from its new neighbour.
     """
-    board: Board = oracle.board
-    # One edge stays, since a user's code may not expect an empty list.
-    alone = _centred(ask(oracle.with_only(np.arange(len(board.weights)) == 0)))
+    alone = _centred(ask(oracle.nearly_edgeless()))
     seen = _centred(clean)
     if not np.ptp(alone, axis=0).max() > 1e-3 * np.abs(seen).max():  # it reads only the graph's structure
         alone = seen

@@ -27,6 +27,8 @@ class Found(NamedTuple):
     ledger: Ledger
     late_gain: float
     """The harm that the last tenth of the search added."""
+    cut_off: bool = False
+    """The set was still growing when the search ended."""
 
 
 class Inquiry:
@@ -80,6 +82,12 @@ class Inquiry:
         noises = range(_FINAL_NOISE, _FINAL_NOISE + (_CONFIRMATIONS if self.random else 1))
         scores = (self.ask(self.oracle, flips=self.slotted(pairs), noise=noise) for noise in noises)
         return float(np.mean([self.tally.harm(jax.device_put(own)) for own in scores]))
+
+
+def busy_nodes(inquiry: Inquiry, start: Ledger) -> float:
+    """Estimates at how many nodes flips are worth making at once: some targets, or all that may act."""
+    acting = np.asarray(start.rules.ends(False)[0]) | np.asarray(start.rules.ends(True)[0])
+    return min(len(inquiry.tally.items) / 4, int(acting.sum()))
 
 
 def taken(start: Ledger, pairs: np.ndarray) -> Ledger:

@@ -37,9 +37,10 @@ class Oracle(struct.PyTreeNode):
         scores: Any = self.victim.scores(self.graph.replace(adjacency=adjacency), key)
         return jax.device_put(np.clip(np.asarray(scores, np.float32), -_LARGEST, _LARGEST))
 
-    def with_only(self, kept: np.ndarray) -> Self:
-        """Returns the oracle of the graph that has only the `kept` ones of the board's edges."""
-        weights = jax.device_put(np.asarray(self.board.weights) * kept)
+    def nearly_edgeless(self) -> Self:
+        """Drops the clean edges. One stays, since a user's code may not expect an empty list."""
+        weights = np.asarray(self.board.weights)
+        weights = jax.device_put(weights * (np.arange(len(weights)) == 0))
         return self.replace(board=self.board.replace(weights=weights))
 
 

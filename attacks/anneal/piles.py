@@ -21,7 +21,7 @@ def best_pile(inquiry: Inquiry, start: Ledger, aim: Aim, scores_only: bool) -> L
     scores = inquiry.clean
     if inquiry.random and not scores_only:  # a unanimous vote hides which nodes are close to turning
         relaxed = inquiry.oracle.victim.relaxed().prepared(inquiry.graph)
-        scores = inquiry.ask(inquiry.oracle.with_only(np.array(False)).replace(victim=relaxed))
+        scores = inquiry.ask(inquiry.oracle.nearly_edgeless().replace(victim=relaxed))
         inquiry.queries += relaxed is not inquiry.oracle.victim
     margins, ways = (np.asarray(x[0]) for x in _closest_rival(aim, scores))
     weights, lightness = np.asarray(aim.weights), (start.degrees + 1) ** -0.25
