@@ -12,6 +12,7 @@ from report_helpers import EVASION, USUAL, adaptive, audit, by_metric, certified
 
 import robustgraph as rg
 from launch import cli
+from robustgraph.auditing.gate import Gate
 from robustgraph.data.identity import data_digest
 
 AUDIT = ("audit", "--methods=gcn", "--attack=dice", "--rates=0,0.1", "--seeds=2", QUICK)
@@ -61,6 +62,12 @@ def test_a_requirement_holds_for_every_mode_attack_and_method():
     assert "mlp misses" in outcome(audit(), "accuracy>=0.7@0.05")
     assert outcome(by_metric(content, "macro-f1"), "macro-f1>=0.5", "accuracy>=0.97") == "passed"
     assert outcome(content).startswith("refused: There is nothing to check")
+
+
+def test_a_pass_says_if_the_attacks_went_by_another_metric():
+    content = by_metric(audit(), "recall")
+    other, own = Gate.of(["accuracy>=0.1@0.05", "recall>=0.1@0.05"], None, None).checks(content)
+    assert "a worse accuracy may exist" in other["reason"] and "may exist" not in own["reason"]
 
 
 def test_a_figure_that_is_incomplete_or_missing_passes_no_gate():

@@ -122,9 +122,10 @@ class Requirement(NamedTuple):
         if missed := sum(room(one) < -_ROUNDING for one in rows):
             reason = f"{row['method']} misses {self.text}: {has} {_where(row)}.{_others(missed - 1)}"
             return Check(self.text, "missed", reason)
-        return Check(
-            self.text, "passed", f"{self.text} holds. The closest is {row['method']}: {has} {_where(row)}."
-        )
+        reason = f"{self.text} holds. The closest is {row['method']}: {has} {_where(row)}."
+        if row["budget"] and field.endswith("_mean") and stem != scores.stem(scores.metric(row)):
+            reason += f" The audit went by the {scores.name(row)}, so a worse {scores.spelt(self.figure)} may exist."
+        return Check(self.text, "passed", reason)
 
 
 def _is_figure(field: str) -> bool:
