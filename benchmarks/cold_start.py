@@ -35,16 +35,17 @@ def main(arguments: list[str]) -> None:
     jax.monitoring.register_event_duration_secs_listener(record)
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{folder}/compiled"
-        status = cli.run([*arguments, f"--out={folder}/run"])
-    if status:
-        sys.exit(status)
+        try:
+            cli.main([*arguments, f"--out={folder}/run"])
+        except SystemExit as end:
+            if end.code:
+                raise
 
     print("| program | count | lowering, s | compiling, s |\n|---|--:|--:|--:|")
     for name, spent in seconds["compiling"].most_common(LISTED):
         print(f"| `{name}` | {programs[name]} | {seconds['lowering'][name]:.1f} | {spent:.1f} |")
-    print(
-        f"| all | {programs.total()} | {seconds['lowering'].total():.1f} | {seconds['compiling'].total():.1f} |"
-    )
+    lowering, compiling = (seconds[stage].total() for stage in STAGES.values())
+    print(f"| all | {programs.total()} | {lowering:.1f} | {compiling:.1f} |")
     print(f"\n{time.perf_counter() - start:.1f} s on the clock, and {time.process_time():.1f} s of CPU time.")
 
 

@@ -26,6 +26,8 @@ class Work(NamedTuple):
 
 class Call(NamedTuple):
     seconds: float
+    cpu_seconds: float
+    """Of all the process's threads. On a shared machine it is the steadier figure."""
     answer: np.ndarray
     peak_mib: float
     gpu_peak_mib: float | None
@@ -65,15 +67,20 @@ def gpu_peak_mib() -> float | None:
     return None
 
 
+def timed(work: Work, seed: int) -> Call:
+    start, cpu_start = time.perf_counter(), time.process_time()
+    answer = work.call(seed)
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    return Call(seconds, cpu_seconds, answer, peak_mib(), gpu_peak_mib())
+
+
 def _serve(prepare: Callable[[], Work], repeats: int, limit: float, driver: Connection) -> None:
     work, spent = prepare(), 0.0
     driver.send(work.units)
     for seed in range(1 + repeats):
-        start = time.perf_counter()
-        answer = work.call(seed)
-        spent += (seconds := time.perf_counter() - start)
-        driver.send(Call(seconds, answer, peak_mib(), gpu_peak_mib()))
-        if spent + seconds > limit:
+        call = timed(work, seed)
+        driver.send(call)
+        if (spent := spent + call.seconds) + call.seconds > limit:
             break
 
 

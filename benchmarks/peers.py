@@ -34,6 +34,7 @@ def figures(found: Measurement, ours: Measurement) -> dict[str, Any]:
     return {
         "first_call_s": first.seconds,
         "warm_calls_s": [call.seconds for call in warm],
+        "cpu_s": [call.cpu_seconds for call in found.calls],
         "units_a_call": found.units,
         "unit_s": found.unit_s,
         "ratio": None if ours.stopped else found.unit_s / ours.unit_s,

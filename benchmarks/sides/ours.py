@@ -57,12 +57,19 @@ def mettack(problem: Problem) -> Work:
     return Work(call, flips)
 
 
-def prbcd(problem: Problem) -> Work:
+def _evasion(problem: Problem, attack: rg.Attack, units: int = 1) -> Work:
     (graph, labels), test = _inputs(problem), rg.Labelled.select(problem.classes, problem.test)
     objective = rg.evasion(rg.GCN(), jax.device_put(problem.params), test, "probability-margin")
-    attack = attacks.PRBCD(steps=PRBCD_STEPS, block_size=PRBCD_BLOCK)
     knowledge, threat = attacks.Knowledge(labels, test, objective), attack.threat(problem.prbcd_budget)
-    return Work(lambda seed: attack(jax.random.key(seed), graph, knowledge, threat)[0].pairs, PRBCD_STEPS)
+    return Work(lambda seed: attack(jax.random.key(seed), graph, knowledge, threat)[0].pairs, units)
+
+
+def prbcd(problem: Problem) -> Work:
+    return _evasion(problem, attacks.PRBCD(steps=PRBCD_STEPS, block_size=PRBCD_BLOCK), PRBCD_STEPS)
+
+
+def anneal(problem: Problem, effort: float) -> Work:
+    return _evasion(problem, attacks.Anneal(effort=effort))
 
 
 def nettack(problem: Problem) -> Work:
