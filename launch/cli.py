@@ -1,5 +1,6 @@
 """The `robustgraph` command: finds the subcommand, and turns the user's mistakes into short messages."""
 
+import gc
 import importlib
 import io
 import os
@@ -35,7 +36,11 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     # `python -m` looks in the working directory first, where a user's attacks.py would hide our package.
     if sys.path[0] == os.getcwd() != str(Path(__file__).parents[1]):  # noqa: PTH109
         sys.path.append(sys.path.pop(0))
-    sys.exit(run(sys.argv[1:] if argv is None else argv))
+    # Imports and tracing make millions of objects that live on, which Python would scan again and again.
+    gc.set_threshold(100_000, 20, 100)
+    status = run(sys.argv[1:] if argv is None else argv, whole_process=True)
+    gc.freeze()
+    sys.exit(status)
 
 
 def main_of(command: str) -> NoReturn:
@@ -43,11 +48,11 @@ def main_of(command: str) -> NoReturn:
     main([command, *sys.argv[1:]])
 
 
-def run(argv: Sequence[str]) -> int:
-    """Runs a command line, and returns its exit status."""
+def run(argv: Sequence[str], whole_process: bool = False) -> int:
+    """Runs a command line, and returns its exit status. With the `whole_process`, it may use threads."""
     values = flags.FlagValues()
     try:
-        return _dispatch(argv, values)
+        return _dispatch(argv, values, whole_process)
     except (InputError, flags.Error, OSError) as error:
         print(f"robustgraph: {as_flags(str(error), values)}", file=sys.stderr)
         return 2
@@ -64,7 +69,7 @@ def run(argv: Sequence[str]) -> int:
         return 130
 
 
-def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> int:
+def _dispatch(argv: Sequence[str], values: flags.FlagValues, whole_process: bool) -> int:
     if not argv or argv[0] in (*_HELP, "help"):
         listed = "\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items())
         print(
@@ -93,6 +98,9 @@ def _dispatch(argv: Sequence[str], values: flags.FlagValues) -> int:
             f"Unexpected argument {extra[0]!r}. Write flags as --name=value, and lists with commas."
         )
     if name != "list":
+        from robustgraph.auditing import rehearsal
+
+        rehearsal.ALLOWED.set(whole_process)
         _cache_compilations()
         if (place := (values.coordinator, values.hosts, values.host)) != (None, None, None):
             from launch import hosts

@@ -65,6 +65,6 @@ def is_built_in(settings: Any) -> bool:
     No trait could say this, since a user's subclass would inherit it.
     """
     if not isinstance(settings, Settings):
-        return is_plain(settings)
+        return settings is None or is_plain(settings)
     values = (getattr(settings, field.name) for field in dataclasses.fields(settings))
     return type(settings).__module__.split(".")[0] in _OUR_PACKAGES and all(map(is_built_in, values))

@@ -1,6 +1,7 @@
 """Keeps the hosts of one run in step. All compute every cell together, and the first alone has the store."""
 
 import json
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -24,11 +25,13 @@ class Executor:
                 "The hosts differ in their graph, model, settings or version. Give all the same."
             )
         self.store: Store | None = None
+        self._lock = threading.RLock()
         _from_first(lambda: setattr(self, "store", open_store()))
 
     def with_store(self, action: Callable[[Store], Any]) -> Any:
         """Does `action` where the store is, and gives every host its result. Without a store that is None."""
-        return _from_first(lambda: self.store and action(self.store))
+        with self._lock:
+            return _from_first(lambda: self.store and action(self.store))
 
     def agreed(self, value: Any) -> Any:
         """Returns the first host's `value`. An accelerator's sums may round differently on each host."""

@@ -1,6 +1,7 @@
 """The audits of single attacks: run here, or published by others. A plan checks everything before it runs."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -108,9 +109,9 @@ class AttackPlan:
         aimed, below = bool(self.attack.value.victim_loss), {}
         steps = list(itertools.product(self.levels, self.setup.methods))
         costs = timing.announce([self._costs(*step) for step in steps])
+        runner.rehearse("audit", [functools.partial(self._step, runner, *step) for step in steps], costs)
         for level, method in progress.track(steps, "audit", costs):
-            tried = self._attempt(runner, method, self.threat.at(self.kind, level.budget))
-            scores = self._score(runner, method, tried, level)
+            tried, scores = self._step(runner, level, method)
             findings.notes += tried.notes
             if (
                 aimed
@@ -151,6 +152,10 @@ class AttackPlan:
                 not self.attack.value.greedy or [level] == attacked[:1]
             )
         yield timing.of_attack(self.attack, method, threat, self.testbed, runs)
+
+    def _step(self, runner: Runner, level: Level, method: Named[Method]) -> tuple[Attempt, Scores]:
+        tried = self._attempt(runner, method, self.threat.at(self.kind, level.budget))
+        return tried, self._score(runner, method, tried, level)
 
     def _attempt(self, runner: Runner, method: Named[Method], threat: Threat) -> Attempt:
         if not any(self.attack.value.reaches(other.value.traits.uses_edges) for other in self.setup.methods):

@@ -4,14 +4,16 @@ import abc
 import datetime
 import functools
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
-from robustgraph.auditing import results
+from robustgraph.auditing import rehearsal, results
 from robustgraph.auditing.executor import Executor
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.store import Store, file_name
@@ -20,6 +22,7 @@ from robustgraph.data.dataset import Dataset
 from robustgraph.files import PathLike, replacing, write_text
 from robustgraph.fingerprints import OUR_PACKAGES, fingerprint, package_source
 from robustgraph.notes import Note, to_json
+from robustgraph.settings import is_built_in
 
 T = TypeVar("T")
 Content = dict[str, Any]
@@ -80,11 +83,7 @@ def _plain(value: Any) -> Any:
 
 
 class Runner:
-    """One run of a job.
-
-    Attributes:
-      resumed: how many cells were taken from the folder.
-    """
+    """One run of a job."""
 
     def __init__(
         self,
@@ -93,7 +92,7 @@ class Runner:
         dataset: Dataset | None,
         settings: Mapping[str, Any],
         files: Sequence[str] = (),
-        parts: Iterable[Named] = (),
+        parts: Sequence[Named] = (),
     ) -> None:
         """Claims the folder.
 
@@ -106,8 +105,12 @@ class Runner:
         if dataset and dataset.metric:
             settings = {**settings, "metric": dataset.metric.name, "positive_index": dataset.metric.positive}
         self.command, self.dataset, self.settings = command, dataset, _plain(dict(settings))
-        self.resumed, self._command_line, self._code = 0, destination.command_line, code_digest()
+        self._command_line, self._code = destination.command_line, code_digest()
+        self._resumed: set[str] = set()
         self._records: dict[str, Any] = {}
+        self._locks, self._stop = rehearsal.Locks(), threading.Event()
+        # A user's code may not be safe in threads.
+        self._rehearses = dataset and rehearsal.pays(dataset) and all(is_built_in(p.value) for p in parts)
         graph = dataset and fingerprint(dataset.replace(name="", notes=(), metric=None))
         run = {"command": command, "graph": graph, "version": self._code} | self.settings
         digest, folder = fingerprint(json.dumps(run, sort_keys=True)), destination.folder
@@ -139,16 +142,32 @@ class Runner:
     def run(self, cell: Cell[T]) -> T:
         """Returns a cell's record. It is computed unless the same code has met the same inputs before."""
         key = fingerprint(self._code, cell)
-        if key not in self._records:
-            stored = self._executor.with_store(lambda store: store.load(key)) if cell.lasts else None
-            if stored is None:
-                stored = self._executor.agreed(_plain(cell.compute()))
-                if cell.lasts:
-                    self._executor.with_store(lambda store: store.save(key, stored))
-            else:
-                self.resumed += 1
-            self._records[key] = cell.read(stored)
+        with self._locks[key]:
+            if self._stop.is_set():
+                raise CancelledError
+            if key not in self._records:
+                self._records[key] = cell.read(self._outcome(key, cell))
         return self._records[key]
+
+    def _outcome(self, key: str, cell: Cell) -> dict[str, Any]:
+        stored = self._executor.with_store(lambda store: store.load(key)) if cell.lasts else None
+        if stored is not None:
+            self._resumed.add(key)
+            return stored
+        found = self._executor.agreed(_plain(cell.compute()))
+        if cell.lasts:
+            self._executor.with_store(lambda store: store.save(key, found))
+        return found
+
+    @property
+    def resumed(self) -> int:
+        """How many cells were taken from the folder."""
+        return len(self._resumed)
+
+    def rehearse(self, name: str, steps: Sequence[Callable[[], object]], costs: Sequence[float]) -> None:
+        """Runs steps side by side, where that pays, for the sake of their cells: see `rehearsal`."""
+        if self._rehearses:
+            rehearsal.rehearse(name, steps, costs, self._stop)
 
     def agreed(self, value: T) -> T:
         """Returns one `value` for the whole run, such as a fresh seed, wherever the run is computed."""

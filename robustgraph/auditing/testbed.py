@@ -14,6 +14,7 @@ import numpy as np
 
 from robustgraph import progress
 from robustgraph.auditing import fitting, scoring, subjects
+from robustgraph.auditing.rehearsal import Locks
 from robustgraph.auditing.subjects import Subject
 from robustgraph.data.dataset import Dataset
 from robustgraph.fingerprints import fingerprint
@@ -58,6 +59,7 @@ class Testbed:
     most_flips: int = 0
     inductive: bool = False
     _victims: dict[Subject, list[Victim]] = dataclasses.field(default_factory=dict)
+    _locks: Locks = dataclasses.field(default_factory=Locks)
 
     def __post_init__(self) -> None:
         if len(self.nodes) and self.metric.balances:
@@ -94,10 +96,11 @@ class Testbed:
 
     def victims(self, subject: Subject) -> list[Victim]:
         """Returns each seed's model before any attack."""
-        if subject not in self._victims:
-            seen = self.dataset.without(self.dataset.split.test) if self.inductive else None
-            graph, labels = (self.graph, self.labels) if seen is None else (seen.graph(), seen.labels())
-            self._victims[subject] = subjects.victims(subject, self.seeds, graph, labels)
+        with self._locks[subject]:
+            if subject not in self._victims:
+                seen = self.dataset.without(self.dataset.split.test) if self.inductive else None
+                graph, labels = (self.graph, self.labels) if seen is None else (seen.graph(), seen.labels())
+                self._victims[subject] = subjects.victims(subject, self.seeds, graph, labels)
         return self._victims[subject]
 
     def attack(

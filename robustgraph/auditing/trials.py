@@ -57,7 +57,7 @@ class Trials:
 
     def on(self, method: Named[Subject], threat: Threat) -> list[Trial]:
         """Returns everything that was tried on one method."""
-        found = self._blind(method, threat) + self._aimed_at(method, threat)
+        found = self._blind(method, threat) + self.aimed_at(method, threat)
         for source, mode in self._transfers(method, threat):
             found += self._transfer(source, mode, method, threat)
         if not found:
@@ -158,7 +158,8 @@ class Trials:
         members = self._members(threat, aimed=False)
         return [trial for member in members for trial in self._try(member, None, threat, method, threat.mode)]
 
-    def _aimed_at(self, method: Named[Subject], threat: Threat) -> list[Trial]:
+    def aimed_at(self, method: Named[Subject], threat: Threat) -> list[Trial]:
+        """Returns the trials that need no other method."""
         if not method.value.traits.uses_edges:
             return []
         if (method.name, threat) not in self._aimed:
@@ -210,7 +211,7 @@ class Trials:
         self, source: Named[Subject], mode: str, method: Named[Subject], threat: Threat
     ) -> list[Trial]:
         """Tries on `method` the flips that hurt `source` most by `mode`."""
-        if not (aimed := self._aimed_at(source, dataclasses.replace(threat, mode=mode))):
+        if not (aimed := self.aimed_at(source, dataclasses.replace(threat, mode=mode))):
             return []
         best = self._best_known(source, threat, aimed)
         flips = best.flips if threat.mode == "evasion" else best.flips[:1]

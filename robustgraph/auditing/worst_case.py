@@ -62,11 +62,13 @@ class WorstCasePlan:
         tried: dict[tuple[str, str], list[list[Trial]]] = {}
         steps = list(itertools.product(self.levels, self.curves))
         costs = timing.announce([self._costs(trials, *step) for step in steps])
+        runner.rehearse(
+            f"{self.name} audit",
+            [functools.partial(self._rehearse, runner, *curve) for curve in self.curves],
+            [sum(costs[number :: len(self.curves)]) for number in range(len(self.curves))],
+        )
         for level, (mode, method) in progress.track(steps, f"{self.name} audit", costs):
-            if level.budget and method.value.traits.uses_edges:
-                found = trials.on(method, self._threat(mode, level)) or [self._untouched(runner, method)]
-            else:
-                found = [self._untouched(runner, method, certified=self._is_first(mode, method, level))]
+            found = self._step(trials, level, mode, method)
             tried.setdefault((mode, method.name), []).append(found)
 
         floor, sections = self._floor(runner), {"rauc": [], "trials": []}
@@ -83,12 +85,33 @@ class WorstCasePlan:
         self._add_exposure(runner, findings)
         return sections
 
+    def _step(self, trials: Trials, level: Level, mode: str, method: Named[Subject]) -> list[Trial]:
+        if level.budget and method.value.traits.uses_edges:
+            return trials.on(method, self._threat(mode, level)) or [self._untouched(trials.runner, method)]
+        return [self._untouched(trials.runner, method, certified=self._is_first(mode, method, level))]
+
+    def _rehearse(self, runner: Runner, mode: str, method: Named[Subject]) -> None:
+        """The method's own attacks come first, since a transfer has to wait for the other methods'."""
+        trials = Trials(runner, self.testbed, self.suite, self.attacks, self.setup.methods)
+        for level in self.levels[1:]:
+            trials.aimed_at(method, self._threat(mode, level))
+        for level in self.levels:
+            self._step(trials, level, mode, method)
+
     def _add_exposure(self, runner: Runner, findings: Findings) -> None:
         name, settings = self.suite.search, self.suite.exposure
         if name is None or settings is None or self.setup.dataset.task != "nodes":
             return
         search = Named(name, hyperparameters.updated(self.attacks[name], settings))
         evadable = [method for method in self.setup.methods if not method.value.traits.stores_graph]
+
+        def rehearse(method: Named[Subject]) -> None:
+            spare = dataclasses.replace(findings, notes=[], exposure={}, exposure_flips={})
+            exposure.add(runner, spare, self.testbed, search, self.threat, method)
+
+        runner.rehearse(
+            "each node alone", [functools.partial(rehearse, m) for m in evadable], [1] * len(evadable)
+        )
         for method in progress.track(evadable, "each node alone"):
             exposure.add(runner, findings, self.testbed, search, self.threat, method)
         for file, columns in (
