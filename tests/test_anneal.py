@@ -158,13 +158,23 @@ def test_it_never_ends_below_its_hint_and_reports_its_late_gain():
 
 def test_each_target_gets_the_fewest_flips_that_turn_it():
     problem = small_problem()
-    found, info = problem.run(Anneal(fewest=True), 2, targets=problem.test, targeted=True)
+    found, info = problem.run(Anneal(fewest=True, effort=2), 2, targets=problem.test, targeted=True)
     turned = [wrong_after([[]])[0], *(wrong_after_every_set(ALL, size).any(axis=0) for size in (1, 2))]
     assert np.array_equal(info["margins"] < 0, turned[2])
     for place in np.flatnonzero(turned[2]):
         flips = found.for_target(problem.test[place]).pairs
         assert wrong_after([flips])[0, place]
         assert len(flips) == np.argmax([own[place] for own in turned])
+
+
+def test_with_few_queries_a_target_counts_as_turned_only_if_its_flips_turn_it():
+    problem, victim = small_problem(), NumpyModel()
+    found, info = problem.run(Anneal(queries=32, fewest=True), 8, 0, problem.test, victim, targeted=True)
+    turned = np.flatnonzero(info["margins"] < 0)
+    assert len(turned) > wrong_after([[]]).sum()
+    assert all(wrong_after([found.for_target(problem.test[place]).pairs])[0, place] for place in turned)
+    assert len(victim.keys) <= 32
+    assert any("ran out of queries" in note for note in info["notes"])
 
 
 def test_a_goal_decides_what_turning_means():

@@ -16,6 +16,7 @@ from attacks.anneal.inquiry import Found, Inquiry, busy_nodes, taken
 from robustgraph.errors import InputError
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph
+from robustgraph.notes import Note
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Attack, Info, Knowledge
@@ -24,7 +25,6 @@ from robustgraph.threats.candidates import count_allowed
 from robustgraph.threats.ledger import Ledger
 
 _CHAINS_ON_CPU, _CHAINS_ELSEWHERE, _CORAS_AT_ONCE = 2, 32, 256
-_WIDTH, _SWAPS, _EVERY = 16, 2, 2500
 _SPARE_FLIPS = 2
 
 
@@ -97,10 +97,8 @@ class Anneal(Attack):
     ) -> tuple[Inquiry, Found]:
         assert knowledge.objective is not None
         sizes, targets = _sizes(graph, knowledge, len(start.clean)), len(knowledge.targets)
-        shape, queries = (
-            Shape.of(sizes, targets, start.budget),
-            self._queries(sizes, knowledge.victim.seconds(sizes)),
-        )
+        shape = Shape.of(sizes, targets, start.budget)
+        queries = self._queries(sizes, knowledge.victim.seconds(sizes))
         inquiry, few = Inquiry(key, graph, knowledge.objective, shape), every_set.few_flips(start)
         sets = math.inf if few is None else every_set.count_sets(len(few), range(start.budget + 1))
         if few is not None and sets < queries and not inquiry.random:
@@ -129,34 +127,29 @@ class Anneal(Attack):
     def _on_each(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> list[Attempt]:
         assert knowledge.objective is not None
         sizes, targets = _sizes(graph, knowledge, len(start.clean)), np.asarray(knowledge.targets.nodes)
-        budgets = np.minimum(
-            start.budget, start.degrees[targets] + _SPARE_FLIPS if self.fewest else [start.budget]
-        )
-        budgets = np.broadcast_to(budgets, targets.shape)
-        width = math.ceil(_WIDTH * self.effort**0.5)
-        swaps = math.ceil((_SWAPS if self.fewest else _SWAPS + 2 * start.budget) * self.effort**0.5)
-        every = round(_EVERY * self.effort)
-        if self.queries:
-            each = self.queries // len(targets)
-            width, every = min(width, max(each // (int(budgets.max()) + 2), 1)), min(every, each // 4)
+        budgets, limit = np.full(len(targets), start.budget), self.queries or math.inf
+        if self.fewest:
+            budgets = np.minimum(budgets, start.degrees[targets] + _SPARE_FLIPS)
+            usual = self.effort * effort.queries_for_all(sizes, knowledge.victim.seconds(sizes))
+            limit = self.queries or max(round(usual), FEWEST_QUERIES)
+        how = Persistence.of(self.effort, self.fewest, float(budgets.mean()), limit / len(targets))
         inquiry = Inquiry(key, graph, knowledge.objective, Shape.of(sizes, len(targets), int(budgets.max())))
-        how, limit = Persistence(width, swaps, every, self.fewest), self.queries or math.inf
-        ledgers, margins = search_each(
-            inquiry, start, budgets, _hint(knowledge, start), how, limit, self.scores_only
-        )
-        cut_off = inquiry.queries >= limit
+        hint = _hint(knowledge, start)
+        outcomes = search_each(inquiry, start, budgets, hint, how, limit, self.scores_only)
         each = [
-            (found.flips, _unspent(found, cut_off and margin >= 0) | {"margin": margin})
-            for found, margin in zip(ledgers, margins.tolist(), strict=True)
+            (own.ledger.flips, _unspent(own.ledger, own.cut_off and not self.fewest) | {"margin": own.margin})
+            for own in outcomes
         ]
-        each[0][1]["queries"] = inquiry.queries
+        each[0][1].update(
+            queries=inquiry.queries, notes=_on_cut_off(sum(own.cut_off for own in outcomes), len(each))
+        )
         return each
 
     def _within(self, most: int, graph: Graph, knowledge: Knowledge, start: Ledger) -> "Anneal":
         """Returns the search that keeps to a victim's own limit, and is no longer than it would have been."""
-        if most < _FEWEST_QUERIES:
+        if most < FEWEST_QUERIES:
             raise InputError(
-                f"`max_queries` leaves {most} queries for each search, which needs {_FEWEST_QUERIES}. Allow "
+                f"`max_queries` leaves {most} queries for each search, which needs {FEWEST_QUERIES}. Allow "
                 "more, or ask for fewer budgets."
             )
         sizes = _sizes(graph, knowledge, len(start.clean))
@@ -190,3 +183,11 @@ def _unspent(found: Ledger, cut_off: bool) -> Info:
     if not found.remaining or not count_allowed(found):
         return {"barred_by_threat": left}
     return {"left_over" if cut_off else "spared": left}
+
+
+def _on_cut_off(count: int, targets: int) -> list[Note]:
+    text = (
+        f"the search ran out of queries before it had finished with {count:,} of {targets:,} targets, so "
+        "fewer flips may turn them. Its settings effort and queries give it more."
+    )
+    return [Note.warning("search_cut_off", text)] if count else []

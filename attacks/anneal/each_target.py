@@ -1,8 +1,9 @@
 """Attacks each target alone, from the clean graph. The targets take their steps together, to share passes."""
 
 import itertools
+import math
 from collections.abc import Generator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
@@ -10,13 +11,16 @@ import numpy as np
 from attacks.anneal import every_set
 from attacks.anneal.inquiry import Inquiry, taken
 from attacks.anneal.questions import Answerer, Flip, Question
-from attacks.anneal.shortlists import Shortlists
+from attacks.anneal.shortlists import Shortlist, Shortlists
 from robustgraph import progress
 from robustgraph.threats.ledger import Ledger
 
 Flips = tuple[Flip, ...]
 Asking = Generator[list[Flips], np.ndarray, None]
 """Yields sets of flips, and is sent the target's margin after each."""
+_WIDTH, _SWAPS, _EVERY = 16, 2, 2500
+_A_PASS, _STEPS, _PLENTY = 4, 6, 100
+"""Roughly the questions that share a pass, the steps to the fewest flips, and the queries that they take."""
 
 
 class Persistence(NamedTuple):
@@ -27,12 +31,28 @@ class Persistence(NamedTuple):
       swaps: the steps that try to exchange a flip, once the set is complete.
       every: up to so many sets, all are tried.
       fewest: look for the fewest flips that turn the target, and not for its lowest margin.
+      thrifty: queries are so few that targets share passes even where the victim reads far.
     """
 
     width: int
     swaps: int
     every: int
     fewest: bool
+    thrifty: bool
+
+    @classmethod
+    def of(cls, effort: float, fewest: bool, budget: float, queries: float) -> Self:
+        """`budget` and `queries` are those of a mean target."""
+        swaps = math.ceil((_SWAPS if fewest else _SWAPS + 2 * budget) * effort**0.5)
+        affordable = queries * _A_PASS / (_STEPS if fewest else budget + 2)
+        width = max(int(min(math.ceil(_WIDTH * effort**0.5), affordable)), 1)
+        return cls(width, swaps, int(min(_EVERY * effort, queries / 2)), fewest, queries < _PLENTY)
+
+
+class Outcome(NamedTuple):
+    ledger: Ledger
+    margin: float
+    cut_off: bool
 
 
 class Siege:
@@ -57,11 +77,13 @@ class Siege:
         self.margin = self.best_margin = margin
         self.gains: dict[Flip, float] = {}
 
-    def run(self, options: list[Flip], all_flips: list[Flip] | None, hint: Flips) -> Asking:
-        self.untried = iter(options)
+    def run(self, shortlist: Shortlist, all_flips: list[Flip] | None, hint: Flips) -> Asking:
+        self.untried = iter(shortlist.options)
         if self._won:
             return
-        if hint:
+        if self.how.fewest:
+            yield from self._climb(shortlist.ladder[: self.budget])
+        if hint[: self.budget]:
             yield from self._try([hint[: self.budget]])
         sizes = range(1, self.budget + 1)
         if all_flips is not None and not self.random:
@@ -85,6 +107,20 @@ class Siege:
 
     def _without(self, place: int) -> Flips:
         return self.flips[:place] + self.flips[place + 1 :]
+
+    def _climb(self, ladder: Flips) -> Asking:
+        """Finds how many of the guide's insertions turn the target, by doubling and then bisection.
+
+        That takes a few questions, so every target has an answer early. The rest of the search must beat it.
+        """
+        clean, too_few, enough = self.margin, 0, len(ladder) + 1
+        while too_few + 1 < enough:
+            size = min(max(2 * too_few, 1), len(ladder)) if enough > len(ladder) else (too_few + enough) // 2
+            yield from self._try([ladder[:size]], forced=True)
+            too_few, enough = (too_few, size) if self._won else (size, enough)
+            self.flips, self.margin = (), clean
+        if enough <= len(ladder):
+            self.budget = enough - 1
 
     def _try_all(self, flips: list[Flip], sizes: range) -> Generator[list[Flips], np.ndarray, range]:
         """Tries all sets of each size while they are few. Returns the sizes that are left."""
@@ -157,16 +193,12 @@ def search_each(
     how: Persistence,
     limit: float,
     scores_only: bool,
-) -> tuple[list[Ledger], np.ndarray]:
+) -> list[Outcome]:
     """Returns each target's flips, and its margin after them. It stops at `limit` queries."""
-    aim = inquiry.aim()
-    aim = aim.replace(
-        shift=jax.device_put(np.zeros(len(inquiry.clean), np.float32))
-    )  # alone, it has no rivals
-    shortlists, answer = (
-        Shortlists(inquiry, inquiry.guide(scores_only)[0], aim, start),
-        Answerer(inquiry, aim, limit),
-    )
+    # Alone, a target has no rivals to be ranked against.
+    aim = inquiry.aim().replace(shift=jax.device_put(np.zeros(len(inquiry.clean), np.float32)))
+    shortlists = Shortlists(inquiry, inquiry.guide(scores_only)[0], aim, start)
+    answer = Answerer(inquiry, aim, limit, how.thrifty)
     few, seed, clean = every_set.few_flips(start), inquiry.rng.integers(2**32), answer.margins(inquiry.clean)
     all_flips, given = None if few is None else shortlists.listed(few), tuple(shortlists.listed(hint.flips))
     targets, sieges, asking = np.asarray(inquiry.tally.items).tolist(), [], {}
@@ -185,6 +217,7 @@ def search_each(
             Siege(np.random.default_rng([seed, target]), start, budget, clean[target], how, inquiry.random)
         )
         advance(number, begun(sieges[-1], target), None)
+    cut_off: set[int] = set()
     for step in itertools.count(1):
         if not asking or answer.exhausted:
             break
@@ -195,7 +228,14 @@ def search_each(
         margins = {number: np.empty(len(sets)) for number, (_, sets) in asking.items()}
         for (place, number), margin in zip(order, found, strict=True):
             margins[number][place] = margin
+        unanswered = {number for (_, number), margin in zip(order, found, strict=True) if margin == np.inf}
         for number, own in margins.items():
             advance(number, asking[number][0], own)
+        cut_off |= unanswered
     progress.report("targets", len(targets), len(targets))
-    return [taken(start, _pairs(siege.best)) for siege in sieges], np.array([x.best_margin for x in sieges])
+    return [
+        Outcome(
+            taken(start, _pairs(siege.best)), float(siege.best_margin), number in asking or number in cut_off
+        )
+        for number, siege in enumerate(sieges)
+    ]

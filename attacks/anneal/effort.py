@@ -16,6 +16,7 @@ _TINY_QUERIES = 4000
 SHARE_IN_A_COLLECTION = 0.5
 """A pass tries a move in every graph, so a collection gets only this part of the usual time."""
 _MOST_QUERIES, _QUERY_SECONDS, _OWN_SECONDS = 10_000, 16, 0.0008
+_SECONDS_FOR_ALL = 70
 _BLOCK_NODES, _BLOCK_TARGETS, _MOST_BLOCKS, _SMALL = 2500, 250, 24, 1000
 
 
@@ -65,6 +66,12 @@ def usual_queries(sizes: Sizes, pass_seconds: float, share: float) -> int:
         / query_seconds(sizes, pass_seconds)
     )
     return round(min(max(affordable, 300 * min(sizes.coras, 1) ** 0.6, 64), _MOST_QUERIES))
+
+
+def queries_for_all(sizes: Sizes, pass_seconds: float) -> float:
+    """Returns the queries for finding the fewest flips of each target, which may be every scored node."""
+    seconds = max(_SECONDS_FOR_ALL * min(sizes.coras**1.3, sizes.coras**0.5), 6)
+    return seconds / query_seconds(sizes, pass_seconds)
 
 
 def query_seconds(sizes: Sizes, pass_seconds: float) -> float:

@@ -14,6 +14,8 @@ from attacks.anneal.inquiry import Inquiry
 Flip = tuple[int, int, int]
 """Two ends, and the clean edge between them or -1."""
 _OPEN_PASSES, _PATIENCE = 63, 256
+_USUAL_HOPS, _SECOND_NOISE = 2, 2**20
+_UNCONFIRMED = 1e-6
 
 
 class Question(NamedTuple):
@@ -27,11 +29,16 @@ class Answerer:
     A victim that reads h hops is affected at a target only by flips with an end within h hops of it. So two
     questions share a pass if neither has a flip that close to the other's target. Where h is not known, every
     question has a pass to itself.
+
+    A `thrifty` one packs as if h were 2, and the answers are then only a guide. So are those of a random
+    victim. But a margin below 0 is then returned only if the question gets it again: exactly, on other noise.
     """
 
-    def __init__(self, inquiry: Inquiry, aim: Aim, limit: float) -> None:
+    def __init__(self, inquiry: Inquiry, aim: Aim, limit: float, thrifty: bool) -> None:
         self.inquiry, self.aim, self.limit = inquiry, aim, limit
         self.hops, count = inquiry.oracle.victim.abilities.hops, inquiry.board.num_nodes
+        far = self.hops is None or self.hops > _USUAL_HOPS
+        self.first_hops = _USUAL_HOPS if thrifty and far else self.hops
         pairs = np.asarray(inquiry.board.pairs)[:-1]
         arcs = scipy.sparse.coo_array((np.ones(len(pairs), bool), pairs.T), (count, count))
         self._neighbours: Any = (arcs + arcs.T).tocsr()
@@ -46,11 +53,28 @@ class Answerer:
 
     def __call__(self, questions: Sequence[Question], noise: int) -> np.ndarray:
         """Returns the margins. Those that the limit on queries leaves unanswered are infinite."""
+        doubtful = self.first_hops != self.hops or self.inquiry.random
+        # Some of the remaining queries are kept for the confirmations.
+        spare = min((self.limit - self.inquiry.queries) / 2, len({own.target for own in questions}))
+        answers = self._answers(questions, noise, self.first_hops, self.limit - doubtful * int(spare))
+        if not doubtful:
+            return answers
+        turning = np.flatnonzero(answers < 0)
+        lowest = {questions[number].target: number for number in turning[np.argsort(-answers[turning])]}
+        chosen = list(lowest.values())
+        answers[turning] = _UNCONFIRMED
+        again = [questions[number] for number in chosen]
+        answers[chosen] = self._answers(again, noise + _SECOND_NOISE, self.hops, self.limit)
+        return answers
+
+    def _answers(
+        self, questions: Sequence[Question], noise: int, hops: int | None, limit: float
+    ) -> np.ndarray:
         answers, waiting = np.full(len(questions), np.inf), list(range(len(questions)))
-        while waiting and not self.exhausted:
-            passes, waiting = self._packed(questions, waiting)
+        while waiting and self.inquiry.queries < limit:
+            passes, waiting = self._packed(questions, waiting, hops)
             for numbers in passes:
-                if numbers and not self.exhausted:
+                if numbers and self.inquiry.queries < limit:
                     answers[numbers] = self._run([questions[number] for number in numbers], noise)
         return answers
 
@@ -64,9 +88,11 @@ class Answerer:
         scores = self.inquiry.ask(self.inquiry.oracle, flips=flips, noise=noise)
         return self.margins(scores)[[question.target for question in questions]]
 
-    def _packed(self, questions: Sequence[Question], waiting: list[int]) -> tuple[list[list[int]], list[int]]:
+    def _packed(
+        self, questions: Sequence[Question], waiting: list[int], hops: int | None
+    ) -> tuple[list[list[int]], list[int]]:
         """Puts each question into the first pass that can take it. Returns the passes, and the rest."""
-        if self.hops is None:
+        if hops is None:
             return [[number] for number in waiting], []
         # Bit k of a node says that it is read, or is an end of a flip, in pass k.
         read, touched = np.zeros((2, self.inquiry.board.num_nodes), np.int64)
@@ -76,8 +102,8 @@ class Answerer:
             target, flips = questions[number]
             ends = list({end for flip in flips for end in flip[:2]})
             # A path that uses a new edge reaches one of its ends after at least one hop.
-            balls = [self._ball(end, self.hops - 1) for end in ends if end != target]
-            reach = np.concatenate([self._ball(target, self.hops), *balls])
+            balls = [self._ball(end, hops - 1) for end in ends if end != target]
+            reach = np.concatenate([self._ball(target, hops), *balls])
             barred = full | int(np.bitwise_or.reduce(read[ends])) | int(np.bitwise_or.reduce(touched[reach]))
             first = (~barred & (barred + 1)).bit_length() - 1
             if first == _OPEN_PASSES:

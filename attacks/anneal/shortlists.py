@@ -1,7 +1,7 @@
 """Lists the flips that are worth trying against one target, the most promising first."""
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,13 @@ from robustgraph.graphs import pairs as pair_sets
 from robustgraph.models.local_updates import Around, Convolution
 from robustgraph.threats.ledger import Ledger
 
-_POOL, _RIVALS, _HELPERS = 4096, 3, 6
+_POOL, _RIVALS, _HELPERS, _SHUFFLE = 4096, 3, 6, 32
+
+
+class Shortlist(NamedTuple):
+    options: list[Flip]
+    ladder: tuple[Flip, ...]
+    """Insertions at the target that all push it towards one class."""
 
 
 @jax.jit
@@ -40,7 +46,7 @@ class Shortlists:
         pools = [lightest[mask[lightest]][: _POOL // 2] for mask in (self.leads, self.follows)]
         self.pool = np.union1d(*pools)
 
-    def __call__(self, rng: np.random.Generator, target: int, length: int) -> list[Flip]:
+    def __call__(self, rng: np.random.Generator, target: int, length: int) -> Shortlist:
         """Interleaves flips of several kinds, up to `length` of each: at the target, near it, and random."""
         cuts = self._edges_at(target)
         helpers = np.unique(cuts[cuts != target])
@@ -63,7 +69,11 @@ class Shortlists:
         kinds = [*first, direct[2], nearby, rng.permutation(near_cuts), strangers, outward]
         kinds = [self.listed(pairs[self.start.allows(pairs)][:length]) for pairs in kinds]
         mixed = itertools.chain.from_iterable(itertools.zip_longest(*kinds))
-        return [flip for flip in dict.fromkeys(mixed) if flip is not None]
+        # Targets with the very same partners could not share a pass.
+        ladder = direct[0][np.argsort(np.arange(len(direct[0])) + _SHUFFLE * rng.random(len(direct[0])))]
+        return Shortlist(
+            [flip for flip in dict.fromkeys(mixed) if flip is not None], tuple(self.listed(ladder))
+        )
 
     def listed(self, pairs: np.ndarray) -> list[Flip]:
         codes = pair_sets.encode(pairs, self.start.directed)
