@@ -50,7 +50,7 @@ class PairGradient(struct.PyTreeNode):
             left=scale[:, None] * left,
             right=scale[:, None] * right,
             offset=jnp.zeros_like(scale),
-            extra=jnp.pad(scale[:, None] * rows * scale[row_nodes], ((0, 0), (0, 1))),
+            extra=jnp.pad(scale[:, None] * rows * scale[None, row_nodes], ((0, 0), (0, 1))),
             extra_row=jnp.full(count, len(row_nodes)).at[row_nodes].set(jnp.arange(len(row_nodes))),
         )
         on_edges = adjacency.replace(weights=adjacency.weights * scaled.at(adjacency.pairs)).degrees()

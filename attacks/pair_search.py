@@ -71,7 +71,7 @@ def allowed_flips(ledger: Ledger, test_degrees: bool) -> AllowedFlips:
     # k distinct degrees add up to at least k (k - 1) / 2, which bounds the table's size.
     values, classes = np.unique(ledger.degrees, return_inverse=True)
     values = np.resize(values, math.isqrt(4 * ledger.capacity) + 2)
-    table = passes(values[:, None], values, 1)
+    table = passes(values[:, None], values[None], 1)
     return AllowedFlips(
         as_indices(taken), *map(jnp.asarray, (deletable, open_nodes, classes, table)), pairwise=pairwise
     )
@@ -91,8 +91,9 @@ def _best_insertions(
     count = len(allowed.open_nodes)
 
     def visit(best: tuple[Array, Array], corner: Array) -> tuple[Array, Array]:
-        rows, columns = corner[:, None] + jnp.arange(size, dtype=jnp.int32)
-        valid = (rows[:, None] < columns) & allowed.open_nodes[rows, None] & allowed.open_nodes[columns]
+        rows, columns = corner[:, None] + jnp.arange(size, dtype=jnp.int32)[None]
+        valid = (rows[:, None] < columns[None]) & allowed.open_nodes[rows, None]
+        valid &= allowed.open_nodes[None, columns]
         if allowed.insertable is not None and allowed.degree_class is not None:
             valid &= allowed.insertable[allowed.degree_class[rows]][:, allowed.degree_class[columns]]
         for rule in allowed.pairwise:

@@ -73,8 +73,8 @@ def radii_from_counts(
 ) -> CertifiedRadii:
     """Turns votes into radii by the tight rule. A node whose counts do not add up to `samples` abstains.
 
-    `prediction` must have been chosen without these counts, as by an earlier vote under another key. The bounds
-    are tabulated on the host in float64, and rounded against the certificate.
+    `prediction` must have been chosen without these counts, as by an earlier vote under another key. The
+    bounds are tabulated on the host in float64, and rounded against the certificate.
     """
     check_number("beta", beta, at_least=0, at_most=1)
     check_number("samples", samples, whole=True, at_least=1, at_most=_MOST_SAMPLES)

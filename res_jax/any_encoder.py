@@ -41,10 +41,10 @@ def contrastive_loss(
     head: Callable[[Params, Embeddings], Embeddings] = lambda params, rows: rows,
     real_nodes: Bool[Array, "nodes"] | None = None,
 ) -> Float[Array, ""]:
-    """Returns one step's loss of RES on GRACE (Lin et al., 2023), for `encoder(params, features, edges, key)`.
+    """Returns a step's loss of RES on GRACE (Lin et al., 2023), for `encoder(params, features, edges, key)`.
 
-    Each of two views drops edges and feature columns at its own rates, and the first then loses each edge with
-    probability `beta`. The loss is InfoNCE between the views, on at most `contrastive_batch` nodes.
+    Each of two views drops edges and feature columns at its own rates, and the first then loses each edge
+    with probability `beta`. The loss is InfoNCE between the views, on at most `contrastive_batch` nodes.
 
     Args:
       head: projects the embeddings for this loss alone.

@@ -54,7 +54,7 @@ def tally(
     def add_batch(votes: Array, batch: Array) -> tuple[Array, Array]:
         # Under vmap each sample's edge weights would rule out the CSR kernel.
         classes = jax.vmap(vote)(batch) if len(batch) > 1 else vote(batch[0])[None]
-        cast = (classes[..., None] == jnp.arange(shared.edgeless.shape[1])) & (batch >= 0)[:, None, None]
+        cast = jax.nn.one_hot(classes, shared.edgeless.shape[1], dtype=bool) & (batch >= 0)[:, None, None]
         return votes + cast.sum(axis=0, dtype=jnp.int32), (classes[:, 0] < 0) & (batch >= 0)
 
     batch_size = min(batch_size, len(samples))

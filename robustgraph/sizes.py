@@ -6,6 +6,8 @@ _CORA_NODES, _CORA_EDGES = 2485, 5069
 
 
 class Sizes(NamedTuple):
+    """The dimensions of a problem, from which time and memory are estimated."""
+
     nodes: int
     edges: int
     features: int

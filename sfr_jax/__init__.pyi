@@ -12,10 +12,13 @@ from .baselines.simp_gcn import SimPGCN as SimPGCN
 from .baselines.soft_median_gdc import SoftMedianGDC as SoftMedianGDC
 from .baselines.soft_medoid_gdc import SoftMedoidGDC as SoftMedoidGDC
 from .baselines.stable import STABLE as STABLE
+from .baselines.stable import StableStages as StableStages
 from .inter_class import InterClassMean as InterClassMean
 from .inter_class import internaa as internaa
+from .plus import PlusStages as PlusStages
 from .plus import SFRPlus as SFRPlus
 from .sfr import SFR as SFR
+from .sfr import Stages as Stages
 from .stages import contrastive_loss as contrastive_loss
 from .stages import finetune as finetune
 from .stages import pretrain as pretrain

@@ -48,7 +48,7 @@ def homophily(beliefs: Beliefs, adjacency: Edges) -> Float[Array, ""]:
     degrees = adjacency.degrees()
     arcs = jnp.maximum(degrees.sum(), 1)
     mean = degrees @ beliefs / arcs
-    centred = beliefs - mean
+    centred = beliefs - mean[None]
     variance = degrees @ jnp.sum(centred * centred, axis=1) / arcs + 1e-6
     covariance = jnp.sum(centred * (adjacency.matrix() @ centred)) / arcs
     return (covariance / variance) * (1 - mean @ mean) / variance

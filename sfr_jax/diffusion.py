@@ -60,7 +60,7 @@ def diffusion(adjacency: Edges, alpha: float, k: int) -> Table:
     count, operator = adjacency.num_nodes, normalize(adjacency.undirected().indexed())
 
     def strongest(block: Array) -> Table:
-        own = jnp.arange(count)[:, None] == block
+        own = jnp.arange(count)[:, None] == block[None]
         scores = pagerank(operator, own.astype(adjacency.weights.dtype), alpha).T
         # Ranked on 12 bits, so that equal scores tie whatever the order of their sums.
         ranks = jnp.where(own.T, 2, jax.lax.reduce_precision(jax.lax.stop_gradient(scores), 8, 12))
@@ -146,7 +146,7 @@ class RobustDiffusion(Supervised):
     ) -> tuple[Logits, State]:
         running = []
         for number, (layer, following) in enumerate(itertools.pairwise(params["layers"])):
-            x = self.aggregate(table, x) + layer["bias"]
+            x = self.aggregate(table, x) + layer["bias"][None]
             if self.batch_norm:
                 x, statistics = batch_norm(
                     params["norms"][number], params["running"][number], x, key is not None
@@ -155,7 +155,7 @@ class RobustDiffusion(Supervised):
             dropout_key = None if key is None else jax.random.fold_in(key, number)
             x = dropout(dropout_key, jax.nn.relu(x), self.dropout) @ following["weight"]
         chosen = Table(table.nodes[nodes], table.weights[nodes])
-        return self.aggregate(chosen, x) + params["layers"][-1]["bias"], running
+        return self.aggregate(chosen, x) + params["layers"][-1]["bias"][None], running
 
     def network(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None

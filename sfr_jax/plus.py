@@ -26,7 +26,9 @@ _FULL_DECAY_UP_TO = 8
 _TINY = 1e-9
 
 
-class Stages(NamedTuple):
+class PlusStages(NamedTuple):
+    """What each stage of a fit of `SFRPlus` saw."""
+
     pretraining: History
     homophily: Float[Array, ""]
     self_training: History
@@ -120,7 +122,7 @@ class SFRPlus(AdamTrained):
 
     def _settled(self, own: Beliefs, adjacency: Edges, strength: Array, shares: Array) -> Logits:
         beliefs, heard = consensus(own, adjacency, strength, self.scepticism, self.rounds)
-        return jnp.log(beliefs + _TINY) - self.balance * heard * jnp.log(shares + _TINY)
+        return jnp.log(beliefs + _TINY) - self.balance * heard * jnp.log(shares + _TINY)[None]
 
     def _trust(self, estimate: Float[Array, ""]) -> Float[Array, ""]:
         """Maps the estimated homophily to a factor from 0 to 1 on both strengths."""
@@ -130,7 +132,7 @@ class SFRPlus(AdamTrained):
         return jax.nn.sigmoid(5 * (ramp - 0.5)) if self.is_relaxed else jnp.clip(ramp, 0, 1)
 
     @compiled
-    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Stages]:
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, PlusStages]:
         first_key, second_key = jax.random.split(key)
         decay = self.weight_decay * min(_FULL_DECAY_UP_TO / labels.num_classes, 1)
         network = dataclasses.replace(self.network, weight_decay=decay, keep="last", eps_root=self.eps_root)
@@ -168,6 +170,6 @@ class SFRPlus(AdamTrained):
             name="self-training",
         )
         shares = jax.nn.softmax(network.logits(params, features)).mean(axis=0)
-        return params | {"scale": scale, "trust": trust, "shares": shares}, Stages(
+        return params | {"scale": scale, "trust": trust, "shares": shares}, PlusStages(
             pretraining, estimate, self_training
         )

@@ -25,6 +25,8 @@ from sfr_jax.baselines.mlp import MLP
 
 
 class Stages(NamedTuple):
+    """What each stage of a fit of `SFR` saw."""
+
     pretraining: History
     finetuning: History
 

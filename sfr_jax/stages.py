@@ -1,7 +1,7 @@
 """SFR-GNN's two stages and its contrastive loss, as pure functions of anyone's network and optimiser.
 
-A network is a function `encoder(params, features, edges, key)` that returns every node's logits. The key is for
-dropout, and is None outside training.
+A network is a function `encoder(params, features, edges, key)` that returns every node's logits. The key
+is for dropout, and is None outside training.
 """
 
 from collections.abc import Callable
@@ -83,8 +83,8 @@ def finetune(
 ) -> tuple[Params, History]:
     """Continues from `params` on the graph, with cross-entropy plus `contrastive_loss` and a fresh optimiser.
 
-    This is SFR-GNN's second stage. It returns the epoch with the best validation accuracy, which is where most
-    of the robustness comes from. Without validation nodes it returns the last.
+    This is SFR-GNN's second stage. It returns the epoch with the best validation accuracy, which is where
+    most of the robustness comes from. Without validation nodes it returns the last.
 
     Args:
       augment: makes the second view, once. By default that is the graph with `internaa`'s features.

@@ -124,7 +124,7 @@ def _screened(view: View, draws: Draws, pool: Array, follows: Array, doubt: Arra
     at_partners = margins[:, None] + jnp.einsum("aw,rpw->rap", linear.voice[:count], hearing)
     total = gained(at_anchors, (slice(count), None)) + gained(at_partners, (None, slice(None)))
     total *= 1 + doubt * draws.uniform("doubt", *total.shape)
-    total = jnp.where((pool[:count, None] != pool) & follows[pool], total, _BARRED)
+    total = jnp.where((pool[:count, None] != pool[None]) & follows[None, pool], total, _BARRED)
     best = _place_of_largest(total.reshape(count, _OFFERS, count)) + count * jnp.arange(_OFFERS)
     return jnp.stack([jnp.repeat(pool[:count], _OFFERS), pool[best.ravel()]], axis=1)
 

@@ -53,7 +53,7 @@ class DGI(FeatureEncoder):
     def encode(self, encoder: Params, projected: Any, adjacency: Edges) -> Embeddings:
         slope = encoder["slope"] * (self.activation == "prelu")
         operator, (first, *others) = normalize(adjacency), encoder["layers"]
-        hidden = prelu(slope, operator @ projected + first["bias"])
+        hidden = prelu(slope, operator @ projected + first["bias"][None])
         for layer in others:
             hidden = prelu(slope, graph_convolution(layer, operator, hidden))
         return hidden

@@ -49,7 +49,7 @@ class GAE(FeatureEncoder):
         self, encoder: Params, projected: Any, adjacency: Edges, dropout_key: PRNGKeyArray | None = None
     ) -> Embeddings:
         operator = normalize(adjacency)
-        hidden = jax.nn.relu(operator @ projected + encoder["first"]["bias"])
+        hidden = jax.nn.relu(operator @ projected + encoder["first"]["bias"][None])
         return graph_convolution(encoder["second"], operator, dropout(dropout_key, hidden, self.dropout))
 
     def objective(self, graph: Graph, noise: Noise = NO_NOISE) -> StepLoss:

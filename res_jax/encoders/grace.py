@@ -62,7 +62,7 @@ class Grace(TwoViews):
         dropout_key: PRNGKeyArray | None,
         rows: Any = slice(None),
     ) -> Embeddings:
-        hidden = jax.nn.relu(propagate(operator, projected) + encoder["first"]["bias"])
+        hidden = jax.nn.relu(propagate(operator, projected) + encoder["first"]["bias"][None])
         hidden = dropout(dropout_key, hidden, self.dropout)
         return jax.nn.relu(graph_convolution(encoder["second"], operator, hidden, rows))
 

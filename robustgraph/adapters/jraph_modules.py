@@ -20,9 +20,9 @@ from robustgraph.models.training import State
 class JraphModel(FlaxModel):
     """Makes `model(variables, features, edges, key=None)` of a linen module that takes a `GraphsTuple`.
 
-    The module returns one row a node, or a `GraphsTuple` whose `nodes` are those. With a key it is in training,
-    and gets `train`, `training` or `deterministic` if it takes one. `like` and `reads_weights` are those of
-    `to_graphs_tuple`.
+    The module returns one row a node, or a `GraphsTuple` whose `nodes` are those. With a key it is in
+    training, and gets `train`, `training` or `deterministic` if it takes one. `like` and `reads_weights` are
+    those of `to_graphs_tuple`.
     """
 
     usage = "__call__(self, graphs)"
@@ -46,7 +46,7 @@ class JraphModel(FlaxModel):
         return self.call(variables, features, edges, key)[0]
 
     def method(self, params: Params = None, **training_settings: Any) -> Method:
-        """Returns the `Method` that attacks, audits and certificates take. The arguments are `from_flax`'s."""
+        """Returns the `Method` that audits and certificates take. The arguments are `from_flax`'s."""
         return wrap(self, None if params is None else linen_variables(params), False, True, training_settings)
 
     def with_fields(self, **changes: Any) -> "JraphModel":

@@ -22,6 +22,8 @@ _ATTACKS = {
 
 
 class Published(NamedTuple):
+    """A published attack: the clean graph that it was made for, and its flips."""
+
     dataset: Dataset
     """The clean graph with the attack's own split. For Nettack the test nodes are its targets."""
     perturbation: Perturbation

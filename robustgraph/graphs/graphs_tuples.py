@@ -44,9 +44,9 @@ def to_graphs_tuple(
     Args:
       like: the padded `GraphsTuple` that the graph came from. It gives the sizes of the graphs, their
         `globals`, their loops and the form of `edges`. An arc that leaves its graph is padding.
-      reads_weights: promises that the model multiplies each message by its entry of `edges`, and takes degrees
-        as sums of those. Edges of weight 0 then stay listed, which gives insertions a gradient. Without this
-        promise no edge has one.
+      reads_weights: promises that the model multiplies each message by its entry of `edges`, and takes
+        degrees as sums of those. Edges of weight 0 then stay listed, which gives insertions a gradient.
+        Without this promise no edge has one.
     """
     features, count = dense(graph.features), graph.num_nodes
     senders, receivers, weights = graph.adjacency.arcs()

@@ -26,7 +26,9 @@ def feature_sets(features: Matrix) -> UInt32[Array, "nodes words"]:
         bits = (features.values != 0).astype(jnp.uint32) << (features.columns % 32).astype(jnp.uint32)
         return jnp.zeros((num_nodes, words), jnp.uint32).at[features.rows, features.columns // 32].add(bits)
     present = jnp.pad(features != 0, ((0, 0), (0, 32 * words - width))).reshape(num_nodes, words, 32)
-    return jnp.sum(present.astype(jnp.uint32) << jnp.arange(32, dtype=jnp.uint32), axis=2, dtype=jnp.uint32)
+    return jnp.sum(
+        present.astype(jnp.uint32) << jnp.arange(32, dtype=jnp.uint32)[None, None], axis=2, dtype=jnp.uint32
+    )
 
 
 def jaccard(sets: UInt32[Array, "nodes words"], pairs: Int[Array, "edges 2"]) -> Float[Array, "edges"]:
@@ -110,9 +112,9 @@ def nearest(
     def search(block: Array) -> Neighbours:
         with jax.default_matmul_precision("highest"):
             products = (features @ dense_rows(features, block).T).T
-        others = allowed & (jnp.arange(num_nodes) != block[:, None])
+        others = jnp.atleast_2d(allowed) & (jnp.arange(num_nodes)[None] != block[:, None])
         scores, nodes = jax.lax.top_k(
-            jnp.where(others, sign * products * inverse, -jnp.inf), min(k, num_nodes)
+            jnp.where(others, sign * products * inverse[None], -jnp.inf), min(k, num_nodes)
         )
         found = jnp.isfinite(scores)
         return Neighbours(

@@ -144,7 +144,7 @@ def scaled(matrix: Matrix, rows: Float[Array, "rows"], columns: Float[Array, "co
     """Returns diag(rows) · matrix · diag(columns)."""
     if isinstance(matrix, Sparse):
         return matrix.replace(values=rows[matrix.rows] * matrix.values * columns[matrix.columns])
-    return rows[:, None] * matrix * columns
+    return rows[:, None] * matrix * columns[None]
 
 
 def entrywise(function: Callable[..., Array], *matrices: Any) -> Matrix:

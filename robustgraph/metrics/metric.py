@@ -34,7 +34,7 @@ def class_sizes(classes: Any, num_classes: int) -> Any:
 
 def margin(scores: Scores, classes: Classes) -> Float[Array, "nodes"]:
     """Returns each node's score for its class minus its best other score."""
-    own = classes[..., None] == jnp.arange(scores.shape[-1])
+    own = jax.nn.one_hot(classes, scores.shape[-1], dtype=bool)
     return jnp.where(own, scores, 0).sum(axis=-1) - jnp.where(own, -jnp.inf, scores).max(axis=-1)
 
 

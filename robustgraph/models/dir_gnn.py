@@ -73,7 +73,7 @@ class DirGNN(Supervised):
         states: list[Array] = []
         for number, layer in enumerate(params["layers"]):
             parts = jnp.split(states[-1] @ layer["weight"] if states else prepared, 2 + self.root, axis=1)
-            biases = jnp.split(layer["bias"], 2 + self.root)
+            biases = jnp.split(layer["bias"][None], 2 + self.root, axis=1)
             hidden = self.alpha * (transposed_product(operator, parts[0]) + biases[0])
             hidden += (1 - self.alpha) * (operator @ parts[1] + biases[1])
             hidden = jax.nn.relu(hidden + parts[2] + biases[2] if self.root else hidden)

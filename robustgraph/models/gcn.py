@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -86,5 +87,5 @@ class GCN(Supervised):
     def _hidden(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
     ) -> Float[Array, "nodes hidden"]:
-        hidden = propagate(operator, prepared) + params["first"]["bias"]
+        hidden = propagate(operator, prepared) + jnp.atleast_2d(params["first"]["bias"])
         return dropout(dropout_key, jax.nn.relu(hidden) if self.relu else hidden, self.dropout)

@@ -43,7 +43,8 @@ def torch_layer(key: PRNGKeyArray, fan_in: int, fan_out: int) -> Params:
 
 
 def linear(layer: Params, x: Matrix) -> Float[Array, "nodes width"]:
-    return x @ layer["weight"] + layer["bias"]
+    product = x @ layer["weight"]
+    return product + jax.lax.broadcast_to_rank(layer["bias"], product.ndim)
 
 
 def graph_convolution(
@@ -55,7 +56,7 @@ def graph_convolution(
     """
     (fan_in, fan_out), share = layer["weight"].shape, 1 if isinstance(rows, slice) else len(rows) / x.shape[0]
     if isinstance(x, Sparse) or _PROPAGATION_COST * (fan_in - fan_out) >= (1 - share) * fan_in * fan_out:
-        return propagate(adjacency, x @ layer["weight"])[rows] + layer["bias"]
+        return propagate(adjacency, x @ layer["weight"])[rows] + layer["bias"][None]
     return linear(layer, propagate(adjacency, x)[rows])
 
 
@@ -69,7 +70,7 @@ def dropout(key: PRNGKeyArray | None, x: Float[Array, "*shape"], rate: float) ->
         return x
     bits = 1 if rate == 0.5 else 16
     words = jax.random.bits(key, (-(-x.size * bits // 32),), jnp.uint32)
-    draws = (words[:, None] >> jnp.arange(0, 32, bits, dtype=jnp.uint32)) & (2**bits - 1)
+    draws = (words[:, None] >> jnp.arange(0, 32, bits, dtype=jnp.uint32)[None]) & (2**bits - 1)
     keep = draws.ravel()[: x.size].reshape(x.shape) >= round(rate * 2**bits)
     return jnp.where(keep, x / (1 - rate), 0)
 
@@ -80,7 +81,7 @@ def input_dropout(key: PRNGKeyArray, features: Matrix, rate: float) -> Matrix:
 
 
 def prelu(slope: Array, x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    return jnp.where(x > 0, x, slope * x)
+    return jnp.where(x > 0, x, jax.lax.broadcast_to_rank(slope, x.ndim) * x)
 
 
 def batch_norm_layer(width: int) -> tuple[Params, Params]:
@@ -104,9 +105,10 @@ def batch_norm(
     if training:
         shares = jnp.full(len(x), 1 / len(x), x.dtype) if real is None else real / jnp.maximum(real.sum(), 1)
         mean = jnp.matmul(shares, x, precision="highest")
-        variance = jnp.matmul(shares, (x - mean) ** 2, precision="highest")
+        variance = jnp.matmul(shares, (x - mean[None]) ** 2, precision="highest")
         running = optax.incremental_update({"mean": mean, "variance": variance}, running, 0.1)
-    return (x - mean) * (layer["scale"] * jax.lax.rsqrt(variance + 1e-5)) + layer["bias"], running
+    scale = layer["scale"] * jax.lax.rsqrt(variance + 1e-5)
+    return (x - mean[None]) * scale[None] + layer["bias"][None], running
 
 
 def unit_rows(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:

@@ -99,7 +99,7 @@ class Convolution(struct.PyTreeNode):
         heard = gather(scale * self.inputs)
         message = self._message(scale * heard)
         summed = gather(scale * message)
-        return Activations(degree, heard, message, summed, scale * summed + self.second_bias)
+        return Activations(degree, heard, message, summed, scale * summed + self.second_bias[None])
 
     def after(
         self, state: Activations, ends: Int[Array, "flips 2"], change: Float[Array, "flips"], around: Around
@@ -123,14 +123,15 @@ class Convolution(struct.PyTreeNode):
         """Prepares to score all pairs among `nodes` at once, as insertions of this `weight`, by a product."""
         scale, inputs = jax.lax.rsqrt(state.degree[nodes] + weight)[:, None], self.inputs[nodes]
         message, alone = self._rescaled(state, nodes, scale, 0, around)
-        through = scale**2 * (scale * state.heard[nodes] + self.first_bias > self.floor)
+        through = scale**2 * (scale * state.heard[nodes] + self.first_bias[None] > self.floor)
         voice = weight * scale * jnp.hstack([inputs, message, weight * scale])
         near_scale = around.weights * jax.lax.rsqrt(state.degree[around.nodes])
         echo = (through * inputs) @ self.weight
         return Linearised(alone, voice, through, scale[:, 0], near_scale, echo, self.weight)
 
     def _message(self, heard: Array) -> Array:
-        return jnp.maximum(heard + self.first_bias, self.floor) @ self.weight
+        bias = jax.lax.broadcast_to_rank(self.first_bias, heard.ndim)
+        return jnp.maximum(heard + bias, self.floor) @ self.weight
 
     def _rescaled(
         self, state: Activations, nodes: Array, scale: Array, incoming: Array | int, around: Around

@@ -52,7 +52,7 @@ def _with_gradient(
 
     def affinity(u: Array, v: Array) -> Array:
         # A cosine is at most 1, so one shift serves every row and column, and no maximum is needed.
-        return jnp.where(real == real[:, None], jnp.exp((u @ v.T - 1) / temperature), 0)
+        return jnp.where(real[None] == real[:, None], jnp.exp((u @ v.T - 1) / temperature), 0)
 
     views, across = [first, second], affinity(first, second)
     others = ~jnp.eye(len(first), dtype=bool)
@@ -65,10 +65,10 @@ def _with_gradient(
     loss = jnp.sum(shares * ((jnp.log(totals[0]) + jnp.log(totals[1])) / 2 - positive))
 
     pulls = [shares / (2 * total) for total in totals]
-    pulled = across * (pulls[0][:, None] + pulls[1])
+    pulled = across * (pulls[0][:, None] + pulls[1][None])
     gradients = [pulled @ second - shares[:, None] * second, pulled.T @ first - shares[:, None] * first]
     for side, scores in enumerate(within):
-        gradients[side] += (scores * (pulls[side][:, None] + pulls[side])) @ views[side]
+        gradients[side] += (scores * (pulls[side][:, None] + pulls[side][None])) @ views[side]
     return loss, [gradient / temperature for gradient in gradients]
 
 

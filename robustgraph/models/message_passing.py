@@ -33,7 +33,7 @@ def pass_messages(
     layer: Params, operator: Matrix | None, projected: Float[Array, "nodes width"]
 ) -> Float[Array, "nodes width"]:
     """Finishes a layer, given x W. GIN's is MLP(x_v + Σ x_u) (Xu et al., 2019), with ε = 0."""
-    hidden = (projected if operator is None else operator @ projected) + layer["bias"]
+    hidden = (projected if operator is None else operator @ projected) + layer["bias"][None]
     return linear(layer["second"], jax.nn.relu(hidden)) if "second" in layer else hidden
 
 

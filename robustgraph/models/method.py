@@ -105,7 +105,7 @@ class Method(Settings, abc.ABC):
         """Is `forward` for trained parameters: it adds their threshold, if they carry one."""
         own, offsets = self._split(params)
         logits = self.forward(own, prepared, adjacency, key)
-        return logits if offsets is None else logits + offsets
+        return logits if offsets is None else logits + offsets[None]
 
     def _split(self, params: Params) -> tuple[Params, Array | None]:
         """A smoothed model hands the threshold on to the classifier that votes."""

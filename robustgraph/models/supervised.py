@@ -34,6 +34,8 @@ class Focus(NamedTuple):
 
 
 class TrainingPass(NamedTuple):
+    """What the network gives in one step of training."""
+
     logits: Logits
     """Those of the training nodes. The loop turns them into the loss, with the classes' weights."""
     penalty: Array | float = 0.0

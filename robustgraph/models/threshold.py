@@ -51,6 +51,8 @@ def best_bias(logits: Float[Array, "labelled 2"], nodes: Labelled) -> Float[Arra
     # Admitting every node would make a constant of the model.
     cuts = jnp.append(0, jnp.where(below >= 0, (admitted + ordered[below]) / 2, 0))
     cuts = jnp.where(jnp.isfinite(cuts), cuts, 0)
-    biases = -cuts[:, None] * (jnp.arange(2) == rare)
-    merits = jax.lax.map(lambda bias: metric.merit(metric.of_logits(logits + bias, nodes.classes)), biases)
+    biases = -cuts[:, None] * (jnp.arange(2) == rare)[None]
+    merits = jax.lax.map(
+        lambda bias: metric.merit(metric.of_logits(logits + bias[None], nodes.classes)), biases
+    )
     return biases[jnp.argmin(jnp.where(merits == jnp.nanmax(merits), jnp.abs(cuts), jnp.inf))]

@@ -71,6 +71,8 @@ class History(NamedTuple):
 
 
 class Trained(NamedTuple):
+    """The result of `train`: the kept epoch's parameters and state, and the figures of every epoch."""
+
     params: Params
     state: State
     history: History

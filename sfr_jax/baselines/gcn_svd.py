@@ -50,7 +50,7 @@ def leading_eigenvectors(matrix: Matrix, rank: int, sweeps: int) -> Float[Array,
         values, vectors = jnp.linalg.eigh(basis.T @ (matrix @ basis))
         order = jnp.argsort(-abs(values))
         sizes = jnp.append(abs(values)[order], 0)
-        return basis @ vectors[:, order[:rank]] * (sizes[:rank] > sizes[rank] + _TIE)
+        return basis @ vectors[:, order[:rank]] * (sizes[:rank] > sizes[rank] + _TIE)[None]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -89,7 +89,9 @@ class GNNGuard(Guided):
     def network(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
     ) -> Logits:
-        hidden = jax.nn.relu(symmetrically_scaled(operator.weights) @ prepared + params["first"]["bias"])
+        hidden = jax.nn.relu(
+            symmetrically_scaled(operator.weights) @ prepared + params["first"]["bias"][None]
+        )
         # Training takes the similarities for constants. An attacker gets their true gradient.
         states = hidden if dropout_key is None else jax.lax.stop_gradient(hidden)
         second = self.guided(unit_rows(states), operator.remaining).weights

@@ -103,7 +103,9 @@ class HANGQuad(Supervised):
         attention /= jraph.segment_sum(attention, receivers, count)[receivers]
         if key is not None:
             attention *= (arc_bits(key, senders, receivers) >= self.dropout * 2.0**32) / (1 - self.dropout)
-        output = jraph.segment_sum(attention[:, None] * messages[senders], receivers, count) + layer["bias"]
+        output = (
+            jraph.segment_sum(attention[:, None] * messages[senders], receivers, count) + layer["bias"][None]
+        )
         return jnp.sqrt(jnp.sum(output**2) + 1e-12)
 
     def evolved(self, params: Params, start: States, adjacency: Edges, key: PRNGKeyArray | None) -> States:

@@ -34,6 +34,6 @@ class NoisyGCN(GCN):
     ) -> Logits:
         if dropout_key is not None:
             dropout_key, noise_key = jax.random.split(dropout_key)
-            bias = params["first"]["bias"] + self.noise * jax.random.normal(noise_key, prepared.shape)
+            bias = params["first"]["bias"][None] + self.noise * jax.random.normal(noise_key, prepared.shape)
             params = params | {"first": params["first"] | {"bias": bias}}
         return super().network(params, prepared, operator, dropout_key)

@@ -47,9 +47,9 @@ def singular_value_cut(matrix: Square, amount: float, decomposition: str = "svd"
         _, right = jnp.linalg.eigh(product(matrix.T, matrix))
         scaled_left = product(matrix, right)
         values = jnp.linalg.norm(scaled_left, axis=0)
-        return product(scaled_left * (amount / jnp.maximum(values, amount)), right.T)
+        return product(scaled_left * (amount / jnp.maximum(values, amount))[None], right.T)
     left, values, right = jnp.linalg.svd(matrix)
-    return jnp.matmul(left * jnp.minimum(values, amount), right, precision="highest")
+    return jnp.matmul(left * jnp.minimum(values, amount)[None], right, precision="highest")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -104,7 +104,7 @@ class SimPGCN(Guided):
         return _projected(params["first"], features)
 
     def _mixed(self, projected: tuple[Array, Array], bias: Array, graphs: Graphs, activation: Any) -> Array:
-        messages, gates = projected
+        (messages, gates), bias = projected, bias[None]
         share, own = jax.nn.sigmoid(gates[:, :1]), self.gamma * gates[:, 1:]
         return (
             share * activation(graphs.structure @ messages + bias)

@@ -23,7 +23,9 @@ from robustgraph.sizes import Sizes
 Embeddings = Float[Array, "nodes width"]
 
 
-class Stages(NamedTuple):
+class StableStages(NamedTuple):
+    """What each stage of a fit of `STABLE` saw."""
+
     encoder: History
     classifier: History
 
@@ -78,7 +80,7 @@ class STABLE(AdamTrained):
         return passes(jaccard(sets, adjacency.pairs), self.jaccard_threshold, softness)
 
     def _encode(self, encoder: Params, projected: Array, operator: Matrix) -> Embeddings:
-        return prelu(encoder["slope"], operator @ projected + encoder["bias"])
+        return prelu(encoder["slope"], operator @ projected + encoder["bias"][None])
 
     def contrastive_loss(
         self, encoder: Params, key: PRNGKeyArray, features: Matrix, pruned: Matrix, views: list[Matrix]
@@ -99,7 +101,7 @@ class STABLE(AdamTrained):
         pruned = adjacency.times(passes(similarity, self.cosine_threshold, self.softness, strictly=True))
         candidates = pruned.degrees() > 1.5
         near = nearest(jax.lax.stop_gradient(embeddings), self.neighbours, among=candidates)
-        wanted = jnp.arange(near.nodes.shape[1]) < (self.neighbours - candidates)[:, None]
+        wanted = jnp.arange(near.nodes.shape[1])[None] < (self.neighbours - candidates)[:, None]
         gained = wanted & jnp.isfinite(near.similarity)
 
         senders, receivers, weights = pruned.arcs()
@@ -132,7 +134,7 @@ class STABLE(AdamTrained):
         return gcn.network(params["classifier"], projected, self.mended(embeddings, adjacency), None)
 
     @compiled
-    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Stages]:
+    def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, StableStages]:
         layer_key, judge_key, train_key, gcn_key, *view_keys = jax.random.split(key, 6)
         adjacency = graph.adjacency.indexed()
         kept = self._kept(feature_sets(graph.features), adjacency)
@@ -161,4 +163,4 @@ class STABLE(AdamTrained):
         classifier, second = gcn.fit_on(
             gcn_key, graph.replace(features=embeddings), labels, operator, gcn.prepare
         )
-        return {"encoder": encoder, "classifier": classifier}, Stages(first, second)
+        return {"encoder": encoder, "classifier": classifier}, StableStages(first, second)
