@@ -131,10 +131,10 @@ def test_a_smoothed_victim_is_attacked_through_its_expectation():
 def test_a_gradient_attack_hurts_far_more_than_random_flips(attack, settings):
     dataset, victim = tiny_dataset(150, 400), rg.GCN(epochs=30)
     aimed = api.attack(dataset, attack, victim, rate=0.15, settings=settings).rows[0]
-    chance = api.attack(dataset, "random", victim, rate=0.15, scenario=api.Scenario(mode=aimed["mode"])).rows[
-        0
-    ]
-    assert aimed["accuracy_mean"] < chance["accuracy_mean"] - 0.08
+    options = {"rate": 0.15, "scenario": api.Scenario(mode=aimed["mode"])}
+    chance = [api.attack(dataset, "random", victim, seed=seed, **options).rows[0] for seed in range(3)]
+    drops = [row["clean_accuracy"] - row["accuracy_mean"] for row in (aimed, *chance)]
+    assert drops[0] > np.mean(drops[1:]) + 0.08
 
 
 def test_the_envelope_never_rises_and_names_its_attack():

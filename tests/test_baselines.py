@@ -12,6 +12,7 @@ from helpers import KEY, adjacency_matrix, normalized, softmax, tiny_dataset
 import robustgraph as rg
 import sfr_jax
 from robustgraph.graphs.similarity import cosines, nearest
+from robustgraph.models.losses import cross_entropy
 from sfr_jax.baselines.pro_gnn import singular_value_cut
 from sfr_jax.baselines.soft_median_gdc import weighted_median
 from sfr_jax.diffusion import diffusion
@@ -67,7 +68,12 @@ def assert_logits(method, params, expected, atol=2e-4):
 
 
 def training_loss(method, params, operator, prepared):
-    return jax.jit(lambda: method.loss(params, prepared(), operator(), LABELS.train, KEY)[0])()
+    def loss():
+        focus = method.focus(LABELS.train.nodes, GRAPH.features, operator())
+        found = method.training_pass(params, prepared(), focus, KEY)
+        return cross_entropy(found.logits, LABELS.train.classes) + found.penalty
+
+    return jax.jit(loss)()
 
 
 def test_nearest_and_cosines_equal_the_dense_matrix_and_are_zero_on_empty_rows():

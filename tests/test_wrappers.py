@@ -25,7 +25,10 @@ OWN = {
     Wrapper: (set(), set()),
     Smoothed: (VOTING | {"with_beta"}, {"local", "random", "smoothed"}),
     RES: (VOTING | {"with_beta", "fit"}, {"local", "random", "smoothed", "trains_with_noise"}),
-    Flip: (VOTING | {"fit"}, {"local", "random", "trains_with_noise", "takes_direction", "takes_weights"}),
+    Flip: (
+        VOTING | {"fit"},
+        {"local", "random", "trains_with_noise", "takes_direction", "takes_weights", "hops"},
+    ),
 }
 
 

@@ -77,7 +77,7 @@ class TablePlan:
         if case.aimed_at:
             # A stand-in is trained once, and its flips serve every method and seed.
             victim = Named(case.aimed_at, registry.method(case.aimed_at, dataset.task))
-            attacked = dataclasses.replace(testbed, seeds=seeds[:1], _fitted={})
+            attacked = dataclasses.replace(testbed, seeds=seeds[:1], _victims={})
         if threat.targeted:
             attacked = dataclasses.replace(attacked, most_flips=threat.budget)
         return testbed, AttackCell(attacked, Named(f"{dataset.name}-{case.attack}", attack), threat, victim)

@@ -42,7 +42,7 @@ def _graph_measures(case: Case, method: Method) -> Sequence[Measure]:
 def _layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
     scored = [row for row in rows if row["measure"] != "certified"]
     title = layouts.heading(dataset, "test accuracy (%)", scored)
-    accuracies = layouts.pivot(title, scored, lambda row: layouts.beside_paper(row, tables.accuracy))
+    accuracies = layouts.pivot(title, scored, lambda row: layouts.beside_paper(row, tables.score))
     return accuracies + layouts.certified(dataset, rows)
 
 

@@ -121,8 +121,8 @@ def _paired_layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
 
     def text(row: Row) -> str:
         if not row["rate"] or clean.get(row["method"]) is None:
-            return tables.accuracy(row)
-        return f"{tables.accuracy(row)} ({100 * (row['accuracy_mean'] - clean[row['method']]):+.1f})"
+            return tables.score(row)
+        return f"{tables.score(row)} ({100 * (row['accuracy_mean'] - clean[row['method']]):+.1f})"
 
     title = layouts.heading(dataset, "test accuracy (%) and the attack's effect", rows)
     return layouts.pivot(title, rows, lambda row: layouts.beside_paper(row, text))
