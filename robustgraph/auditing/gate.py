@@ -124,7 +124,7 @@ class Requirement(NamedTuple):
             return Check(self.text, "missed", reason)
         reason = f"{self.text} holds. The closest is {row['method']}: {has} {_where(row)}."
         if row["budget"] and field.endswith("_mean") and stem != scores.stem(scores.metric(row)):
-            reason += f" The audit went by the {scores.name(row)}, so a worse {scores.spelt(self.figure)} may exist."
+            reason += f" The attacks went by {scores.name(row)}, so a worse {self.figure} may exist."
         return Check(self.text, "passed", reason)
 
 

@@ -81,7 +81,8 @@ class _Canvas(NamedTuple):
         return [row["budget"] if self.in_units else 100 * row["rate"] for row in rows]
 
     def key(self, label: str, **style: Any) -> None:
-        self.legend.append((Line2D([], [], **style | {"color": drawing.GREY}), label))
+        style["color"] = drawing.GREY
+        self.legend.append((Line2D([], [], **style), label))
 
 
 def _heights(rows: Sequence[Row]) -> np.ndarray:
@@ -172,8 +173,8 @@ def _proofs(canvas: _Canvas, content: Content, curves: Curves, styles: dict[str,
         canvas.axes.plot(
             x, low, color=colour, drawstyle="steps-pre", clip_on=False, zorder=3, **drawing.PROOF
         )
-        bars = (np.asarray(ends)[low > 0] for ends in (x, low, _heights(rows)))
-        canvas.axes.vlines(*bars, color=colour, alpha=0.25, linewidth=5)
+        at, bottoms, tops = (np.asarray(ends)[low > 0] for ends in (x, low, _heights(rows)))
+        canvas.axes.vlines(at, bottoms, tops, color=colour, alpha=0.25, linewidth=5)
     canvas.key("proved", **drawing.PROOF)
     canvas.caption.append(
         "No attack can take a method below its dotted line, so its true worst case lies between its two "
