@@ -99,8 +99,7 @@ def for_attacks(given: Given) -> Dataset:
     dataset, model = given.dataset, given.record
     scored = saved.scored(model, dataset)
     if len(dataset.split.test) and not len(scored.items):
-        reasons = [note.removeprefix("Warning: there is no score, since ") for note in scored.notes]
-        reason = reasons[0] if reasons else "its classes are anchors, which no label can score."
+        reason = scored.obstacle or "its classes are anchors, which no label can score."
         raise InputError(f"{model.method} cannot be attacked on {dataset.name}, since {reason}")
     classes = saved.labelled(model, dataset, np.arange(dataset.num_items)).classes
     return dataset.replace(

@@ -137,6 +137,8 @@ class Scored(NamedTuple):
     items: np.ndarray
     classes: np.ndarray
     notes: list[Note]
+    obstacle: str | None = None
+    """Why no test node may be scored, as the end of a sentence."""
 
     @property
     def labelled(self) -> Labelled:
@@ -154,27 +156,19 @@ def scored(model: SavedModel, dataset: Dataset) -> Scored:
     """Returns the test nodes that the model has not seen, or none if their score could mislead."""
     test, noun, notes = dataset.split.test, dataset.task[:-1], []
 
-    def unscored(*notes: Note) -> Scored:
-        return labelled(model, dataset, test[:0])._replace(notes=list(notes))
+    def unscored(obstacle: str) -> Scored:
+        told = Note.warning("no-score", f"there is no score, since {obstacle}")
+        return labelled(model, dataset, test[:0])._replace(notes=[told], obstacle=obstacle)
 
     if not len(test) or "anchors" in model.trained_on:
-        return unscored()
+        return labelled(model, dataset, test[:0])
     if lacking := sorted(set(dataset.class_names) - set(model.class_names)):
         shown, own = (", ".join(map(repr, names[:10])) for names in (lacking, model.class_names))
-        return unscored(
-            Note.warning(
-                "no-score",
-                f"there is no score, since the model lacks these classes: {shown}. Its own are {own}.",
-            )
-        )
+        return unscored(f"the model lacks these classes: {shown}. Its own are {own}.")
     if model.seen is not None:
         seen = model.seen.contains(dataset.item_ids[test])
         if seen.all():
-            return unscored(
-                Note.warning(
-                    "no-score", f"there is no score, since the model has learnt from every test {noun}."
-                )
-            )
+            return unscored(f"the model has learnt from every test {noun}.")
         if seen.any():
             left_out = counted(int(seen.sum()), f"test {noun}")
             notes.append(
@@ -187,11 +181,8 @@ def scored(model: SavedModel, dataset: Dataset) -> Scored:
     elif model.trained_on.get("labelled_nodes") != _split_digest(dataset):
         if dataset.split_drawn:
             return unscored(
-                Note.warning(
-                    "no-score",
-                    f"there is no score, since it is not known which {noun}s the model has learnt from. "
-                    f"Give a split whose test {noun}s it has not seen.",
-                )
+                f"it is not known which {noun}s the model has learnt from. "
+                f"Give a split whose test {noun}s it has not seen."
             )
         notes.append(
             Note(

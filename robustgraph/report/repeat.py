@@ -71,7 +71,10 @@ def _attacks(content: Content) -> list[str]:
     return list(dict.fromkeys(row["attack"] for row in content["rows"]))
 
 
-def _levels(content: Content) -> tuple[str, list[float]]:
+def _levels(content: Content) -> tuple[str, list[float] | None]:
+    """Gives none if an attack has levels of its own, which count new nodes or feature edits."""
+    if any(tables.unit(row) != "flip" and not row.get("suite") for row in content["rows"]):
+        return "budgets", None
     rates, budgets = map(list, zip(*content["settings"]["levels"], strict=True))
     # A long fraction came from a number of flips, and might round to one flip fewer on the way back.
     by_rate = not content["rows"][0]["targeted"] and all(round(rate, 6) == rate for rate in rates)
@@ -103,7 +106,8 @@ def python_call(content: Content) -> str:
         names += [name for name in attacks if name not in members]
     own = any(attacks.get(name, {}) is None for name in names)
     lines.append("attack=...,  # your own attack" if own else f"attack={names if names[1:] else names[0]!r},")
-    lines.append("{}={!r},".format(*_levels(content)))
+    unit, levels = _levels(content)
+    lines += [f"{unit}={levels!r},"] * (levels is not None)
     lines += [f"seeds={len(run['seeds'])},", f"seed={run['seeds'][0]},"]
 
     usual = dataclasses.asdict(Scenario()) | {"protected": []}

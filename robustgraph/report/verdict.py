@@ -115,7 +115,7 @@ def _proved(content: Content, threats: Sequence[Curves]) -> list[str]:
     return [
         *([f"Nothing is proved for {listed(unproved)}."] if unproved else []),
         *(said for name in sorted(sentences, key=lambda name: name not in own) for said in sentences[name]),
-        "No proof holds against edits before training.",
+        "No proof holds against edits before training, new nodes or changed features.",
     ]
 
 

@@ -12,6 +12,7 @@ from robustgraph.testing.attack_fixtures import NODES, BlackBox, Chance, OddPair
 from robustgraph.testing.node_attacks import NODE_CHECKS
 from robustgraph.testing.promises import BrokenPromiseError, expect, keep, refused
 from robustgraph.threats.attack import Attack, ShortBudgetWarning
+from robustgraph.threats.notes import UNSPENT
 
 
 def check_attack(attack: Attack) -> None:
@@ -113,7 +114,7 @@ def _says_when_the_threat_allows_less(attack: Attack, problem: SmallProblem) -> 
     flips, warnings_given = _pair_set(found.pairs), [warning.category for warning in warned]
     expect(
         len(found) + info["shortfall"] + info["spared"] == 11
-        and any("of 11 flips" in note for note in info["notes"])
+        and any(note.kind.replace("-", "_") in UNSPENT for note in info["notes"])
         and (
             flips <= allowed
             if info["spared"]
