@@ -9,6 +9,8 @@ import pytest
 if metadata.version("jaxlib").startswith("0.10."):
     flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     os.environ.setdefault("XLA_FLAGS", flags)
+# PyTorch's threads wait for each other at every small step, which takes very long beside other tests.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Tracing makes millions of small objects that live on, and the default has them scanned again and again.
 gc.set_threshold(100_000, 20, 100)
 

@@ -65,6 +65,8 @@ def reader(request, tmp_path, monkeypatch):
     (tmp_path / "docs").symlink_to(ROOT / "docs")
     if "page" in request.fixturenames:
         for block in blocks(request.getfixturevalue("page"), "python"):
+            if "import torch" in block.code:
+                pytest.importorskip("torch_geometric")
             if block.file:
                 Path(block.file).write_text(block.code, "utf-8")
 

@@ -63,6 +63,15 @@ def test_res():
     assert found["survived"] == [True] * 5
 
 
+def test_pytorch():
+    pytest.importorskip("torch_geometric")
+    found = run("pytorch")
+    clean, attacked = accuracies(found["audit"], "GraphSAGE")
+    assert clean == found["test_accuracy"](found["data"].edge_index) > 0.7
+    assert attacked == found["worst"] < clean - 0.05
+    assert found["certified"].rows[0]["certified_at_1"] > 0.3
+
+
 def test_your_model():
     found = run("your_model")
     clean, attacked = accuracies(found["audit"], "mine")

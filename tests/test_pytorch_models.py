@@ -20,15 +20,6 @@ KEY = jax.random.key(0)
 AIMED = {"attack": "prbcd", "settings": {"prbcd.steps": 8, "prbcd.roundings": 2}}
 
 
-@pytest.fixture(autouse=True, scope="module")
-def one_thread():
-    """Threads only get in each other's way on graphs this small."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
 class TwoLayers(torch.nn.Module):
     def __init__(self, layer, **options):
         super().__init__()
