@@ -9,8 +9,8 @@ from robustgraph.auditing import anatomy, certification
 from robustgraph.auditing.cells import Scores
 from robustgraph.auditing.inputs import Level
 from robustgraph.auditing.named import Named
+from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Flips, Testbed
-from robustgraph.models.method import Method
 from robustgraph.notes import Note
 from robustgraph.report import tables
 from robustgraph.report.singles import Columns, Singles
@@ -24,7 +24,7 @@ class Outcome:
     """One method under one attack at one budget: what a row is made from."""
 
     testbed: Testbed
-    method: Named[Method]
+    method: Named[Subject]
     attack: str
     threat: Threat
     level: Level

@@ -8,6 +8,7 @@ import numpy as np
 
 from robustgraph import devices, hyperparameters, registry
 from robustgraph.auditing.named import Named
+from robustgraph.auditing.subjects import Subject
 from robustgraph.data.dataset import Dataset
 from robustgraph.errors import InputError
 from robustgraph.memory import GIB, available_memory
@@ -28,17 +29,17 @@ def _size(count: float) -> str:
     return f"{count / GIB:,.1f} GiB" if count >= GIB else f"{count / 2**20:,.2f} MiB"
 
 
-def _largest_setting(method: Method, names: tuple[str, ...], least: int) -> int:
+def _largest_setting(method: Subject, names: tuple[str, ...], least: int) -> int:
     settings = hyperparameters.flattened(hyperparameters.as_dict(method))
     found = (value for path, value in settings.items() if path.split(".")[-1] in names)
     return max([least, *(value for value in found if isinstance(value, int))])
 
 
-def _width(method: Method, dataset: Dataset) -> int:
+def _width(method: Subject, dataset: Dataset) -> int:
     return _largest_setting(method, ("hidden", "width"), max(16, dataset.num_classes))
 
 
-def _graph_memory(method: Method, dataset: Dataset) -> int:
+def _graph_memory(method: Subject, dataset: Dataset) -> int:
     """Estimates the indexed graph, with its features as the method reads them."""
     settings, whole = hyperparameters.as_dict(method), 4 * dataset.num_nodes * dataset.features.shape[1]
     # `size` counts only the stored entries of a sparse matrix. A user's model gets dense features.
@@ -49,13 +50,13 @@ def _graph_memory(method: Method, dataset: Dataset) -> int:
     return _BYTES_AN_EDGE * edges + (min(24 * dataset.features.size, whole) if sparse else whole)
 
 
-def method_memory(method: Method, dataset: Dataset) -> int:
+def method_memory(method: Subject, dataset: Dataset) -> int:
     """Estimates a fit's bytes: about 16 activations a node, 8 copies of the weights, the indexed graph."""
     network = 4 * _width(method, dataset) * (16 * dataset.num_nodes + 8 * dataset.features.shape[1])
     return network + _graph_memory(method, dataset) + method.memory(dataset.sizes)
 
 
-def prediction_memory(method: Method, dataset: Dataset) -> int:
+def prediction_memory(method: Subject, dataset: Dataset) -> int:
     """Estimates the bytes of predicting: 8 activations a node, the weights, the indexed graph.
 
     A method that votes holds activations and counts for each thread, and the counts on the host.
@@ -66,7 +67,7 @@ def prediction_memory(method: Method, dataset: Dataset) -> int:
     return network + votes + _graph_memory(method, dataset) + method.memory(dataset.sizes)
 
 
-def attack_memory(attack: Attack, dataset: Dataset, victim: Method | None = None) -> int:
+def attack_memory(attack: Attack, dataset: Dataset, victim: Subject | None = None) -> int:
     """Estimates an attack's bytes. One that aims at `victim` also holds a gradient through it."""
     nodes = dataset.num_nodes
     if dataset.graph_index is not None:
@@ -83,7 +84,7 @@ def attack_memory(attack: Attack, dataset: Dataset, victim: Method | None = None
     return own + 2 * method_memory(victim, dataset) + 4 * weights * checkpoints
 
 
-def fits(attack: Attack, dataset: Dataset, victim: Method | None = None) -> bool:
+def fits(attack: Attack, dataset: Dataset, victim: Subject | None = None) -> bool:
     return attack_memory(attack, dataset, victim) <= available_memory()
 
 
@@ -98,15 +99,15 @@ def shards(dataset: Dataset, method: Method) -> bool:
     return 0 < excess <= spared and dataset.task == "nodes" and is_built_in(method)
 
 
-def check_memory(dataset: Dataset, work: Sequence[Named[Method | Attack]], flips: int = 0) -> None:
+def check_memory(dataset: Dataset, work: Sequence[Named[Subject | Attack]], flips: int = 0) -> None:
     """Raises with the estimate, and with the methods or attacks that would fit. `flips` may add edges.
 
     The methods in `work` are the victims of its attacks.
     """
     available, inserted = available_memory(), _BYTES_AN_EDGE * min(flips, dataset.num_nodes**2 // 2)
-    victims = [part.value for part in work if isinstance(part.value, Method)] or [None]
+    victims = [part.value for part in work if isinstance(part.value, Subject)] or [None]
 
-    def needs(part: Method | Attack) -> int:
+    def needs(part: Subject | Attack) -> int:
         if isinstance(part, Attack):
             return max(attack_memory(part, dataset, victim) for victim in victims)
         return method_memory(part, dataset) + inserted
@@ -132,7 +133,7 @@ def check_memory(dataset: Dataset, work: Sequence[Named[Method | Attack]], flips
             raise _too_large(name, needs(part), dataset, advice)
 
 
-def check_saved(dataset: Dataset, name: str, method: Method) -> None:
+def check_saved(dataset: Dataset, name: str, method: Subject) -> None:
     """Raises if a trained model cannot predict on the graph, or be certified on it if it is smoothed."""
     needs, available = prediction_memory(method, dataset), available_memory()
     if shards(dataset, GCN()):
@@ -148,13 +149,13 @@ def _too_large(name: str, needs: float, dataset: Dataset, advice: str) -> InputE
     )
 
 
-def fit_seconds(method: Method, sizes: Sizes) -> float:
+def fit_seconds(method: Subject, sizes: Sizes) -> float:
     """Roughly estimates one fit on two CPU cores, without compiling."""
     return method.seconds(sizes) if method.traits.retrains else 0.0
 
 
 def attack_seconds(
-    attack: Attack, sizes: Sizes, budget: int, victim: Method | None = None, targets: int = 1
+    attack: Attack, sizes: Sizes, budget: int, victim: Subject | None = None, targets: int = 1
 ) -> float:
     """Roughly estimates one call of an attack on two CPU cores. A targeted one runs for each of `targets`."""
     seconds = attack.seconds(sizes, budget) * targets if budget else 0.0
@@ -168,7 +169,7 @@ def attack_seconds(
     return seconds * passes * getattr(victim, "relaxed_samples", 1)
 
 
-def faster_methods(method: Method, dataset: Dataset) -> list[str]:
+def faster_methods(method: Subject, dataset: Dataset) -> list[str]:
     """Names the methods that fit in memory and train many times faster, the fastest first."""
     most, available = fit_seconds(method, dataset.sizes) / _MUCH_FASTER, available_memory()
     built = {name: entry.build() for name, entry in registry.entries(dataset.task).items()}

@@ -43,8 +43,8 @@ class Code(NamedTuple):
             return cls(None, None, model)
         source, _, name = str(model).rpartition(":")
         found = plugins.load_name(source, name)
-        is_trained = isinstance(found, Victim) or wrapping.is_torch_module(found) or not callable(found)
-        return cls(name, None, found) if is_trained else cls(name, found)
+        builds = callable(found) and not wrapping.is_torch_module(found)
+        return cls(name, found) if builds else cls(name, None, found)
 
     def built(self, dataset: Dataset) -> tuple[Any, Dataset]:
         """Returns the model, and the data set that it reads if it runs in JAX."""

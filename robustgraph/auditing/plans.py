@@ -14,18 +14,18 @@ from robustgraph.auditing.findings import Findings, Outcome
 from robustgraph.auditing.inputs import Level
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
+from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Testbed
 from robustgraph.certifier import Certifier
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.published import load_published, published_files
 from robustgraph.errors import InputError
 from robustgraph.files import PathLike
-from robustgraph.models.method import Method
 from robustgraph.notes import Note
 from robustgraph.scenario import Scenario
 from robustgraph.threats.attack import Attack
-from robustgraph.threats.objectives import check_exposed
 from robustgraph.threats.threat import Threat
+from robustgraph.threats.victim import check_mode
 
 USUAL_RATES = (0, 0.05, 0.1, 0.2)
 USUAL_FLIPS_A_TARGET = (0, 1, 2, 3, 5)
@@ -35,7 +35,7 @@ class Setup(NamedTuple):
     """An audit with its graph loaded and its names resolved."""
 
     dataset: Dataset
-    methods: list[Named[Method]]
+    methods: list[Named[Subject]]
     attacks: list[Named[Attack]]
     scenario: Scenario
     rates: Sequence[float] | None
@@ -56,7 +56,7 @@ class Setup(NamedTuple):
         testbed = Testbed(self.dataset, nodes, self.seeds, levels[-1].budget, self.scenario.inductive)
         return self.testbeds.setdefault((nodes.tobytes(), levels[-1].budget), testbed), levels
 
-    def certifying(self, method: Named[Method], listed: bool) -> Certifying | None:
+    def certifying(self, method: Named[Subject], listed: bool) -> Certifying | None:
         """Says how a method is certified, if it can be."""
         return (
             Certifying(self.certifier, listed)
@@ -140,7 +140,7 @@ class AttackPlan:
             )
         return {}
 
-    def _costs(self, level: Level, method: Named[Method]) -> Iterator[timing.Cost]:
+    def _costs(self, level: Level, method: Named[Subject]) -> Iterator[timing.Cost]:
         threat, seeds = self.threat.at(self.kind, level.budget), len(self.setup.seeds)
         yield timing.of_fits(method, self.setup.dataset, seeds * (level == self.levels[0]))
         yield timing.of_scoring(method, threat, self.testbed)
@@ -153,24 +153,24 @@ class AttackPlan:
             )
         yield timing.of_attack(self.attack, method, threat, self.testbed, runs)
 
-    def _step(self, runner: Runner, level: Level, method: Named[Method]) -> tuple[Attempt, Scores]:
+    def _step(self, runner: Runner, level: Level, method: Named[Subject]) -> tuple[Attempt, Scores]:
         tried = self._attempt(runner, method, self.threat.at(self.kind, level.budget))
         return tried, self._score(runner, method, tried, level)
 
-    def _attempt(self, runner: Runner, method: Named[Method], threat: Threat) -> Attempt:
+    def _attempt(self, runner: Runner, method: Named[Subject], threat: Threat) -> Attempt:
         if not any(self.attack.value.reaches(other.value.traits.uses_edges) for other in self.setup.methods):
             return attacking.nothing(self.testbed, threat)
         cell = AttackCell(self.testbed, self.attack, threat, method, loss=self.setup.scenario.loss)
         return attacking.attempt(runner, cell)
 
-    def _score(self, runner: Runner, method: Named[Method], tried: Attempt, level: Level) -> Scores:
+    def _score(self, runner: Runner, method: Named[Subject], tried: Attempt, level: Level) -> Scores:
         # An edge certificate says nothing about new nodes or feature edits.
         blank = (self.threat.targeted and level.budget) or self.kind != "edges"
         certifying = None if blank else self.setup.certifying(method, level == self.levels[0])
         return runner.run(ScoreCell(self.testbed, method, tried.flips, self.threat.mode, certifying))
 
     def _harms_more(
-        self, runner: Runner, method: Named[Method], fewer: tuple[Attempt, Scores], scores: Scores
+        self, runner: Runner, method: Named[Subject], fewer: tuple[Attempt, Scores], scores: Scores
     ) -> bool:
         if self.threat.knows_test_labels:
             return fewer[1].merit < scores.merit
@@ -204,7 +204,7 @@ class PublishedPlan:
             mode=setup.scenario.mode or "poisoning", targeted=targeted, knows_test_labels=targeted
         )
         for method in setup.methods:
-            check_exposed(method.value, self.threat.mode == "evasion")
+            check_mode(*subjects.declared(method.value), self.threat.mode)
 
     def run(self, runner: Runner, findings: Findings) -> dict[str, Any]:
         setup, most_flips = self.setup, max(len(graph.perturbation) for graph in self.graphs)

@@ -55,6 +55,9 @@ class Trained(Settings):
     def with_beta(self, beta: float) -> "Trained":
         return dataclasses.replace(self, victim=self.victim.with_beta(beta))
 
+    def embedder(self) -> None:
+        return None
+
     def teacher(self) -> None:
         return None
 

@@ -9,9 +9,9 @@ import jax
 from robustgraph import progress
 from robustgraph.auditing import limits
 from robustgraph.auditing.named import Named
+from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Testbed
 from robustgraph.data.dataset import Dataset
-from robustgraph.models.method import Method
 from robustgraph.threats.attack import Attack
 from robustgraph.threats.threat import Threat
 
@@ -28,13 +28,13 @@ class Cost(NamedTuple):
     faster: Callable[[], list[str]]
 
 
-def of_fits(method: Named[Method], dataset: Dataset, count: int) -> Cost:
+def of_fits(method: Named[Subject], dataset: Dataset, count: int) -> Cost:
     seconds = count * limits.fit_seconds(method.value, dataset.sizes)
     return Cost(method.name, seconds, lambda: limits.faster_methods(method.value, dataset))
 
 
 def of_attack(
-    attack: Named[Attack], victim: Named[Method] | None, threat: Threat, testbed: Testbed, runs: float = 1
+    attack: Named[Attack], victim: Named[Subject] | None, threat: Threat, testbed: Testbed, runs: float = 1
 ) -> Cost:
     dataset, targets = testbed.dataset, len(testbed.nodes) if threat.targeted else 1
     if attack.value.greedy and not attack.value.victim_loss and threat.budget:
@@ -45,7 +45,7 @@ def of_attack(
     return Cost(attack.name, runs * seconds, lambda: limits.faster_attacks(attack.value, threat, dataset))
 
 
-def of_scoring(method: Named[Method], threat: Threat, testbed: Testbed, trials: int = 1) -> Cost:
+def of_scoring(method: Named[Subject], threat: Threat, testbed: Testbed, trials: int = 1) -> Cost:
     """Returns the cost of the fits that scoring `trials` attacks takes, beyond those on the clean graph."""
     refits = threat.mode == "poisoning" and threat.budget and method.value.traits.uses_edges
     graphs = trials * (len(testbed.nodes) if threat.targeted else 1) if refits else 0

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from robustgraph import hyperparameters, progress, registry
-from robustgraph.auditing import exposure, limits, timing
+from robustgraph.auditing import exposure, limits, subjects, timing
 from robustgraph.auditing.cells import ScoreCell
 from robustgraph.auditing.findings import Findings, Outcome
 from robustgraph.auditing.inputs import Level
@@ -21,9 +21,9 @@ from robustgraph.errors import InputError
 from robustgraph.metrics.envelope import envelope, rauc
 from robustgraph.notes import NOT_RUN, Note
 from robustgraph.settings import check_number
-from robustgraph.threats.objectives import check_exposed
 from robustgraph.threats.suite import Suite
 from robustgraph.threats.threat import Threat
+from robustgraph.threats.victim import check_mode
 
 _CORA = ("cora words", 5069)
 """Tells the benchmark graph from a user's file of that name, and from itself after flips."""
@@ -126,7 +126,7 @@ class WorstCasePlan:
 
     def _exposed(self, mode: str, method: Named[Subject]) -> bool:
         try:
-            check_exposed(method.value, mode == "evasion")
+            check_mode(*subjects.declared(method.value), mode)
         except InputError as error:
             self.skipped.append(Note(NOT_RUN, f"Not run: {mode} of {method.name}. {error}"))
             return False

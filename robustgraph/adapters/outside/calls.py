@@ -91,7 +91,7 @@ class Relaxation(Protocol):
 class Caller:
     """Runs a plain function. Each call gets its own NumPy arrays, which it may therefore change."""
 
-    model: Callable[..., Any]
+    model: Any
 
     def __call__(self, inputs: Inputs, seed: int | None) -> Any:
         """`seed` is for a model that is meant to be random, where its noise can be seeded."""

@@ -118,7 +118,7 @@ class _Exam:
         order = np.lexsort((self.rng.random(len(self.owners)), self.owners))
         renumbered = inputs._replace(x=inputs.x[order], edge_index=np.argsort(order)[inputs.edge_index])
         expected = self.clean[order] if inputs.batch is None else self.clean
-        return np.mean(self._gaps(self._call(renumbered.sorted()), expected) > 0) <= _STRAY_ROWS
+        return bool(np.mean(self._gaps(self._call(renumbered.sorted()), expected) > 0) <= _STRAY_ROWS)
 
     def stored_edges(self) -> str | None:
         """Cuts some nodes off, and looks whether their features still reach their former neighbours."""

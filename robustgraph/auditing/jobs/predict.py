@@ -47,7 +47,7 @@ class Prediction(Job):
         own, num_flips = self._given(self.model, self.max_queries, self.method)
         own = own.smoothed(self.beta)
         model, victim, dataset, graph, _ = own
-        chosen, is_random = Named(model.method, own.method), victim.abilities.random
+        chosen, is_random = Named(model.method, own.method or own.subject.value), victim.abilities.random
         if self.embeddings:
             predictions.embedder_of(chosen)
         settings = {"model": own.identity} | ({} if self.beta is None else {"beta": self.beta})

@@ -9,6 +9,7 @@ from robustgraph.auditing import fitting, scoring
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.saved import Scored
+from robustgraph.auditing.subjects import Subject
 from robustgraph.data.csv_files import write_csv
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.storage import SavedModel
@@ -45,15 +46,14 @@ def write(
     return names
 
 
-def embedder_of(method: Named[Any]) -> Callable[[Params, Graph], Any]:
-    """A model from outside has no `Method`, and so no embeddings."""
-    if (embed := method.value and method.value.embedder()) is None:
+def embedder_of(method: Named[Subject]) -> Callable[[Params, Graph], Any]:
+    if (embed := method.value.embedder()) is None:
         raise InputError(f"{method.name} has no embeddings. Use an encoder, such as grace or graphcl.")
     return embed
 
 
 def write_embeddings(
-    runner: Runner, method: Named[Any], params: Params, dataset: Dataset, graph: Graph
+    runner: Runner, method: Named[Subject], params: Params, dataset: Dataset, graph: Graph
 ) -> np.ndarray:
     """Writes and returns the embeddings of the graph as it is, without any noise."""
     rows = np.asarray(embedder_of(method)(params, graph))
