@@ -15,6 +15,7 @@ from attacks.anneal import among_graphs, among_nodes, drivers, rounds
 from attacks.anneal.effort import Shape
 from attacks.anneal.inquiry import Inquiry
 from robustgraph.graphs.sparse import dense
+from robustgraph.metrics.ranking import RocAuc
 from robustgraph.testing.attack_fixtures import NODES, small_problem
 from robustgraph.threats.constraints import Constraint
 from robustgraph.threats.goals import ReachClass
@@ -154,6 +155,21 @@ def test_it_never_ends_below_its_hint_and_reports_its_late_gain():
     found, info = attack(KEY, problem.graph, knowledge, attack.threat(3))
     gained = (wrong_after([found.pairs]).sum() - errors.max()) / len(problem.test)
     assert 0 <= info["late_gain"] <= gained + 1e-6
+
+
+def test_it_attacks_the_metric_that_the_targets_carry():
+    problem, attack = small_problem(), Anneal(queries=300)
+    targets = RocAuc(0).on(knowledge_of(problem).targets)
+    knowledge = rg.Knowledge(problem.labels, targets, objective_for(problem.victim, "evasion", targets))
+    found, _ = attack(KEY, problem.graph, knowledge, attack.threat(2))
+
+    def auc(sets):
+        logits, positive = logits_after(sets)[:, problem.test], np.asarray(targets.classes) == 0
+        odds = logits[..., 0] - np.logaddexp(logits[..., 1], logits[..., 2])
+        return np.mean(odds[:, positive, None] > odds[:, None, ~positive], axis=(1, 2))
+
+    every = auc(list(itertools.combinations(itertools.combinations(ALL, 2), 2)))
+    assert auc([found.pairs])[0] <= np.quantile(every, 0.001)
 
 
 def test_each_target_gets_the_fewest_flips_that_turn_it():

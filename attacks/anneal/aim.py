@@ -40,7 +40,7 @@ class Tally(struct.PyTreeNode):
         items, classes = (
             np.asarray(x, np.int32) for x in (objective.targets.nodes, objective.targets.classes)
         )
-        return cls(*jax.device_put((items, classes)), objective.metric, objective.goal)
+        return cls(jax.device_put(items), jax.device_put(classes), objective.metric, objective.goal)
 
     @jax.jit
     def harm(self, scores: Rows) -> Float[Array, ""]:
@@ -111,8 +111,8 @@ def _aim(tally: Tally, scores: Rows, unit: Array) -> Aim:
     def spread(values: Array) -> Array:
         return jnp.zeros(len(scores), values.dtype).at[tally.items].set(values)
 
-    arrays = map(spread, (tally.classes, surrogate.weights[classes], middle, high - low))
-    return Aim(*arrays, unit, tally.metric, tally.goal)
+    weights, shift, blur = map(spread, (surrogate.weights[classes], middle, high - low))
+    return Aim(spread(tally.classes), weights, shift, blur, unit, tally.metric, tally.goal)
 
 
 def leads(scores: np.ndarray) -> np.ndarray:

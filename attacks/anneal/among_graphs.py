@@ -122,7 +122,7 @@ def only_graphs(graph: Graph, kept: np.ndarray) -> tuple[Graph, np.ndarray]:
     inside = np.isin(graph_of, kept)
     origin, edges = np.flatnonzero(inside), inside[pairs[:, 0]]
     pairs = np.searchsorted(origin, pairs[edges]).astype(np.int32)
-    adjacency = graph.adjacency.with_pairs(*jax.device_put((pairs, weights[edges])), len(origin))
+    adjacency = graph.adjacency.with_pairs(jax.device_put(pairs), jax.device_put(weights[edges]), len(origin))
     index = GraphIndex.create(np.searchsorted(kept, graph_of[origin]), pairs, len(origin))
     features = jax.device_put(np.asarray(graph.features)[origin])
     return graph.replace(features=features, adjacency=adjacency, graph_index=index), origin

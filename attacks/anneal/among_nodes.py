@@ -80,8 +80,8 @@ def begin(
         rounds //= count
     # Of a victim that gives only classes, the guide knows better how close each node is to turning.
     flat = len(np.unique(leads(inquiry.clean))) <= 2
-    numbers = *np.int32([start.budget, rounds, 0 if exact else TRIALS]), np.False_
-    shares = np.float32([0.5 if inquiry.random or flat else 0.2, 0.8 * flat])
+    numbers = *np.array([start.budget, rounds, 0 if exact else TRIALS], np.int32), np.False_
+    shares = np.array([0.5 if inquiry.random or flat else 0.2, 0.8 * flat], np.float32)
     aim = inquiry.aim()
     fields: Any = (*numbers, *shares)
     problem = jax.device_put(Problem(inquiry.board, aim, guide, *fields, shape=inquiry.shape))

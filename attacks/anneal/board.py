@@ -91,9 +91,10 @@ class Board(struct.PyTreeNode):
         starts = np.append(0, np.cumsum(degrees))
         places = np.where(np.arange(NEAR) < degrees[:, None], starts[:-1, None] + np.arange(NEAR), -1)
         indices = (np.vstack([pairs, [0, 0]]), starts, incident, incident[places], others[places])
-        pairs, *lists = (x.astype(np.int32) for x in indices)
+        listed, *lists = (x.astype(np.int32) for x in indices)
         weights = np.append(weights, 0).astype(np.float32)
-        return jax.device_put(cls(pairs, weights, np.float32(inserted), *lists, directed))
+        fields: Any = listed, weights, np.float32(inserted), *lists
+        return jax.device_put(cls(*fields, directed=directed))
 
     @property
     def num_nodes(self) -> int:

@@ -103,7 +103,7 @@ class Siege:
 
     @property
     def _won(self) -> bool:
-        return self.how.fewest and self.margin < 0
+        return self.how.fewest and bool(self.margin < 0)
 
     def _without(self, place: int) -> Flips:
         return self.flips[:place] + self.flips[place + 1 :]
@@ -199,7 +199,11 @@ def search_each(
     aim = inquiry.aim().replace(shift=jax.device_put(np.zeros(len(inquiry.clean), np.float32)))
     shortlists = Shortlists(inquiry, inquiry.guide(scores_only)[0], aim, start)
     answer = Answerer(inquiry, aim, limit, how.thrifty)
-    few, seed, clean = every_set.few_flips(start), inquiry.rng.integers(2**32), answer.margins(inquiry.clean)
+    few, seed, clean = (
+        every_set.few_flips(start),
+        inquiry.rng.integers(2**32),
+        answer.margins(inquiry.clean).tolist(),
+    )
     all_flips, given = None if few is None else shortlists.listed(few), tuple(shortlists.listed(hint.flips))
     targets, sieges, asking = np.asarray(inquiry.tally.items).tolist(), [], {}
 

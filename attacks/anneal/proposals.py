@@ -39,7 +39,7 @@ class View(NamedTuple):
     state: Activations
     scores: Float[Array, "nodes classes"]
     around: Around
-    count: Float[Array, "nodes"]
+    shares: Float[Array, "nodes"]
     """Each node's share of the soft count."""
 
     def near(self, nodes: Int[Array, "*shape"], count: int | None = None) -> Around:
@@ -54,7 +54,7 @@ def gains(view: View, moves: Flips) -> Float[Array, "moves"]:
 
     def gained(nodes: Array, change: Array) -> Array:
         margins = view.aim.margin(view.scores[nodes] + change, nodes)
-        return view.aim.soft(margins, nodes, view.softness) - view.count[nodes]
+        return view.aim.soft(margins, nodes, view.softness) - view.shares[nodes]
 
     at_ends = gained(ends, changes.own) + jnp.sum(
         gained(near.nodes, changes.near) * (near.weights != 0), axis=2
@@ -111,7 +111,7 @@ def _screened(view: View, draws: Draws, pool: Array, follows: Array, doubt: Arra
     others, near_ways = aim.ways(view.scores[near.nodes] + linear.alone.near, near.nodes, 1)
     margins, present = jnp.vstack([own, others[0].T]), (near.weights != 0).T
     hearing = jnp.hstack([linear.own(own_ways.swapaxes(0, 1)), linear.near(near_ways[0])]).swapaxes(0, 1)
-    now = view.count[pool] + jnp.sum(present * view.count[near.nodes].T, axis=0)
+    now = view.shares[pool] + jnp.sum(present * view.shares[near.nodes].T, axis=0)
 
     def gained(moved: Array, side: Any) -> Array:
         closest = functools.reduce(jnp.minimum, list(moved[:_RIVALS]))

@@ -89,7 +89,7 @@ class Bench(NamedTuple):
     gains: Float[Array, "moves"]
     known: Bool[Array, "moves"]
     around: Around
-    count: Float[Array, "nodes"]
+    shares: Float[Array, "nodes"]
 
 
 def one_round(search: Search, chain: Chain, repeat: Callable[..., Any]) -> Chain:
@@ -188,7 +188,7 @@ def _next_trial(problem: Problem, chain: Chain, bench: Bench, number: Array) -> 
 def _measured(
     problem: Problem, chain: Chain, kept: Flips, bench: Bench, places: Array, moves: Flips, scores: Scores
 ) -> Bench:
-    change = problem.aim.each(scores, _softness(problem, chain)) - bench.count
+    change = problem.aim.each(scores, _softness(problem, chain)) - bench.shares
     places = jnp.where(moves.live, places, len(bench.gains))
     gains = bench.gains.at[places].set(credits(problem.board, kept, moves, change), mode="drop")
     return bench._replace(gains=gains, known=bench.known.at[places].set(True, mode="drop"))

@@ -46,7 +46,7 @@ class Rule(struct.PyTreeNode):
         """Marks the nodes that may be the acting end of one kind of flip, and those that may be the other."""
         return True, True
 
-    def overdrawn(self, start: Self) -> Any:
+    def overdrawn(self, start: Any) -> Any:
         """Marks the nodes at which it is broken, now that a flip that made room was taken back."""
         return False
 
@@ -153,7 +153,7 @@ class NodeRoom(Room):
     def room_for_links(self) -> Any:
         return np.maximum(self.left, 0) // self.insertion_cost if self.insertion_cost > 0 else np.inf
 
-    def overdrawn(self, start: Self) -> Any:
+    def overdrawn(self, start: Any) -> Any:
         return (self.left < 0) & (self.left < start.left)
 
     def shrink(self, pairs: Any, deletes: Any, extent: Any) -> Any:
