@@ -35,7 +35,7 @@ class MetaPGD(PRBCD):
         return 4 * super().memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
-        pairs = min(max(self.block_size, 4 * budget), sizes.pairs)
+        pairs = min(self.insertions(sizes.edges, budget), sizes.pairs)
         # A meta-gradient costs about ten fits on the block.
         return self.steps * 10 * GCN().seconds(sizes._replace(edges=sizes.edges + pairs))
 

@@ -14,6 +14,9 @@ from robustgraph.threats.attack import Knowledge
 from robustgraph.threats.candidates import count_open, near_targets, sample_insertion_codes
 from robustgraph.threats.ledger import Ledger
 
+_SMALL_BLOCK = 5000
+"""A step on a smaller block is hardly quicker."""
+
 
 @dataclasses.dataclass(frozen=True)
 class PRBCD(ProjectedAttack):
@@ -28,12 +31,19 @@ class PRBCD(ProjectedAttack):
 
     block_size: int = option(100_000, at_least=2)
     """Candidate insertions in a block. It is raised to four times the budget where that is more."""
+    block_per_edge: int = option(0, at_least=0)
+    """On a small graph, keeps a block to so many insertions for each edge. 0 sets no such limit."""
+
+    def insertions(self, edges: int, budget: int) -> int:
+        """Returns how many candidate insertions a block holds."""
+        most = max(self.block_per_edge * edges, _SMALL_BLOCK) if self.block_per_edge else self.block_size
+        return max(min(self.block_size, most), 4 * budget)
 
     def memory(self, sizes: Sizes) -> int:
         return 600 * sizes.edges + 800 * min(self.block_size, sizes.pairs) + super().memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
-        return self.steps * step_seconds(sizes, max(self.block_size, 4 * budget))
+        return self.steps * step_seconds(sizes, self.insertions(sizes.edges, budget))
 
     def anchors(self, knowledge: Knowledge, ledger: Ledger, kept: np.ndarray) -> list[np.ndarray | None]:
         """Returns the sets of nodes that share the fresh insertions. None stands for all nodes."""
@@ -42,7 +52,7 @@ class PRBCD(ProjectedAttack):
     def block(
         self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
     ) -> Block:
-        size = max(self.block_size, 4 * ledger.budget)
+        size = self.insertions(len(ledger.clean), ledger.budget)
         if size >= (
             count_open(ledger)
             if ledger.rules.groups
