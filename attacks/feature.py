@@ -1,6 +1,7 @@
 """Feature edits: a greedy choice of cells by the gradient, which swaps and smaller steps then improve."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -18,6 +19,7 @@ from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Info, Knowledge
 from robustgraph.threats.candidates import host_generator
 from robustgraph.threats.node_attack import Editable, FeatureAttack
+from robustgraph.threats.victim import jit_unless_on_host
 
 Block = Float[Array, "editable mutable"]
 _HOT, _COLD = 1.0, 0.4
@@ -47,7 +49,7 @@ class Feature(FeatureAttack):
     ) -> tuple[np.ndarray, Info]:
         objective, cells, rng = knowledge.objective, _Cells(allowed), host_generator(key)
         assert objective is not None
-        guide, notes = guidance.guide_for(key, graph, knowledge)
+        guide, notes = guidance.guide_for(key, graph, knowledge, 2 * self.steps)
         judge = Guide.on(key, graph, objective)
         full = graph.replace(features=dense(graph.features))
         places = as_indices(allowed.nodes), as_indices(allowed.columns)
@@ -57,8 +59,10 @@ class Feature(FeatureAttack):
 
         def slopes(block: np.ndarray, number: int, temperature: float) -> np.ndarray:
             own = jax.random.fold_in(key, number)
-            return np.asarray(_slopes(own, guide, full, places, block, np.float32(temperature)))
+            return np.asarray(_slopes(guide, own, full, places, block, np.float32(temperature)))
 
+        if not notes and not slopes(allowed.start, 0, _HOT).any():  # as when a model rounds its features
+            guide, notes = guidance.guide_for(key, graph, knowledge, copy=True)
         block = best = allowed.start
         steps = guidance.affordable(knowledge.victim, self.steps, 2)
         most, rounds = harm(block), min(steps // 2, cells.budget)
@@ -175,11 +179,8 @@ def _edited(graph: Graph, places: tuple[Int[Array, "editable"], Int[Array, "muta
     return graph.replace(features=whole.at[places[0]].set(rows, unique_indices=True))
 
 
-@jax.jit
+@jit_unless_on_host
 def _slopes(
-    key: PRNGKeyArray, guide: Guide, graph: Graph, places: Any, block: Any, temperature: Any
+    guide: Guide, key: PRNGKeyArray, graph: Graph, places: Any, block: Any, temperature: Any
 ) -> Block:
-    def loss(block: Block) -> Array:
-        return guide.loss(key, _edited(graph, places, block), temperature)
-
-    return guidance.finite(jax.grad(loss)(block))
+    return guide.slopes(key, functools.partial(_edited, graph, places), (block,), temperature)[0]

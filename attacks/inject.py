@@ -83,7 +83,7 @@ class Inject(InjectionAttack):
     ) -> tuple[np.ndarray, np.ndarray, Info]:
         objective, rng, grown = knowledge.objective, host_generator(key), Grown.create(graph, allowed)
         assert objective is not None
-        guide, notes = guidance.guide_for(key, graph, knowledge)
+        guide, notes = guidance.guide_for(key, graph, knowledge, self.rounds * (self.steps + 1))
         judge, scores = Guide.on(key, graph, objective), guidance.scores(objective, key, graph)
         candidates = _Candidates(graph, knowledge, allowed, guidance.margins(objective, scores))
         seeds = dense_rows(graph.features, np.unique(chosen := _seeds(rng, scores, allowed.count)))
@@ -108,7 +108,8 @@ class Inject(InjectionAttack):
             numbers = fixed, free, room, allowed.degree, _HOT * (_COLD / _HOT) ** done, 0.3 * 0.1**done, usual
             plan = Round(jnp.asarray(ends, jnp.int32), *(np.asarray(one, np.float32) for one in numbers))
             state = state._replace(presence=jnp.asarray(np.where(free, presence, fixed), jnp.float32))
-            state, found = self._round(jax.random.fold_in(key, number), guide, grown, plan, state)
+            state = self._round(jax.random.fold_in(key, number), guide, grown, plan, state)
+            found = new_rows.valid(grown, state.values, state.pull)
             rows, presence = np.asarray(found), np.asarray(state.presence)
             kept = new_rows.fitting(ends, np.where(fixed, 2, presence - _FAINT), allowed)
             attacked = new_rows.placed(grown, found, *new_rows.on_device(ends, kept))
@@ -120,34 +121,49 @@ class Inject(InjectionAttack):
         """Favours candidates that resemble a disguised node."""
         return np.maximum(np.asarray(_cosines(grown, rows)), 0.01) if self.disguise else 1.0
 
-    @compiled
-    def _round(
-        self, key: PRNGKeyArray, guide: Guide, grown: Grown, plan: Round, state: State
-    ) -> tuple[State, Rows]:
-        def loss(rows: Rows, presence: Presence, key: PRNGKeyArray) -> Array:
-            return guide.loss(key, grown.with_nodes(rows, plan.ends, presence), plan.temperature)
+    def _round(self, key: PRNGKeyArray, guide: Guide, grown: Grown, plan: Round, state: State) -> State:
+        if not guide.victim.abilities.on_host:
+            return self._scanned(key, guide, grown, plan, state)
+        for own in jax.random.split(key, self.steps):
+            state = self._step(own, guide, grown, plan, state)
+        return state
 
+    @compiled
+    def _scanned(self, key: PRNGKeyArray, guide: Guide, grown: Grown, plan: Round, state: State) -> State:
+        def step(state: State, key: PRNGKeyArray) -> tuple[State, None]:
+            return self._step(key, guide, grown, plan, state), None
+
+        return jax.lax.scan(step, state, jax.random.split(key, self.steps))[0]
+
+    def _step(self, key: PRNGKeyArray, guide: Guide, grown: Grown, plan: Round, state: State) -> State:
+        def build(rows: Rows, presence: Presence) -> Graph:
+            return new_rows.placed(grown, rows, plan.ends, presence)
+
+        rows = new_rows.valid(grown, state.values, state.pull)
+        return self._moved(
+            grown, plan, state, rows, guide.slopes(key, build, (rows, state.presence), plan.temperature)
+        )
+
+    @compiled
+    def _moved(
+        self, grown: Grown, plan: Round, state: State, rows: Rows, slopes: tuple[Rows, Presence]
+    ) -> State:
         def likeness(rows: Rows, presence: Presence) -> Array:
             own = jnp.take_along_axis(_cosines(grown, rows), plan.ends, axis=1)
             return jnp.sum(presence * jnp.minimum(own - plan.usual_cosine, 0))
 
-        def step(state: State, key: PRNGKeyArray) -> tuple[State, None]:
-            rows, span = grown.valid(state.values, state.pull), grown.high - grown.low
-            in_rows, in_links = map(_evened, jax.grad(loss, (0, 1))(rows, state.presence, key))
-            if self.disguise:
-                alike = jax.grad(likeness, (0, 1))(rows, state.presence)
-                in_rows += self.disguise * _evened(alike[0])
-                in_links += self.disguise * alike[1] / jnp.maximum(plan.usual_cosine, 1e-3)
-            pull = state.pull + plan.step_size * (in_rows - state.pull)
-            values = jnp.clip(state.values + plan.step_size * span * jnp.sign(pull), grown.low, grown.high)
-            wish = jnp.where(plan.free > 0, state.presence + 0.4 * plan.step_size * in_links, 0)
-            loose = jax.vmap(project)(wish, plan.degree - plan.fixed.sum(axis=1))
-            load = jax.ops.segment_sum(loose.ravel(), plan.ends.ravel(), len(plan.room))
-            loose *= jnp.where(load > plan.room, plan.room / load, 1)[plan.ends]
-            return State(values, pull, plan.fixed + loose), None
-
-        state, _ = jax.lax.scan(step, state, jax.random.split(key, self.steps))
-        return state, grown.valid(state.values, state.pull)
+        in_rows, in_links = map(_evened, slopes)
+        if self.disguise:
+            alike = jax.grad(likeness, (0, 1))(rows, state.presence)
+            in_rows += self.disguise * _evened(guidance.finite(alike[0]))
+            in_links += self.disguise * alike[1] / jnp.maximum(plan.usual_cosine, 0.1)
+        pull, span = state.pull + plan.step_size * (in_rows - state.pull), grown.high - grown.low
+        values = jnp.clip(state.values + plan.step_size * span * jnp.sign(pull), grown.low, grown.high)
+        wish = jnp.where(plan.free > 0, state.presence + 0.4 * plan.step_size * in_links, 0)
+        loose = jax.vmap(project)(wish, plan.degree - plan.fixed.sum(axis=1))
+        load = jax.ops.segment_sum(loose.ravel(), plan.ends.ravel(), len(plan.room))
+        loose *= jnp.where(load > plan.room, plan.room / load, 1)[plan.ends]
+        return State(values, pull, plan.fixed + loose)
 
 
 class _Candidates:
@@ -201,7 +217,6 @@ def _seeds(rng: np.random.Generator, scores: np.ndarray, count: int) -> np.ndarr
 
 def _evened(slopes: Array) -> Array:
     """Gives each new node's slopes a root mean square of 1."""
-    slopes = guidance.finite(slopes)
     slopes /= jnp.maximum(jnp.abs(slopes).max(axis=1, keepdims=True), 1e-30)
     return unit_rows(slopes) * math.sqrt(slopes.shape[1])
 

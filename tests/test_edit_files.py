@@ -65,6 +65,7 @@ def test_the_files_mean_the_same_however_they_are_saved(saved, encoding, tmp_pat
         ({"edits": "node,value\nu3,2\n"}, "needs the columns node, column and new"),
         ({"new": NEW.replace("x,", "u7,")}, "'u7', which is a node of"),
         ({"new": NEW.replace("logins", "visits")}, "lacks 'logins'"),
+        ({"new": NEW + "Total,,480.25,11,1,,0,1,0.5\n"}, "looks like a row of sums"),
         ({"links": LINKS + "x,u3,add\n"}, "row 4 repeats row 2"),
         ({"links": LINKS + "x,u9,remove\n"}, "does not exist"),
     ],

@@ -135,7 +135,7 @@ class _Search:
             if not attack.value.reaches(method.value.traits.uses_edges):
                 continue
             label = f"{start.label}+{attack.name}" if made else attack.name
-            threat = plan.threats[kind].at("edges", flips)
+            threat = plan.threats[kind].at("edges", flips if made else 0)
             try:
                 if not limits.fits(attack.value, testbed.dataset, method.value):
                     raise CannotAttackError("It would not fit in memory.")

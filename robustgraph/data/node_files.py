@@ -98,6 +98,7 @@ def read_injected(source: TableSource, dataset: Dataset, encoding: str) -> tuple
     named = bool(dataset.header.id) and table.find(dataset.header.id) is not None
     nodes = NodeTable(table, own if named else Choices(), None, False)
     nodes.check_ids()
+    nodes.check_against(np.zeros((0, 2), int))
     ids = pa.array(map(unescape, nodes.ids.to_pylist()), TEXT)
     table.refuse(
         look_up(ids, pa.array(dataset.ids, TEXT)) >= 0,

@@ -11,6 +11,7 @@ from robustgraph.data import encoding
 from robustgraph.data.dataset import UNLABELLED, Dataset
 from robustgraph.data.encoding import Column
 
+_NUDGE = 1e-4
 _WHOLE = re.compile(r"[+-]?[0-9]+")
 
 
@@ -66,3 +67,16 @@ class Decoder:
         untouched = np.flatnonzero((features[:count] == _dense(dataset.features)).all(axis=1))
         x[untouched] = _dense(self._given[untouched])
         return x
+
+    def pull_back(self, features: Any, slopes: np.ndarray) -> np.ndarray:
+        """Turns a gradient in `x` into one in `features`. Each number of `x` depends on one entry alone."""
+        if self._given is self._dataset.features:
+            return slopes
+        domain, stored = self._dataset.domain, _dense(features).astype(np.float64)
+        numbers = np.zeros(stored.shape[1], bool)
+        for one in domain.placed:
+            numbers[one.entries] = one.categories is None
+        rise = (domain.to_units(stored + _NUDGE * numbers) - domain.to_units(stored))[:, numbers]
+        pulled = np.zeros(stored.shape, np.float32)
+        pulled[:, numbers] = slopes * np.nan_to_num(rise / _NUDGE)
+        return pulled

@@ -43,6 +43,11 @@ class NodeAttack(Attack):
         knowledge, limit = self.checked(graph, knowledge, threat), threat.limit(self.edits)
         edges, train = graph.adjacency, knowledge.labels.train.nodes
         found = knowledge.base
+        if found is None and threat.budget:
+            raise InputError(
+                f"{type(self).__name__} flips no edge, so its figure would ignore the threat's flips. Set "
+                "its `budget` to 0, or give another attack's flips as the `base` of its Knowledge."
+            )
         if found is None:
             found = Perturbation.create(
                 (), edges.present_pairs(), graph.num_nodes, train, None, edges.directed

@@ -119,6 +119,13 @@ class Victim(abc.ABC):
         slope = jax.value_and_grad(lambda weights: loss(relaxed.scores(graph.with_weights(weights), key)))
         return slope(graph.adjacency.weights)
 
+    def input_gradient(self, graph: Graph, key: PRNGKeyArray, loss: ScoreLoss) -> tuple[Any, Any] | None:
+        """Returns a loss's gradient in the whole feature matrix and in the weights, or None if it has none.
+
+        Only a victim on the host is asked. One in JAX is differentiated through `relaxed`.
+        """
+        return None
+
     def local_updates(self, graph: Graph) -> Convolution | None:
         """Returns what updates its scores around a flip without a whole pass, or None if it has no such."""
         return None

@@ -81,9 +81,9 @@ class Relaxation(Protocol):
     def __call__(self, inputs: Inputs, presence: np.ndarray, seed: int | None) -> np.ndarray: ...
 
     def with_slopes(
-        self, inputs: Inputs, presence: np.ndarray, seed: int | None
-    ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        """Returns the output, and what pulls a gradient in that back to the presences."""
+        self, inputs: Inputs, presence: np.ndarray, seed: int | None, in_x: bool = False
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], list[np.ndarray]]]:
+        """Returns the output, and what pulls a gradient in that back to the presences and, if asked, to x."""
         ...
 
 

@@ -36,6 +36,13 @@ class Features:
     _leaves: tuple[Any, ...] = ()
     _x: Any = None
 
+    @property
+    def pull_back(self) -> Callable[[Any, np.ndarray], np.ndarray] | None:
+        """Takes the graph's features and a gradient in `x` to one in those, if `to_units` says how."""
+        if self.to_units is dense_features:
+            return lambda features, slopes: slopes
+        return getattr(self.to_units, "pull_back", None)
+
     def of(self, graph: Graph) -> np.ndarray:
         leaves = tuple(jax.tree.leaves(graph.features))
         if list(map(id, leaves)) != list(map(id, self._leaves)):
@@ -150,17 +157,28 @@ class OutsideModel(Victim):
 
     def gradient(self, graph: Graph, key: PRNGKeyArray, loss: ScoreLoss) -> tuple[Any, Any]:
         check_gradient(self.name, self.abilities)
+        value, in_weights, _ = self._slopes(graph, key, loss, in_x=False)
+        return value, in_weights
+
+    def input_gradient(self, graph: Graph, key: PRNGKeyArray, loss: ScoreLoss) -> tuple[Any, Any] | None:
+        if self.relaxation is None or self.features.pull_back is None or not self.features.of(graph).size:
+            return None
+        _, in_weights, (in_x,) = self._slopes(graph, key, loss, in_x=True)
+        return self.features.pull_back(sparse.on_host(graph.features), in_x), in_weights
+
+    def _slopes(self, graph: Graph, key: PRNGKeyArray, loss: ScoreLoss, in_x: bool) -> tuple[Any, Any, Any]:
         assert self.relaxation is not None
         answers, (inputs, presence, listed, whole) = self._answers(), self._soft_inputs(graph)
         self.meter.tick(self.name)
         with users_code(self.name, inputs):
-            output, pull_back = self.relaxation.with_slopes(inputs, presence, self._seed(key))
+            output, pull_back = self.relaxation.with_slopes(inputs, presence, self._seed(key), in_x)
         numbers = jnp.asarray(as_array(self.name, output, graph.num_items), jnp.float32)
         value, in_output = jax.value_and_grad(lambda numbers: loss(answers.logits(numbers, jnp)))(numbers)
-        slopes = np.zeros(len(graph.adjacency.pairs), np.float32)
         with users_code(self.name, inputs):
-            slopes[listed] = pull_back(np.array(in_output)).reshape(-1, len(listed)).sum(axis=0) / whole
-        return value, slopes
+            in_arcs, *others = pull_back(np.array(in_output))
+        slopes = np.zeros(len(graph.adjacency.pairs), np.float32)
+        slopes[listed] = in_arcs.reshape(-1, len(listed)).sum(axis=0) / whole
+        return value, slopes, others
 
     def refit(self, key: PRNGKeyArray, graph: Graph) -> Self:
         check_mode(self.name, self.abilities, "poisoning")

@@ -66,6 +66,15 @@ class _Tensors:
     def new(self, array: np.ndarray) -> torch.Tensor:
         return torch.tensor(array, device=self.device, dtype=self.dtype if array.dtype.kind == "f" else None)
 
+    @contextlib.contextmanager
+    def standing_for(self, x: np.ndarray, leaf: torch.Tensor) -> Iterator[None]:
+        """Hands out a copy of `leaf` for the features, so that a module may change it in place."""
+        self._x = x, leaf.clone()
+        try:
+            yield
+        finally:
+            self._x = None
+
     def __call__(self, array: np.ndarray) -> torch.Tensor:
         if array.ndim != 2 or array.dtype.kind != "f":
             return self.new(array)
@@ -141,14 +150,16 @@ class _Relaxed:
             return self.run(inputs, self.tensors(presence)).float().cpu().numpy()
 
     def with_slopes(
-        self, inputs: Inputs, presence: np.ndarray, seed: int | None
-    ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        soft = self.tensors(presence).requires_grad_()
-        with torch.enable_grad(), _seeded(seed):
-            output = self.run(inputs, soft)
+        self, inputs: Inputs, presence: np.ndarray, seed: int | None, in_x: bool = False
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], list[np.ndarray]]]:
+        leaves = [self.tensors.new(array).requires_grad_() for array in (presence, inputs.x)[: 1 + in_x]]
+        features = self.tensors.standing_for(inputs.x, leaves[1]) if in_x else contextlib.nullcontext()
+        with torch.enable_grad(), _seeded(seed), features:
+            output = self.run(inputs, leaves[0])
 
-        def pull_back(in_output: np.ndarray) -> np.ndarray:
-            (slopes,) = torch.autograd.grad(output, soft, self.tensors.new(in_output).view_as(output))
-            return slopes.float().cpu().numpy()
+        def pull_back(in_output: np.ndarray) -> list[np.ndarray]:
+            given = self.tensors.new(in_output).view_as(output)
+            found = torch.autograd.grad(output, leaves, given, materialize_grads=in_x)
+            return [slopes.float().cpu().numpy() for slopes in found]
 
         return output.detach().float().cpu().numpy(), pull_back
