@@ -314,3 +314,18 @@ def test_many_chains_lower_for_accelerators(task):
         )
         assert "stablehlo.while" in module
         assert "callback" not in module
+
+
+def test_poison_harms_a_retrained_victim_and_is_never_weaker_than_its_hint():
+    problem = small_problem()
+    targets = problem.dataset.test_labels()
+    knowledge = rg.Knowledge(problem.labels, targets, objective_for(problem.victim, "poisoning", targets))
+    threat = Anneal().threat(6, mode="poisoning")
+    first, info = Anneal(effort=0.1)(KEY, problem.graph, knowledge, threat)
+    second, _ = Anneal(effort=0.1)(KEY, problem.graph, knowledge._replace(hint=first.pairs), threat)
+    judges = jax.random.split(jax.random.key(7), 5)
+    clean, poisoned, refined = (
+        np.mean([knowledge.objective.harm(key, graph)[0] for key in judges])
+        for graph in (problem.graph, first.apply(problem.graph), second.apply(problem.graph))
+    )
+    assert clean < poisoned <= refined + 0.05 and "weak-poison" in {note.kind for note in info["notes"]}

@@ -1,8 +1,7 @@
-"""The adaptive audit, on a plain GCN and on one that hides its gradients."""
+"""The adaptive audit: its rows, its transfers, and what its attacker may know."""
 
 import dataclasses
 
-import jax
 import numpy as np
 import pytest
 from command_helpers import DATASET, contents
@@ -15,20 +14,6 @@ from robustgraph.auditing import limits
 
 SMALL = GCN(epochs=12, hidden=8)
 BUDGETS = [0, 5, 8]
-
-
-@dataclasses.dataclass(frozen=True)
-class Masked(GCN):
-    hiding: bool = False
-
-    def relaxed(self):
-        return dataclasses.replace(self, hiding=True)
-
-    def forward(self, params, prepared, adjacency, key):
-        if self.hiding:  # the same logits, with the opposite gradient
-            weights = adjacency.weights
-            adjacency = adjacency.replace(weights=2 * jax.lax.stop_gradient(weights) - weights)
-        return super().forward(params, prepared, adjacency, key)
 
 
 def audit(methods, budgets, seeds=1, dataset=DATASET, **options):
@@ -70,15 +55,6 @@ def test_each_row_is_the_worst_trial_up_to_its_budget(content, mode):
     assert 0 < area < 1 and {row["rauc"] for row in rows} == {area}
 
 
-def test_hidden_gradients_are_reported():
-    methods = {"gcn": SMALL, "masked": Masked(epochs=12, hidden=8)}
-    found = audit(methods, BUDGETS[-1:], scenario=api.Scenario(mode="evasion"))
-    (warning,) = {note for note in found["notes"] if "not aimed at" in note}
-    assert "aimed at masked" in warning
-    plain, masked = (row for row in found["rows"] if row["budget"])
-    assert masked["accuracy_mean"] == plain["accuracy_mean"] and masked["worst_attack"].endswith("from gcn")
-
-
 @dataclasses.dataclass(frozen=True)
 class Taught(GCN):
     def teacher(self):
@@ -92,7 +68,7 @@ def test_a_teacher_is_evaded_to_poison_its_student(tmp_path):
     assert trial["direct"] and trial["mode"] == "poisoning"
     # This teacher is the same model as its student, so the same flips evade both.
     through, own = (
-        next(tmp_path.glob(f"flips/prbcd_tanh*-on-{name}-seed0.csv")) for name in ("taught-teacher", "taught")
+        next(tmp_path.glob(f"flips/anneal-*-on-{name}-seed0.csv")) for name in ("taught-teacher", "taught")
     )
     assert through.read_text() == own.read_text()
     assert len(list(tmp_path.glob("flips/*-on-taught-teacher-*.csv"))) == 1  # one poison serves both seeds

@@ -168,6 +168,7 @@ def test_a_check_fires_on_the_model_that_deserves_it_and_the_search_makes_up_for
     )
     assert results.rows[-1]["accuracy_mean"] <= honest["accuracy_by_seed"][0] + 1.5 / len(DATASET.split.test)
     assert not results.rows[-1]["incomplete"]
+    assert any(trial["attack"].endswith("from gcn") for trial in results.content["trials"])
 
 
 def test_a_model_that_ignores_the_edges_once_it_is_trained_is_named():

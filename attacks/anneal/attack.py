@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from attacks.anneal import effort, every_set
+from attacks.anneal import effort, every_set, poisoning
 from attacks.anneal.among_graphs import only_graphs, search_graphs
 from attacks.anneal.among_nodes import Allowance, search_nodes
 from attacks.anneal.each_target import Persistence, search_each
@@ -23,6 +23,7 @@ from robustgraph.threats.attack import Attack, Info, Knowledge
 from robustgraph.threats.attempts import Attempt
 from robustgraph.threats.candidates import count_allowed
 from robustgraph.threats.ledger import Ledger
+from robustgraph.threats.threat import Threat
 
 _CHAINS_ON_CPU, _CHAINS_ELSEWHERE, _CORAS_AT_ONCE = 2, 32, 256
 _SPARE_FLIPS = 2
@@ -37,7 +38,7 @@ class Anneal(Attack):
     `info` has the "queries" made, and the "late_gain" in harm over the last tenth of the search.
     """
 
-    modes = ("evasion",)
+    modes = ("evasion", "poisoning")
     tasks = ("nodes", "graphs")
     knows_test_labels = True
     victim_loss = "probability-margin"
@@ -87,10 +88,32 @@ class Anneal(Attack):
         return [(found.flips, info)]
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        if ledger.threat.mode == "poisoning":
+            return self._poison(key, graph, knowledge, ledger)
         search = self._among_nodes if graph.graph_index is None else self._among_graphs
         inquiry, found = search(key, graph, knowledge, ledger)
         ledger.take(found.ledger.flips)
         return {"queries": inquiry.queries, "late_gain": found.late_gain} | _unspent(ledger, found.cut_off)
+
+    def check(self, threat: Threat, task: str = "nodes") -> None:
+        super().check(threat, task)
+        if threat.mode == "poisoning" and threat.targeted:
+            raise InputError(
+                "Anneal poisons all test nodes at once. For chosen targets use `attack='nettack'`."
+            )
+
+    def _poison(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        """The rounds share the effort, and whatever queries the retrainings leave."""
+        rounds = len(poisoning.KEPT_SHARES)
+        if 0 < self.queries < (fewest := poisoning.OWN_QUERIES + rounds * FEWEST_QUERIES):
+            raise InputError(f"Poisoning takes at least {fewest} queries; got {self.queries}.")
+        queries = max(self.queries - poisoning.OWN_QUERIES, 0) // rounds
+        each = dataclasses.replace(self, effort=self.effort / rounds, queries=queries)
+        found, info = poisoning.search_poison(
+            key, graph, knowledge, ledger, _hint(knowledge, ledger), each.run
+        )
+        ledger.take(found.flips)
+        return info | _unspent(ledger, cut_off=False)
 
     def _among_nodes(
         self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger
