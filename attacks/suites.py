@@ -14,7 +14,7 @@ STANDARD = Suite(
     shares_poison=False,
     beyond_flips=_BEYOND_FLIPS,
     exposure={"fewest": True},
-    settings={"prbcd.steps": 50, "prbcd.block_size": 50_000},
+    settings={"prbcd.steps": 50, "prbcd.block_size": 50_000, "prbcd.block_per_edge": 10},
     rates=(0, 0.05, 0.1, 0.2),
 )
 """A gradient attack, the search and transfers. For poisoning, each method is retrained on the flips that
