@@ -39,6 +39,9 @@ class MetaPGD(PRBCD):
         # A meta-gradient costs about ten fits on the block.
         return self.steps * 10 * GCN().seconds(sizes._replace(edges=sizes.edges + pairs))
 
+    def drawn_ahead(self, rng: np.random.Generator, knowledge: Knowledge, ledger: Ledger) -> None:
+        """Its `anchors` wait for the step's result."""
+
     def anchors(self, knowledge: Knowledge, ledger: Ledger, kept: np.ndarray) -> list[np.ndarray | None]:
         """Poison works through the training nodes, and piles up on a few, so most fresh insertions touch a
         training node or an end of a pair that is doing well."""

@@ -26,6 +26,12 @@ class PGD(ProjectedAttack):
         return self.steps * (0.001 + 4e-8 * sizes.pairs * max(1, sizes.classes / 32))
 
     def block(
-        self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
+        self,
+        rng: np.random.Generator,
+        graph: Graph,
+        knowledge: Knowledge,
+        ledger: Ledger,
+        kept: Solution,
+        fresh: np.ndarray | None = None,
     ) -> Block:
         return Block.complete(graph, ledger)

@@ -11,7 +11,7 @@ from robustgraph.graphs.graph import Graph
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Knowledge
-from robustgraph.threats.candidates import count_open, near_targets, sample_insertion_codes
+from robustgraph.threats.candidates import count_open, near_targets, sample_insertion_codes, thinned
 from robustgraph.threats.ledger import Ledger
 
 _SMALL_BLOCK = 5000
@@ -49,21 +49,40 @@ class PRBCD(ProjectedAttack):
         """Returns the sets of nodes that share the fresh insertions. None stands for all nodes."""
         return [near_targets(knowledge.targets, ledger), None]
 
+    def drawn_ahead(
+        self, rng: np.random.Generator, knowledge: Knowledge, ledger: Ledger
+    ) -> np.ndarray | None:
+        return self._fresh(rng, knowledge, ledger, np.zeros((0, 2), np.int32))
+
     def block(
-        self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
+        self,
+        rng: np.random.Generator,
+        graph: Graph,
+        knowledge: Knowledge,
+        ledger: Ledger,
+        kept: Solution,
+        fresh: np.ndarray | None = None,
     ) -> Block:
-        size = self.insertions(len(ledger.clean), ledger.budget)
+        size, directed = self.insertions(len(ledger.clean), ledger.budget), ledger.directed
         if size >= (
-            count_open(ledger)
-            if ledger.rules.groups
-            else pair_sets.count_among(graph.num_nodes, ledger.directed)
+            count_open(ledger) if ledger.rules.groups else pair_sets.count_among(graph.num_nodes, directed)
         ):
             return Block.complete(graph, ledger)
         inserts = ~ledger.is_clean_edge(kept.pairs)
-        heaviest = kept.pairs[inserts][largest(kept.extent[inserts], size // 2)]
-        anchors = self.anchors(knowledge, ledger, heaviest)
-        each = (size - len(heaviest)) // len(anchors)
-        fresh = [sample_insertion_codes(rng, ledger, each, nodes) for nodes in anchors]
-        codes = np.concatenate([pair_sets.encode(heaviest, ledger.directed), *fresh])
-        absent = pair_sets.decode(pair_sets.distinct(codes))
+        heaviest = np.compress(inserts, kept.pairs, axis=0)
+        if len(heaviest) > size // 2:
+            heaviest = heaviest[largest(kept.extent[inserts], size // 2)]
+        fresh = self._fresh(rng, knowledge, ledger, heaviest) if fresh is None else fresh
+        codes = pair_sets.distinct(pair_sets.encode(heaviest, directed))
+        new = thinned(rng, ~pair_sets.among(fresh, codes), size - len(codes))
+        absent = pair_sets.decode(np.concatenate([codes, fresh[new]]))
         return Block.sampled(graph, ledger, ledger.clean, absent, len(ledger.clean) + size)
+
+    def _fresh(
+        self, rng: np.random.Generator, knowledge: Knowledge, ledger: Ledger, heaviest: np.ndarray
+    ) -> np.ndarray:
+        """Returns the distinct codes of enough insertions to fill a block beside the `heaviest`."""
+        anchors = self.anchors(knowledge, ledger, heaviest)
+        each = (self.insertions(len(ledger.clean), ledger.budget) - len(heaviest)) // len(anchors)
+        drawn = [sample_insertion_codes(rng, ledger, each, nodes) for nodes in anchors]
+        return pair_sets.distinct(np.concatenate(drawn))

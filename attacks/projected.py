@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from concurrent.futures import Executor, ThreadPoolExecutor
 
 import jax
 import numpy as np
@@ -47,31 +48,57 @@ class ProjectedAttack(Attack):
 
     @abc.abstractmethod
     def block(
-        self, rng: np.random.Generator, graph: Graph, knowledge: Knowledge, ledger: Ledger, kept: Solution
+        self,
+        rng: np.random.Generator,
+        graph: Graph,
+        knowledge: Knowledge,
+        ledger: Ledger,
+        kept: Solution,
+        fresh: np.ndarray | None = None,
     ) -> Block:
-        """Returns the pairs to consider, among them the most promising of `kept`."""
+        """Returns the pairs to consider. `fresh` is the result of `drawn_ahead`.
+
+        A sampled block starts with the clean edges and the most promising insertions of `kept`.
+        """
+
+    def drawn_ahead(
+        self, rng: np.random.Generator, knowledge: Knowledge, ledger: Ledger
+    ) -> np.ndarray | None:
+        """Draws what it can of the next block, on another thread, while a gradient is taken."""
+        return None
 
     def projected(self, block: Block, extent: np.ndarray, ledger: Ledger) -> np.ndarray:
         """Brings the extents back within the budget and the constraints."""
         return np.asarray(within_budgets(block, extent, ledger.budget, ledger.rules))
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
+        with ThreadPoolExecutor(1) as helper:
+            return self._ascend(key, graph, knowledge, ledger, helper)
+
+    def _ascend(
+        self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger, helper: Executor
+    ) -> Info:
         assert knowledge.objective is not None
         host_key, steps_key, score_key = jax.random.split(key, 3)
         rng, name = host_generator(host_key), type(self).__name__
-        slopes = Slopes(name, knowledge.objective, graph, ledger, self.steps)
+        slopes, (helper_rng,) = Slopes(name, knowledge.objective, graph, ledger, self.steps), rng.spawn(1)
 
-        def start_from(kept: Solution) -> tuple[Block, np.ndarray]:
-            block = self.block(rng, graph, knowledge, ledger, kept)
-            return block, kept.extent_at(block.pairs, ledger.directed) * np.asarray(block.allowed)
+        def start_from(kept: Solution, fresh: np.ndarray | None = None) -> tuple[Block, np.ndarray]:
+            block = self.block(rng, graph, knowledge, ledger, kept, fresh)
+            head = slice(None if block.is_complete else len(ledger.clean) + len(kept.pairs))
+            extent = np.zeros(len(block.pairs), np.float32)
+            extent[head] = kept.extent_at(block.pairs[head], ledger.directed)
+            return block, extent * np.asarray(block.allowed)
 
         hint = pair_sets.checked(() if knowledge.hint is None else knowledge.hint, graph.num_nodes)
         block, extent = start_from(Solution(hint, np.full(len(hint), 0.5, np.float32)))
-        gradient = np.zeros_like(extent)
+        gradient, ahead = np.zeros_like(extent), None
         for step in progress.track(range(self.steps), name):
             tuning = max(step - int(self.search_share * self.steps), 0)
-            if step and not tuning and not block.is_complete:
-                block, extent = start_from(Solution.within(block, extent))
+            if ahead is not None:
+                block, extent = start_from(Solution.within(block, extent), ahead.result())
+            redraws = step < int(self.search_share * self.steps) and not block.is_complete
+            ahead = helper.submit(self.drawn_ahead, helper_rng, knowledge, ledger) if redraws else None
             gradient = slopes(jax.random.fold_in(steps_key, step), block, extent)
             free = (gradient > 0) | (extent > 0)
             if block.is_complete:

@@ -47,8 +47,14 @@ class Block(struct.PyTreeNode):
         count = len(present) + len(absent)
         pairs, weights = np.zeros((size, 2), np.int32), np.zeros(size, np.float32)
         pairs[: len(present)], pairs[len(present) : count] = present, absent
-        weights[: len(present)] = ledger.weights_of(present)
-        allowed = [ledger.allows(present), ledger.rules.allows(absent, np.zeros(len(absent), bool))]
+        if np.array_equal(present, ledger.clean) and not len(ledger.flips):  # nothing needs looking up
+            weights[: len(present)], deletable = (
+                ledger.weights,
+                ledger.rules.allows(present, np.ones(len(present), bool)),
+            )
+        else:
+            weights[: len(present)], deletable = ledger.weights_of(present), ledger.allows(present)
+        allowed = [deletable, ledger.rules.allows(absent, np.zeros(len(absent), bool))]
         adjacency = graph.adjacency.with_host_pairs(pairs, weights)
         return cls(
             graph.replace(adjacency=adjacency),
@@ -97,7 +103,7 @@ def slope(
 def step_seconds(sizes: Sizes, block_size: int) -> float:
     """Estimates drawing a block and taking a GCN's gradient on it."""
     pairs = min(sizes.edges + block_size, sizes.pairs)
-    return 0.001 + (2e-7 * pairs + 1e-6 * sizes.nodes) * max(1, sizes.classes / 32)
+    return 0.001 + (3e-7 * pairs + 1e-6 * sizes.nodes) * max(1, sizes.classes / 32)
 
 
 @jax.jit
@@ -115,7 +121,7 @@ class Solution(NamedTuple):
     @classmethod
     def within(cls, block: Block, extent: np.ndarray) -> "Solution":
         chosen = np.flatnonzero(extent > 0)
-        return cls(block.pairs[chosen], extent[chosen])
+        return cls(block.pairs.take(chosen, axis=0), extent[chosen])
 
     def extent_at(self, pairs: np.ndarray, directed: bool = False) -> np.ndarray:
         """Looks up the extents of `pairs`, which are 0 for any that are not here."""

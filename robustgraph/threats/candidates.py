@@ -138,9 +138,14 @@ def sample_insertion_codes(
     for rule in ledger.rules.each:
         if rule.pairwise:
             chosen &= rule.allows(pair_sets.decode(codes), np.zeros(len(codes), bool))
+    return codes[thinned(rng, chosen, count)]
+
+
+def thinned(rng: np.random.Generator, chosen: np.ndarray, count: int) -> np.ndarray:
+    """Clears a mask at random, in place, until it marks at most `count`."""
     if len(places := np.flatnonzero(chosen)) > count:
         chosen[rng.choice(places, len(places) - count, replace=False, shuffle=False)] = False
-    return codes[chosen]
+    return chosen
 
 
 def insert_at_random(
