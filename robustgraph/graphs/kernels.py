@@ -91,9 +91,9 @@ def _csr(values: Array, x: Array, rows: Array, columns: Array, *index: Array, tr
     if transpose:
         values, columns, starts = values[order], transposed_columns, transposed_starts
     matrix = sparse.BCSR((values, columns, starts), shape=(len(starts) - 1, len(x)))
-    # The kernel is over twice as fast on rows that fill whole vector registers: 8 columns beat 7.
+    # The kernel is several times faster on rows that fill whole vector registers: 8 columns beat 7, and 4.
     width = x.shape[1]
-    x = jnp.pad(x, ((0, 0), (0, -width % 4 if width > 1 else 0)))
+    x = jnp.pad(x, ((0, 0), (0, -width % 8 if width > 1 else 0)))
     return jnp.asarray(sparse.bcsr_dot_general(matrix, x, dimension_numbers=(((1,), (0,)), ((), ()))))[
         :, :width
     ]
