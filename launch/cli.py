@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import importlib.util
 import io
 import os
 import shlex
@@ -38,6 +39,9 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
         sys.path.append(sys.path.pop(0))
     # Imports and tracing make millions of objects that live on, which Python would scan again and again.
     gc.set_threshold(100_000, 20, 100)
+    # On a CPU this compiles an eighth sooner, and the programs are no slower. It would slow an accelerator's.
+    if not any(map(importlib.util.find_spec, ("jax_plugins", "libtpu"))):
+        os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
     status = run(sys.argv[1:] if argv is None else argv, whole_process=True)
     gc.freeze()
     sys.exit(status)
