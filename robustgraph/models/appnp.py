@@ -65,6 +65,10 @@ class APPNP(Supervised):
     def operator(self, adjacency: Edges) -> Matrix:
         return normalize(adjacency)
 
+    def spread(self, operator: Any, scores: Logits) -> Logits:
+        """Takes the scores from one term of the polynomial to the next."""
+        return operator @ scores
+
     def network(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
     ) -> Logits:
@@ -73,6 +77,6 @@ class APPNP(Supervised):
         scores, coefficients = dropout(second, scores, self.dropout), self.coefficients(params)
 
         def horner(total: Array, coefficient: Array) -> tuple[Array, None]:
-            return coefficient * scores + operator @ total, None
+            return coefficient * scores + self.spread(operator, total), None
 
         return jax.lax.scan(horner, coefficients[-1] * scores, coefficients[:-1], reverse=True)[0]
