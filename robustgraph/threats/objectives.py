@@ -14,7 +14,7 @@ from robustgraph.models.method import Logits, Method
 from robustgraph.threats.goals import Goal
 from robustgraph.threats.method_victim import MethodVictim, abilities_of
 from robustgraph.threats.retrained import Retrained
-from robustgraph.threats.victim import Scores, Victim, check_gradient, check_mode
+from robustgraph.threats.victim import Scores, Victim, check_mode
 
 
 def _own(scores: Logits, classes: Array) -> Array:
@@ -101,14 +101,6 @@ def poisoning(method: Method, labels: Labels, targets: Labelled, loss: str = "ta
 def check_loss(loss: str) -> None:
     if loss not in LOSSES:
         raise unknown_name("loss", loss, LOSSES)
-
-
-def check_attackable(method: Method, loss: str, evasive: bool, needs_gradient: bool = True) -> None:
-    """Raises, before any training, unless an attack with this loss can aim at the method."""
-    check_loss(loss)
-    check_exposed(method, evasive)
-    if needs_gradient:
-        check_gradient(type(method).__name__, abilities_of(method))
 
 
 def check_exposed(method: Method, evasive: bool) -> None:
