@@ -90,7 +90,7 @@ def _drawn(rng: np.random.Generator, values: Range | list[Any], whole: bool) -> 
 def candidates(method: Settings, space: Space, trials: int, seed: int = 0) -> list[dict[str, Any]]:
     """Returns distinct settings, the method's own first: a grid that fits `trials`, or else a sample."""
     if not space:
-        raise InputError("There is nothing to tune. Name a hyperparameter, such as --space=hidden=16,64.")
+        raise InputError("There is nothing to tune. Give `space` a hyperparameter and the values to try.")
     checked = {name: _checked(method, name, values) for name, values in space.items()}
     own = {name: hyperparameters.value_of(method, name) for name in checked}
     if any(isinstance(v, Range) for v in checked.values()) or math.prod(map(len, checked.values())) > trials:
