@@ -9,7 +9,7 @@ import numpy as np
 
 from robustgraph.auditing import certification, fitting, scoring, subjects
 from robustgraph.auditing.named import Named
-from robustgraph.auditing.runner import Cell
+from robustgraph.auditing.runner import Cell, T
 from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.certifier import Certifier
@@ -133,18 +133,24 @@ class Certifying(NamedTuple):
     listed: bool = False
 
 
+class ScoringCell(Cell[T]):
+    """A cell that scores `method`. A model on the host can change unseen, so its figures are never stored."""
+
+    method: Named[Subject]
+
+    @property
+    def lasts(self) -> bool:
+        return not subjects.runs_on_host(self.method.value)
+
+
 @dataclasses.dataclass(frozen=True)
-class ScoreCell(Cell[Scores]):
+class ScoreCell(ScoringCell[Scores]):
     testbed: Testbed
     method: Named[Subject]
     flips: Flips
     mode: str = "evasion"
     certifying: Certifying | None = None
     metrics: Sequence[Metric] = dataclasses.field(default_factory=scoring.registered)
-
-    @property
-    def lasts(self) -> bool:
-        return not subjects.runs_on_host(self.method.value)
 
     def compute(self) -> dict[str, Any]:
         testbed = self.testbed

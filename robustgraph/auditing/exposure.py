@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from robustgraph.auditing import fitting, subjects
-from robustgraph.auditing.cells import Attacked, ScoreCell
+from robustgraph.auditing import fitting
+from robustgraph.auditing.cells import Attacked, ScoreCell, ScoringCell
 from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.named import Named
-from robustgraph.auditing.runner import Cell, Runner
+from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Testbed
 from robustgraph.errors import CannotAttackError
@@ -25,7 +25,7 @@ _SPARE_FLIPS = 2
 
 
 @dataclasses.dataclass(frozen=True)
-class ExposureCell(Cell[Attacked]):
+class ExposureCell(ScoringCell[Attacked]):
     """The flips of those of `nodes` that the first seed's model could be made to get wrong."""
 
     testbed: Testbed
@@ -33,10 +33,6 @@ class ExposureCell(Cell[Attacked]):
     threat: Threat
     method: Named[Subject]
     nodes: np.ndarray
-
-    @property
-    def lasts(self) -> bool:
-        return not subjects.runs_on_host(self.method.value)
 
     def compute(self) -> dict[str, Any]:
         testbed, seed = self.testbed, self.testbed.seeds[0]

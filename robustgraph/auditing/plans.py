@@ -65,7 +65,9 @@ class Setup(NamedTuple):
         )
 
 
-class Plan(Protocol):
+class AuditPlan(Protocol):
+    """The cells behind one part of an audit's rows, such as those of one attack."""
+
     levels: list[Level]
 
     def run(self, runner: Runner, findings: Findings) -> dict[str, Any]:

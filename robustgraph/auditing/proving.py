@@ -11,7 +11,7 @@ from robustgraph import hyperparameters, registry
 from robustgraph.auditing import certification, choices, fitting, subjects
 from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.named import Named
-from robustgraph.auditing.runner import Cell, Runner
+from robustgraph.auditing.runner import Cell, Runner, T
 from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Testbed
 from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff, certified_accuracy
@@ -80,14 +80,20 @@ class CleanModel(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class CertifyCell(Cell[Proof]):
+class CertifierCell(Cell[T]):
+    """A certifier's work on one model. It is not stored for a model on the host, which can change unseen."""
+
     certifier: Named[Certifier]
     subject: ModelOnGraph
-    threat: Edits | None = None
 
     @property
     def lasts(self) -> bool:
         return not subjects.runs_on_host(self.subject.method.value)
+
+
+@dataclasses.dataclass(frozen=True)
+class CertifyCell(CertifierCell[Proof]):
+    threat: Edits | None = None
 
     def compute(self) -> dict[str, Any]:
         certifier, subject = self.certifier.value, self.subject
@@ -101,17 +107,11 @@ class CertifyCell(Cell[Proof]):
 
 
 @dataclasses.dataclass(frozen=True)
-class TradeoffCell(Cell[Tradeoff]):
+class TradeoffCell(CertifierCell[Tradeoff]):
     """The comparison of several β on the validation labels."""
 
-    certifier: Named[Certifier]
-    subject: ModelOnGraph
     validation: Labelled
     threat: Edits
-
-    @property
-    def lasts(self) -> bool:
-        return not subjects.runs_on_host(self.subject.method.value)
 
     def compute(self) -> dict[str, Any]:
         subject = self.subject

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from robustgraph.auditing import fitting, subjects
+from robustgraph.auditing import fitting
+from robustgraph.auditing.cells import ScoringCell
 from robustgraph.auditing.named import Named
-from robustgraph.auditing.runner import Cell
 from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Testbed
 from robustgraph.notes import Note
@@ -48,13 +48,9 @@ class Behaviour(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class BehaviourCell(Cell[Behaviour]):
+class BehaviourCell(ScoringCell[Behaviour]):
     testbed: Testbed
     method: Named[Subject]
-
-    @property
-    def lasts(self) -> bool:
-        return not subjects.runs_on_host(self.method.value)
 
     def compute(self) -> dict[str, Any]:
         graph, victim = self.testbed.graph, self.testbed.victims(self.method.value)[0]

@@ -11,7 +11,7 @@ from robustgraph.auditing.findings import Findings
 from robustgraph.auditing.gate import Gate
 from robustgraph.auditing.jobs.job import TrainingJob
 from robustgraph.auditing.named import Named
-from robustgraph.auditing.plans import USUAL_FLIPS_A_TARGET, AttackPlan, Plan, PublishedPlan, Setup
+from robustgraph.auditing.plans import USUAL_FLIPS_A_TARGET, AttackPlan, AuditPlan, PublishedPlan, Setup
 from robustgraph.auditing.results import Results, content_of, describe_dataset, results_file
 from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.auditing.store import file_name
@@ -184,7 +184,7 @@ class Audit(TrainingJob):
             certifier.check(part.value if certifier.covers(part.value) else None, None)
         return methods, tuned or [Named(*pair) for pair in attacks.items()]
 
-    def _plans(self, setup: Setup) -> list[Plan]:
+    def _plans(self, setup: Setup) -> list[AuditPlan]:
         if self.published is not None:
             return [PublishedPlan(setup, self.published, self.data_dir)]
         usual, suite, name = self._attacks
