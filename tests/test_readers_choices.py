@@ -320,6 +320,15 @@ def test_files_that_were_refused_for_the_wrong_reason_are_read(read, tmp_path):
         read_dataset(path, NODES.assign(id=NODES["id"] + 1))
 
 
+@pytest.mark.parametrize("symmetry", ["general", "symmetric"])
+def test_a_symmetric_matrix_has_both_arcs_however_it_is_stored(tmp_path, symmetry):
+    scipy.io.mmwrite(path := tmp_path / "g.mtx", scipy.sparse.coo_array(3 * ADJACENCY), symmetry=symmetry)
+    nodes = NODES.assign(id=NODES["id"] + 1)
+    arcs, edges = read_dataset(path, nodes, directed=True), read_dataset(path, nodes)
+    assert sorted(arcs.pairs.tolist()) == np.argwhere(ADJACENCY).tolist()
+    assert (arcs.weights.tolist(), edges.weights.tolist()) == ([3] * 2 * len(PAIRS), [3] * len(PAIRS))
+
+
 def test_all_problems_are_told_at_once(read):
     nodes = relabelled("Cat").assign(y=NODES["x"], split="train").astype(str)
     nodes.loc[[7, 9], "x"], nodes.loc[8, "y"], nodes.loc[10, "split"] = "many", "", "dev"

@@ -16,7 +16,7 @@ import scipy.sparse
 from robustgraph.data.dataset import UNLABELLED, Column, Dataset, Split
 from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers import read_networkx
-from robustgraph.data.readers.choices import Choices, Names
+from robustgraph.data.readers.choices import GraphChoices, Names
 from robustgraph.data.readers.class_names import check_classes, real_classes
 from robustgraph.data.splits import stratified_split
 from robustgraph.errors import InputError
@@ -67,7 +67,7 @@ def from_scipy(
     entries: Any = scipy.sparse.coo_array(matrix)
     present = entries.data != 0
     arcs = np.column_stack([entries.row, entries.col])[present]
-    choices = Choices(
+    choices = GraphChoices(
         unknown_label=unknown_label,
         keep_label_case=keep_label_case,
         split_seed=split_seed,
@@ -75,15 +75,8 @@ def from_scipy(
         weight=weight,
         inserted_weight=inserted_weight,
     )
-    return _dataset(
-        name,
-        matrix.shape[0],
-        _listed(arcs, {"weight": entries.data[present]}, "weight", weight),
-        features,
-        classes,
-        split,
-        choices,
-    )
+    edges = _listed(arcs, {"weight": entries.data[present]}, "weight", weight)
+    return _dataset(name, matrix.shape[0], edges, features, classes, split, choices)
 
 
 def to_scipy(dataset: Dataset) -> ScipyGraph:
@@ -97,21 +90,12 @@ def to_scipy(dataset: Dataset) -> ScipyGraph:
 
 
 def from_jraph(
-    graph: jraph.GraphsTuple,
-    classes: Any = None,
-    split: Any = None,
-    *,
-    name: str = "graph",
-    split_seed: int = 0,
-    unknown_label: Names = None,
-    keep_label_case: bool = False,
-    directed: bool | None = None,
-    weight: str | None = None,
-    inserted_weight: float | None = None,
+    graph: jraph.GraphsTuple, classes: Any = None, split: Any = None, *, name: str = "graph", **keywords: Any
 ) -> Dataset:
     """Reads one unpadded graph, whose `nodes` are None, the features, or a dictionary as `to_jraph` makes.
 
-    `classes` and `split` are as in `from_scipy`, and take the place of any in the dictionary.
+    `classes`, `split` and the `keywords` are as in `from_scipy`. The first two take the place of any in the
+    dictionary.
     """
     if not isinstance(graph, jraph.GraphsTuple):
         raise InputError(f"from_jraph takes a jraph.GraphsTuple; got a {type(graph).__name__}.")
@@ -129,23 +113,7 @@ def from_jraph(
             f"The GraphsTuple's nodes hold {unknown[0]!r}. Make them one array of features, or a dictionary "
             f"with any of: features, classes, {', '.join(_MASKS)}."
         )
-    senders, receivers = (np.asarray(() if e is None else e) for e in (graph.senders, graph.receivers))
-    if senders.ndim != 1 or senders.shape != receivers.shape:
-        raise InputError(f"Senders and receivers must pair up; got {senders.shape} and {receivers.shape}.")
-    classes = nodes.get("classes") if classes is None else classes
-    split = _given_split([nodes.get(mask) for mask in _MASKS]) if split is None else split
-    arcs = np.column_stack([senders, receivers])
-    choices = Choices(
-        unknown_label=unknown_label,
-        keep_label_case=keep_label_case,
-        split_seed=split_seed,
-        directed=directed,
-        weight=weight,
-        inserted_weight=inserted_weight,
-    )
-    return _dataset(
-        name, int(sizes[0]), _jraph_edges(graph, arcs, weight), nodes.get("features"), classes, split, choices
-    )
+    return _from_graphs_tuple(name, graph, nodes.get("features"), nodes, classes, split, keywords)
 
 
 def from_jraph_batch(
@@ -154,37 +122,20 @@ def from_jraph_batch(
     split: Any = None,
     *,
     name: str = "graphs",
-    split_seed: int = 0,
-    unknown_label: Names = None,
-    keep_label_case: bool = False,
-    directed: bool | None = None,
-    weight: str | None = None,
-    inserted_weight: float | None = None,
+    **keywords: Any,
 ) -> Dataset:
     """Reads a batch as a collection of graphs to classify. Undo any padding with `jraph.unpad_with_graphs`.
 
     Its `nodes` are the features. `classes` and `split` have one entry a graph. By default they come from
-    `globals`: an array of classes, or a dictionary as `to_jraph` makes.
+    `globals`: an array of classes, or a dictionary as `to_jraph` makes. The `keywords` are those of
+    `from_scipy`.
     """
     if not isinstance(graphs, jraph.GraphsTuple) or not (sizes := np.ravel(np.asarray(graphs.n_node))).all():
         raise InputError("from_jraph_batch takes a jraph.GraphsTuple with no padding and no empty graph.")
     known: Any = graphs.globals if isinstance(graphs.globals, Mapping) else {"classes": graphs.globals}
-    classes = known.get("classes") if classes is None else classes
-    split = _given_split([known.get(mask) for mask in _MASKS]) if split is None else split
-    arcs = np.column_stack([np.asarray(graphs.senders), np.asarray(graphs.receivers)])
     index = np.repeat(np.arange(len(sizes)), sizes)
     features = np.ones((len(index), 1)) if graphs.nodes is None else graphs.nodes
-    choices = Choices(
-        unknown_label=unknown_label,
-        keep_label_case=keep_label_case,
-        split_seed=split_seed,
-        directed=directed,
-        weight=weight,
-        inserted_weight=inserted_weight,
-    )
-    return _dataset(
-        name, len(index), _jraph_edges(graphs, arcs, weight), features, classes, split, choices, index
-    )
+    return _from_graphs_tuple(name, graphs, features, known, classes, split, keywords, index)
 
 
 def to_jraph(dataset: Dataset) -> jraph.GraphsTuple:
@@ -206,20 +157,11 @@ def to_jraph(dataset: Dataset) -> jraph.GraphsTuple:
     return jraph.GraphsTuple(nodes, edges, receivers, senders, None, n_node=sizes[0], n_edge=sizes[1])
 
 
-def from_pyg(
-    data: Any,
-    *,
-    name: str = "graph",
-    split_seed: int = 0,
-    unknown_label: Names = None,
-    keep_label_case: bool = False,
-    directed: bool | None = None,
-    weight: str | None = None,
-    inserted_weight: float | None = None,
-) -> Dataset:
+def from_pyg(data: Any, *, name: str = "graph", **keywords: Any) -> Dataset:
     """Reads PyTorch Geometric's `Data`, or anything with its `edge_index`, `x`, `y` and masks.
 
-    The weights are its `edge_weight`, unless `weight` names another field, such as "edge_attr".
+    The `keywords` are those of `from_scipy`. The weights are its `edge_weight`, unless `weight` names another
+    field, such as "edge_attr".
     """
 
     def field(name: str) -> Any:
@@ -236,22 +178,11 @@ def from_pyg(
     if num_nodes is None:
         rows = [array.shape[0] for array in (features, classes) if array is not None and array.ndim]
         num_nodes = rows[0] if rows else arcs.max(initial=-1) + 1
-    edges = _listed(
-        arcs.T,
-        {key: field(key) for key in ("edge_weight", "edge_attr", weight) if key},
-        "edge_weight",
-        weight,
-    )
+    weight = keywords.get("weight")
+    attributes = {key: field(key) for key in ("edge_weight", "edge_attr", weight) if key}
+    edges = _listed(arcs.T, attributes, "edge_weight", weight)
     split = _given_split([field(mask) for mask in _MASKS])
-    choices = Choices(
-        unknown_label=unknown_label,
-        keep_label_case=keep_label_case,
-        split_seed=split_seed,
-        directed=directed,
-        weight=weight,
-        inserted_weight=inserted_weight,
-    )
-    return _dataset(name, int(num_nodes), edges, features, classes, split, choices)
+    return _dataset(name, int(num_nodes), edges, features, classes, split, GraphChoices(**keywords))
 
 
 def to_pyg(dataset: Dataset) -> Any:
@@ -269,18 +200,18 @@ def to_pyg(dataset: Dataset) -> Any:
     return geometric.Data(**tensors, num_nodes=dataset.num_nodes)
 
 
-def from_networkx(graph: Any, *, name: str = "graph", split_seed: int = 0, **choices: Any) -> Dataset:
+def from_networkx(graph: Any, *, name: str = "graph", **keywords: Any) -> Dataset:
     """Reads any networkx graph, whose node attributes are treated as the columns of a node table.
 
     `label` is the class and `split` is "train", "val" or "test". Every other attribute is a feature: a
-    number, a category or a vector. Numbers outside [-1, 1] are rescaled. `choices` are the other keywords
-    of `read_networkx`, such as `label_column`.
+    number, a category or a vector. Numbers outside [-1, 1] are rescaled. The `keywords` are those
+    of `read_dataset`, such as `label_column`.
     """
     import networkx  # slow to import, and of no use to the other conversions
 
     if not isinstance(graph, networkx.Graph):
         raise InputError(f"from_networkx takes a networkx graph; got a {type(graph).__name__}.")
-    return read_networkx(graph, name=name, split_seed=split_seed, **choices)
+    return read_networkx(graph, name=name, **keywords)
 
 
 def to_networkx(dataset: Dataset) -> Any:
@@ -351,7 +282,7 @@ def _dataset(
     features: Any,
     labels: Any,
     split: Any,
-    choices: Choices,
+    choices: GraphChoices,
     graph_index: np.ndarray | None = None,
 ) -> Dataset:
     """Checks and assembles what every source comes down to."""
@@ -371,22 +302,13 @@ def _dataset(
     count = num_nodes if graph_index is None else graph_index[-1] + 1
     classes, class_names = _classes(name, [None] * count if labels is None else labels, count, choices)
     if unlabelled := np.count_nonzero(classes == UNLABELLED):
-        notes.append(
-            Note(
-                "unlabelled",
-                f"{'Nodes' if graph_index is None else 'Graphs'} in no split, "
-                f"since their class is missing or negative: {unlabelled:,}.",
-            )
-        )
+        items = "Nodes" if graph_index is None else "Graphs"
+        told = f"{items} in no split, since their class is missing or negative: {unlabelled:,}."
+        notes.append(Note("unlabelled", told))
     if drawn := split is None:
         split = stratified_split(classes, choices.split_seed)
-        notes.append(
-            Note(
-                "split-drawn",
-                "No split was given, so a stratified 10/10/80 split was drawn with seed "
-                f"{choices.split_seed}.",
-            )
-        )
+        told = f"No split was given, so a stratified 10/10/80 split was drawn with seed {choices.split_seed}."
+        notes.append(Note("split-drawn", told))
     else:
         split = _split(split, classes, notes)
     return Dataset(
@@ -422,10 +344,27 @@ def _listed(arcs: Any, attributes: Mapping[str, Any], usual: str, weight: str | 
     return ListedEdges(arcs, weights, tuple(unused), mirrors=True)
 
 
-def _jraph_edges(graph: jraph.GraphsTuple, arcs: np.ndarray, weight: str | None) -> ListedEdges:
-    """A bare array of edge features may hold types, so it is the weights only under `weight="edges"`."""
+def _from_graphs_tuple(
+    name: str,
+    graph: jraph.GraphsTuple,
+    features: Any,
+    known: Mapping[str, Any],
+    classes: Any,
+    split: Any,
+    keywords: dict[str, Any],
+    graph_index: np.ndarray | None = None,
+) -> Dataset:
+    """`known` has the graph's own classes and masks, which count where `classes` or `split` is None."""
+    senders, receivers = (np.asarray(() if e is None else e) for e in (graph.senders, graph.receivers))
+    if senders.ndim != 1 or senders.shape != receivers.shape:
+        raise InputError(f"Senders and receivers must pair up; got {senders.shape} and {receivers.shape}.")
+    classes = known.get("classes") if classes is None else classes
+    split = _given_split([known.get(mask) for mask in _MASKS]) if split is None else split
+    # A bare array of edge features may hold types, so it is the weights only under `weight="edges"`.
     attributes: Any = graph.edges if isinstance(graph.edges, Mapping) else {"edges": graph.edges}
-    return _listed(arcs, attributes, "weight", weight)
+    edges = _listed(np.column_stack([senders, receivers]), attributes, "weight", keywords.get("weight"))
+    count = int(np.asarray(graph.n_node).sum())
+    return _dataset(name, count, edges, features, classes, split, GraphChoices(**keywords), graph_index)
 
 
 def _matrix(value: Any, what: str) -> Any:
@@ -452,7 +391,9 @@ def _features(value: Any, num_nodes: int) -> Any:
     return matrix
 
 
-def _classes(origin: str, value: Any, num_nodes: int, choices: Choices) -> tuple[np.ndarray, tuple[str, ...]]:
+def _classes(
+    origin: str, value: Any, num_nodes: int, choices: GraphChoices
+) -> tuple[np.ndarray, tuple[str, ...]]:
     """Numbers the distinct labels in sorted order, and returns each node's number and each number's name."""
     # In a list of text, NumPy would turn NaN into the class "nan".
     labels = np.asarray(value, object if isinstance(value, list | tuple) else None)
@@ -477,7 +418,7 @@ def _classes(origin: str, value: Any, num_nodes: int, choices: Choices) -> tuple
     return np.array([numbers.get(names.get(v, ""), UNLABELLED) for v in values]), tuple(ordered)
 
 
-def _class_name(label: Any, choices: Choices) -> str | None:
+def _class_name(label: Any, choices: GraphChoices) -> str | None:
     label = label.item() if hasattr(label, "item") else label
     if isinstance(label, float) and not np.isnan(label) and not label.is_integer():
         raise InputError(f"A node has the class {label}. Classes must be text or whole numbers.")

@@ -11,7 +11,7 @@ from robustgraph.data.readers.cells import to_numpy
 from robustgraph.data.readers.node_tables import NodeTable
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import PANDAS_INDEX
-from robustgraph.data.readers.wording import counted
+from robustgraph.errors import counted
 from robustgraph.notes import Note
 
 
@@ -47,9 +47,6 @@ def assemble(name: str, table: NodeTable, read_edges: Callable[[], ListedEdges])
     )
     linked = np.zeros(len(ids), bool)
     linked[dataset.pairs] = True
-    isolated = (
-        []
-        if linked.all()
-        else [Note("isolated-nodes", f"Kept {counted(int((~linked).sum()), 'node')} with no edge.")]
-    )
-    return dataset.noting(*edge_notes, *isolated, *notes, *labelling.notes, *features.notes)
+    isolated = Note("isolated-nodes", f"Kept {counted(int((~linked).sum()), 'node')} with no edge.")
+    edge_notes += [] if linked.all() else [isolated]
+    return dataset.noting(*edge_notes, *notes, *labelling.notes, *features.notes)

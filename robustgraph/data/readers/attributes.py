@@ -41,7 +41,7 @@ class WholeGraph(NamedTuple):
         return self.nodes if own else self.nodes.without([0])
 
     def read_edges(self, choices: Choices) -> ListedEdges:
-        if choices.source_column is not None or choices.target_column is not None:
+        if choices.ends:
             raise InputError(
                 f"{self.nodes.origin} is a whole graph. `source_column` and `target_column` are for a "
                 "table of edges."

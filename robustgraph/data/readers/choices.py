@@ -31,29 +31,39 @@ class Listed(NamedTuple):
         return f"`{argument}={[*self.names, *found]!r}`", f"`{argument}={vouching!r}`"
 
 
-@dataclasses.dataclass(frozen=True)
-class Choices:
-    """The keywords of `read_dataset` that concern columns and labels, which are described there."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class GraphChoices:
+    """The keywords of `read_dataset` that also apply to a graph with no columns, such as a matrix."""
 
-    source_column: str | int | None = None
-    target_column: str | int | None = None
-    weight: str | int | None = None
-    id_column: str | None = None
-    label_column: str | None = None
-    ignore_columns: Names = None
+    split_seed: int = 0
     unknown_label: Names = None
     keep_label_case: bool = False
-    split_seed: int = 0
     directed: bool | None = None
+    weight: str | int | None = None
     inserted_weight: float | None = None
 
     def settle(self, origin: str, listed: ListedEdges) -> tuple[dict[str, Any], list[Note]]:
         return settled(origin, listed, self.directed, self.weight, self.inserted_weight)
 
     @property
-    def ignored(self) -> Listed:
-        return Listed.of(self.ignore_columns)
-
-    @property
     def unknown(self) -> Listed:
         return Listed.of(self.unknown_label)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Choices(GraphChoices):
+    """Adds the keywords that name columns."""
+
+    source_column: str | int | None = None
+    target_column: str | int | None = None
+    id_column: str | None = None
+    label_column: str | None = None
+    ignore_columns: Names = None
+
+    @property
+    def ends(self) -> list[str]:
+        return [str(name) for name in (self.source_column, self.target_column) if name is not None]
+
+    @property
+    def ignored(self) -> Listed:
+        return Listed.of(self.ignore_columns)

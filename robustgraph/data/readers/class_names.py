@@ -4,7 +4,7 @@ import collections
 import re
 from collections.abc import Sequence
 
-from robustgraph.data.readers.choices import Choices
+from robustgraph.data.readers.choices import GraphChoices
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.errors import InputError
@@ -23,7 +23,7 @@ def _plain(name: str) -> str:
     return re.sub(r"^([+−-]?\d+)[.,]0{1,2}$", r"\1", name).replace("−", "-")
 
 
-def _check_missing(origin: str, names: Sequence[str], choices: Choices) -> None:
+def _check_missing(origin: str, names: Sequence[str], choices: GraphChoices) -> None:
     suspects = [name for name in names if _MISSING.fullmatch(name) and not (name == "-" and "+" in names)]
     others = {name: _plain(name) for name in names if name not in suspects}
     negative = [name for name, plain in others.items() if _WHOLE.fullmatch(plain) and int(plain) < 0]
@@ -37,7 +37,7 @@ def _check_missing(origin: str, names: Sequence[str], choices: Choices) -> None:
         )
 
 
-def _check_single(origin: str, names: Sequence[str], choices: Choices) -> None:
+def _check_single(origin: str, names: Sequence[str], choices: GraphChoices) -> None:
     """A label lists several classes if its parts also occur without each other."""
     parts = {
         name: {part.strip(" '\"") for part in re.split(r"[;,|]", name.strip("[](){}"))} - {""}
@@ -70,13 +70,13 @@ def _check_case(origin: str, names: Sequence[str]) -> None:
         )
 
 
-def real_classes(names: Sequence[str], choices: Choices) -> list[str]:
+def real_classes(names: Sequence[str], choices: GraphChoices) -> list[str]:
     """Returns `names` without those that the user calls unknown."""
     unknown = set(map(_plain, choices.unknown.names))
     return [name for name in names if _plain(name) not in unknown]
 
 
-def check_classes(origin: str, names: Sequence[str], choices: Choices) -> None:
+def check_classes(origin: str, names: Sequence[str], choices: GraphChoices) -> None:
     """Stops where `names` may not be the classes that the user means, unless `choices` settle it."""
     gather(
         lambda: choices.unknown.vouches or _check_missing(origin, names, choices),

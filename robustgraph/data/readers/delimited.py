@@ -1,5 +1,6 @@
 """CSV, TSV and whitespace-separated text. This finds the separator and the header, and pyarrow parses."""
 
+import dataclasses
 import itertools
 import re
 from pathlib import Path
@@ -94,8 +95,8 @@ def _single_spaced(text: str) -> str:
     return re.sub(r'("[^"\n]*")| (?:(?<![^\n ] ) *| *$)', r"\1", text, flags=re.MULTILINE)
 
 
-def _matrix_market(path: Path, text: str) -> tuple[str, int]:
-    """Puts a header in place of a Matrix Market file's size line, and returns the entries that it states."""
+def _matrix_market(path: Path, text: str) -> Table:
+    """Reads the entries as rows of text, so that errors can name a row, which `scipy.io.mmread` loses."""
     banner = text.partition("\n")[0].lower().split()
     size = re.search(r"^[ \t]*\d+[ \t]+\d+[ \t]+(\d+)[ \t\r]*$", text, re.MULTILINE)
     if "coordinate" not in banner or size is None:
@@ -103,7 +104,10 @@ def _matrix_market(path: Path, text: str) -> tuple[str, int]:
             f"{path} is a dense Matrix Market file, or lacks its size line. Save a list of edges."
         )
     header = "source target" if "pattern" in banner else "source target weight"
-    return text[: size.start()] + header + text[size.end() :], int(size[1])
+    text = text[: size.start()] + header + text[size.end() :]
+    if len(table := _parse(path, text, " ", [frozenset(header.split())])) != int(size[1]):
+        raise InputError(f"{path} has {len(table):,} entries, but its size line states {int(size[1]):,}.")
+    return dataclasses.replace(table, symmetric="symmetric" in banner)
 
 
 def _well_quoted(top: Top, text: str, separator: str) -> str:
@@ -136,17 +140,16 @@ def _columns(content: bytes, separator: str, width: int, on_uneven: Any = None) 
 
 
 def _first_row(text: str, separator: str) -> list[str]:
-    cells, place = [], -1
-    cell = re.compile(rf"(?:{_QUOTED})?[^{re.escape(separator)}\r\n]*")
-    while place < 0 or text[place] == separator:
-        found: Any = cell.match(text, place + 1)
-        cells.append(found[0])
-        place = found.end()
-    return cells
+    cell, between = rf"(?:{_QUOTED})?[^{re.escape(separator)}\r\n]*", re.escape(separator)
+    row: Any = re.match(rf"{cell}(?:{between}{cell})*", text)
+    return re.findall(rf"({cell}){between}", row[0] + separator)
 
 
-def _parse(top: Top, text: str, separator: str) -> Table:
-    """Parses `text`, which begins at the top of the table and ends with a line break."""
+def _parse(path: Path, text: str, separator: str, headers: Headers) -> Table:
+    head = _head(text := _single_spaced(text) if separator == " " else text)
+    top = Top.find(str(path), [_cells(line, separator) for line in head], headers)
+    text = text[sum(map(len, head[: top.index])) :]
+    text = _well_quoted(top, text if text.endswith("\n") else text + "\n", separator)
     header = _first_row(text, separator)
     width = len(header)
     named = max((at + 1 for at, name in enumerate(header) if name.strip('" \t')), default=1)
@@ -189,20 +192,10 @@ def _parse(top: Top, text: str, separator: str) -> Table:
 def read_delimited(path: Path, headers: Headers, encoding: str, spaces: bool = True) -> Table:
     """Without `spaces`, those never separate cells: they belong to the text."""
     with guards.reading(path, "a compressed file" if guards.is_compressed(path) else "a text table"):
-        text, entries = _decoded(path, encoding), None
+        text = _decoded(path, encoding)
         if text[:14].lower() == "%%matrixmarket":
-            text, entries = _matrix_market(path, text)
+            return _matrix_market(path, text)
         if declared := re.match(r'"?sep=([^"\r\n])"?[ \t,;]*(?=[\r\n])', text, re.IGNORECASE):
-            separator, text = declared[1], text[declared.end() :]
-        else:
-            separator = _separator(_head(text), headers)
-            separator = "," if separator == " " and not spaces else separator
-        text = _single_spaced(text) if separator == " " else text
-        head = _head(text)
-        top = Top.find(str(path), [_cells(line, separator) for line in head], headers)
-        text = text[sum(map(len, head[: top.index])) :]
-        text = _well_quoted(top, text if text.endswith("\n") else text + "\n", separator)
-        table = _parse(top, text, separator)
-    if entries not in (None, len(table)):
-        raise InputError(f"{path} has {len(table):,} entries, but its size line states {entries:,}.")
-    return table
+            return _parse(path, text[declared.end() :], declared[1], headers)
+        separator = _separator(_head(text), headers)
+        return _parse(path, text, "," if separator == " " and not spaces else separator, headers)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from robustgraph.data.readers.cells import TEXT, Cells, compute, matches, name_key, positions
 from robustgraph.data.readers.choices import Choices
 from robustgraph.data.readers.grid import Headers
+from robustgraph.data.readers.numbers import NUMBER_LIKE
 from robustgraph.data.readers.table import PANDAS_INDEX, Table
 from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.errors import InputError
@@ -23,13 +24,11 @@ _ATTRIBUTES = re.compile(
     r"(?:edge)?(?:weight|w|count|amount|value|score|rating|distance|length|cost|capacity|sign|type|label|"
     r"relation|key|time|timestamp|ts|t|year|day)s?"
 )
-_NUMBER = r"[+-]?[.,]?\d[\d.,]*(?:e[+-]?\d+)?"
 _ADVICE = "Name the two ends with `source_column` and `target_column`."
 
 
 def edge_headers(choices: Choices) -> Headers:
-    chosen = [str(name) for name in (choices.source_column, choices.target_column) if name is not None]
-    named = frozenset(name_key(name) for name in chosen if not name.isdecimal())
+    named = frozenset(name_key(name) for name in choices.ends if not name.isdecimal())
     return (*([named] if named else []), frozenset({"source", "target"}))
 
 
@@ -43,14 +42,16 @@ def _check_shape(table: Table, ids: Cells | None) -> None:
     if width < 4 or not (len(table) <= 2 or width - 2 <= len(table) <= width):
         return
     names = pa.array([table.names[at] for at in body], TEXT)
-    if not (matches(names, r"V?" + _NUMBER).all() or (ids is not None and _share_of_nodes(names, ids) == 1)):
+    if not (
+        matches(names, r"V?" + NUMBER_LIKE).all() or (ids is not None and _share_of_nodes(names, ids) == 1)
+    ):
         return
     cells = pa.concat_arrays([table.text(at) for at in body])
     advice = "Save a list of edges, with one row an edge under the header source,target."
     if (
         len(table) > 2
         and (ids is None or len(ids) in (width - 1, width))
-        and matches(cells, _NUMBER + "|").all()
+        and matches(cells, NUMBER_LIKE + "|").all()
     ):
         size = width if ids is None else len(ids)
         raise InputError(f"{table.origin} has the shape of a {size:,} × {size:,} adjacency matrix. {advice}")
@@ -133,9 +134,8 @@ def find_ends(
     Those are the chosen ones, or the ones named as ends, or else the first two. `ids` are the nodes, if
     known. `further` names the columns after the ends in a table with no header.
     """
-    given = [str(name) for name in (choices.source_column, choices.target_column) if name is not None]
     table = table.without([at for at, name in enumerate(table.names) if name == PANDAS_INDEX])
-    width = len(table.names)
+    given, width = choices.ends, len(table.names)
     if table.guessed_header and len(given) == 2 and all(n.isdecimal() and 0 < int(n) <= width for n in given):
         places = [int(name) - 1 for name in given]
         if _starts_with_an_edge(table, places, ids):

@@ -1,7 +1,6 @@
 """Turns a table of edges into pairs of node indices, and their weights."""
 
 import contextlib
-import dataclasses
 
 import numpy as np
 
@@ -83,13 +82,7 @@ def _numbers(table: Table, column: int, text: Cells, optional: bool) -> np.ndarr
         )
     filled = compute.if_else(is_filled(text), text, "1")
     try:
-        weights = read_numbers(
-            dataclasses.replace(
-                table, columns=(*table.columns[:column], filled, *table.columns[column + 1 :])
-            ),
-            column,
-            required=True,
-        )
+        weights = read_numbers(table.replacing({column: filled}), column, required=True)
     except InputError as error:
         raise InputError(f"{error} {advice}") from None
     assert weights is not None
@@ -101,13 +94,13 @@ def _numbers(table: Table, column: int, text: Cells, optional: bool) -> np.ndarr
 
 def weighed(table: Table, pairs: np.ndarray, ends: tuple[int, ...], choices: Choices) -> ListedEdges:
     """Gives `pairs` their weights. `table` has a row for each, and `ends` are its columns of nodes."""
-    listed, used = ListedEdges(pairs), set(ends)
+    listed, used = ListedEdges(pairs, ordered=not table.symmetric), set(ends)
     if found := _weights(table, ends, choices):
         column, text, optional = found
         used.add(column)
         if is_filled(text).any():
             name = "weight" if choices.weight is None else str(choices.weight)
-            listed = ListedEdges(pairs, _numbers(table, column, text, optional), weight_name=name)
+            listed = listed._replace(weights=_numbers(table, column, text, optional), weight_name=name)
     if unused := [at for at in range(len(table.names)) if at not in used and not table.is_index(at)]:
         ignored = Note("columns-ignored", f"Ignored the edges' {joined([table.title(at) for at in unused])}.")
         return listed._replace(notes=(ignored,))

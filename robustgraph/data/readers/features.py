@@ -1,17 +1,18 @@
 """Reads a node table's columns as features, afresh or exactly as a saved model's were."""
 
 import collections
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse
 
 from robustgraph.data import encoding
 from robustgraph.data.encoding import Column, RawFeatures
 from robustgraph.data.readers.cells import Cells, first, is_filled, name_key, to_numpy
 from robustgraph.data.readers.numbers import LARGEST, read_numbers
+from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.errors import InputError
@@ -26,10 +27,6 @@ class Features(NamedTuple):
     raw: RawFeatures | None = None
 
 
-def _is_block(cells: Any) -> bool:
-    return not isinstance(cells, pa.Array)
-
-
 def _block(table: Table, column: int) -> Any:
     block: Any = scipy.sparse.coo_array(table.columns[column], dtype=np.float64)
     if (entry := first(~(np.abs(block.data) <= LARGEST))) is not None:
@@ -42,6 +39,14 @@ def _words(table: Table, column: int) -> np.ndarray:
     """Returns a column's text, with one Python object for each distinct value."""
     coded = table.text(column).dictionary_encode()
     return to_numpy(coded.dictionary)[to_numpy(coded.indices)]
+
+
+def _values(table: Table, column: int) -> Any:
+    """Returns a column as a matrix, as numbers or as words, or None if it is none of those."""
+    if not table.is_plain(column):
+        return _block(table, column) if table.is_block(column) else None
+    numbers = read_numbers(table, column, required=False)
+    return _words(table, column) if numbers is None else numbers
 
 
 def _encoded(
@@ -72,20 +77,17 @@ def _named(table: Table, candidates: Sequence[int]) -> dict[str, int]:
 
 def fit_features(table: Table, candidates: Sequence[int], ids: Cells) -> Features:
     """Chooses an encoding for each of the columns `candidates`, and applies it."""
-    named = _named(table, candidates)
+    readings = (functools.partial(_values, table, at) for at in candidates if not table.is_index(at))
+    named, *found = gather(lambda: _named(table, candidates), *readings)
     columns, raw = [], {}
     told: dict[str, list[str]] = collections.defaultdict(list)
     for index in sorted(set(candidates) - set(named.values())):
-        if _is_block(table.columns[index]) or is_filled(table.text(index)).any():
+        if table.is_block(index) or is_filled(table.text(index)).any():
             told["Ignored for having no name"].append(f"column {index + 1}")
-    for name, index in named.items():
-        if _is_block(table.columns[index]):
-            values = _block(table, index)
-        elif pa.types.is_nested(table.columns[index].type):
+    for name, values in zip(named, found, strict=True):
+        if values is None:
             told["Ignored for holding neither numbers nor text"].append(name)
             continue
-        elif (values := read_numbers(table, index, required=False)) is None:
-            values = _words(table, index)
         column = encoding.fit_column(name, values)
         if column.categories is not None:
             if not column.width or column.width > (0.5 if column.width > 20 else 0.9) * len(values):
@@ -100,18 +102,13 @@ def fit_features(table: Table, candidates: Sequence[int], ids: Cells) -> Feature
         raw[name] = values
     if not sum(column.width for column in columns):
         columns, raw = [encoding.id_column(ids.to_pylist())], {}
-    return _encoded(
-        table,
-        raw,
-        ids,
-        columns,
-        [Note("feature-encoding", f"{what}: {listed(names)}.") for what, names in told.items()],
-    )
+    notes = [Note("feature-encoding", f"{what}: {listed(names)}.") for what, names in told.items()]
+    return _encoded(table, raw, ids, columns, notes)
 
 
 def _locate(table: Table, named: dict[str, int], columns: Sequence[Column]) -> list[int]:
     """Finds each of a model's columns by its name, or else by a spelling that only one column has."""
-    blocks = [index for index in named.values() if _is_block(table.columns[index])]
+    blocks = [index for index in named.values() if table.is_block(index)]
     if len(columns) == len(blocks) == 1 and columns[0].categories is None and columns[0].name not in named:
         return blocks  # The name of a lone matrix depends on the format that it came in.
     spelt = collections.defaultdict(list)
@@ -132,16 +129,12 @@ def encode_features(table: Table, candidates: Sequence[int], ids: Cells, saved: 
     wanted = () if encoding.goes_by_id(saved, named) else saved
     places, raw = _locate(table, named, wanted), {}
     for index, column in sorted(zip(places, wanted, strict=True), key=lambda pair: pair[0]):
-        if _is_block(table.columns[index]):
+        if table.is_block(index):
             raw[column.name] = _block(table, index)
         elif column.categories is not None:
             raw[column.name] = _words(table, index)
         else:
             raw[column.name] = read_numbers(table, index, required=True)
     unused = [table.names[index] for index in sorted(set(named.values()) - set(places))]
-    notes = (
-        [Note("columns-ignored", f"Ignored, as the model was trained without: {listed(unused)}.")]
-        if unused
-        else []
-    )
-    return _encoded(table, raw, ids, saved, notes)
+    ignored = Note("columns-ignored", f"Ignored, as the model was trained without: {listed(unused)}.")
+    return _encoded(table, raw, ids, saved, [ignored] if unused else [])

@@ -59,13 +59,8 @@ def _edges_renumbered(nodes: NodeTable, whole: WholeGraph) -> ListedEdges:
     """Returns the edges of a whole graph as indices into a separate table of nodes."""
     listed = whole.read_edges(nodes.choices)
     places = look_up_nodes(whole.nodes, whole.nodes.text(0), nodes.ids, nodes.table.origin, "Add it there.")
-    return listed._replace(
-        pairs=places[listed.pairs],
-        notes=(
-            *listed.notes,
-            Note("columns-taken", f"Labels, split and features come from {nodes.table.name} alone."),
-        ),
-    )
+    taken = Note("columns-taken", f"Labels, split and features come from {nodes.table.name} alone.")
+    return listed._replace(pairs=places[listed.pairs], notes=(*listed.notes, taken))
 
 
 def read_dataset(
@@ -116,17 +111,17 @@ def read_dataset(
       InputError: listing every problem found, each with the file, the row and the cause.
     """
     choices = Choices(
-        source_column,
-        target_column,
-        weight,
-        id_column,
-        label_column,
-        ignore_columns,
-        unknown_label,
-        keep_label_case,
-        split_seed,
-        directed,
-        inserted_weight,
+        split_seed=split_seed,
+        source_column=source_column,
+        target_column=target_column,
+        directed=directed,
+        weight=weight,
+        inserted_weight=inserted_weight,
+        id_column=id_column,
+        label_column=label_column,
+        ignore_columns=ignore_columns,
+        unknown_label=unknown_label,
+        keep_label_case=keep_label_case,
     )
     training = labelled and columns is None
     node_table = functools.partial(NodeTable.of, choices=choices, saved=columns, training=training)

@@ -12,7 +12,8 @@ from robustgraph.data.readers.attributes import WholeGraph, whole_graph
 from robustgraph.data.readers.cells import name_key
 from robustgraph.data.readers.choices import Choices
 from robustgraph.data.readers.problems import Problems
-from robustgraph.data.readers.wording import counted, listed, quoted
+from robustgraph.data.readers.wording import listed, quoted
+from robustgraph.errors import counted
 from robustgraph.notes import Note
 
 _TRUTHS = {"true": True, "1": True, "false": False, "0": False}

@@ -8,8 +8,8 @@ import numpy as np
 from robustgraph.data.readers.cells import Cells, compute, is_filled, name_key
 from robustgraph.data.readers.problems import Problems
 from robustgraph.data.readers.table import Table
-from robustgraph.data.readers.wording import counted, likewise
-from robustgraph.errors import InputError
+from robustgraph.data.readers.wording import likewise
+from robustgraph.errors import InputError, counted
 from robustgraph.notes import Note
 
 Row = list[str]
@@ -95,7 +95,5 @@ class Top:
         table = Table(self.origin, tuple(names[:width]), body, numbers[kept], guessed, separator)
         if uneven:
             raise self._uneven(uneven, table)
-        skipped = Note(
-            "rows-skipped", f"Skipped {counted(self.titles, 'row')} above the table in {table.name}."
-        )
-        return dataclasses.replace(table, notes=(skipped,) * bool(self.titles))
+        skipped = f"Skipped {counted(self.titles, 'row')} above the table in {table.name}."
+        return table.noting(Note("rows-skipped", skipped)) if self.titles else table

@@ -12,9 +12,9 @@ from robustgraph.data.readers.class_names import check_classes, real_classes
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.split_columns import NO_PART, given_parts
 from robustgraph.data.readers.table import Table
-from robustgraph.data.readers.wording import counted, listed, quoted
+from robustgraph.data.readers.wording import listed, quoted
 from robustgraph.data.splits import stratified_split
-from robustgraph.errors import InputError
+from robustgraph.errors import InputError, counted
 from robustgraph.notes import Note
 
 _RARE_BELOW = 5
@@ -50,11 +50,8 @@ def read_classes(table: Table, choices: Choices) -> tuple[np.ndarray, tuple[str,
 def _class_notes(classes: np.ndarray, names: tuple[str, ...], item: str) -> list[Note]:
     sizes, notes = np.bincount(classes[classes != UNLABELLED], minlength=len(names)), []
     if unlabelled := len(classes) - int(sizes.sum()):
-        notes.append(
-            Note(
-                "unlabelled", f"Left {counted(unlabelled, 'unlabelled ' + item)} out of training and scoring."
-            )
-        )
+        left = f"Left {counted(unlabelled, 'unlabelled ' + item)} out of training and scoring."
+        notes.append(Note("unlabelled", left))
     if rare := [name for name, size in zip(names, sizes, strict=True) if size < _RARE_BELOW]:
         notes.append(
             Note("rare-classes", f"Rare classes, with fewer than {_RARE_BELOW} {item}s: {listed(rare)}.")
@@ -62,13 +59,8 @@ def _class_notes(classes: np.ndarray, names: tuple[str, ...], item: str) -> list
     spellings: dict[str, str] = {}
     for name in names:
         if (other := spellings.setdefault(name_key(name.replace("-", "−").rstrip(".")), name)) != name:
-            return [
-                *notes,
-                Note(
-                    "similar-classes",
-                    f"{quoted(other)} and {quoted(name)} are spelt alike, but count as two classes.",
-                ),
-            ]
+            alike = f"{quoted(other)} and {quoted(name)} are spelt alike, but count as two classes."
+            return [*notes, Note("similar-classes", alike)]
     return notes
 
 

@@ -71,7 +71,7 @@ def check_leaks(table: Table, features: Sequence[int], classes: np.ndarray, choi
     """Refuses the columns among `features` that give the label away, unless the user vouches for them."""
     if choices.ignored.vouches:
         return
-    blocks = {at: cells for at in features if not isinstance(cells := table.columns[at], pa.Array)}
+    blocks = {at: table.columns[at] for at in features if table.is_block(at)}
     tries, labelled = len(features) + sum(block.shape[1] for block in blocks.values()), classes != UNLABELLED
     causes = {}
     for at in features:

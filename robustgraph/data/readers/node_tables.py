@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from robustgraph.data.readers.features import Features, encode_features, fit_fea
 from robustgraph.data.readers.grid import Headers
 from robustgraph.data.readers.labels import Labelling, label_column, read_classes, read_labels
 from robustgraph.data.readers.leaks import check_leaks
-from robustgraph.data.readers.numbers import read_numbers
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.split_columns import split_columns
 from robustgraph.data.readers.table import PANDAS_INDEX, Table
@@ -64,12 +62,10 @@ class NodeTable:
         # A table for a saved model may well lack a column that was left out of training.
         names = [name for name in choices.ignored.names if saved is None or table.find(name) is not None]
         ignored = gather(*(functools.partial(table.chosen, name, "ignore_columns") for name in names))
-        notes = (
-            [Note("columns-ignored", f"Ignored, as asked: {joined([table.title(at) for at in ignored])}.")]
-            if ignored
-            else []
-        )
-        return cls(table.without(ignored).noting(*notes), choices, saved, training)
+        if ignored:
+            note = Note("columns-ignored", f"Ignored, as asked: {joined([*map(table.title, ignored)])}.")
+            table = table.without(ignored).noting(note)
+        return cls(table, choices, saved, training)
 
     @functools.cached_property
     def id_column(self) -> int:
@@ -139,15 +135,13 @@ class NodeTable:
         return [at for at, name in enumerate(table.names) if at not in reserved and name != PANDAS_INDEX]
 
     def _features(self) -> Features:
-        candidates, columns = self._candidates(), list(self.table.columns)
+        candidates = self._candidates()
         found = gather(*(functools.partial(_vectors, self.table, at) for at in candidates))
-        for at, cells in zip(candidates, found, strict=True):
-            columns[at] = cells
-        table = dataclasses.replace(self.table, columns=tuple(columns))
+        table = self.table.replacing(dict(zip(candidates, found, strict=True)))
         if self.saved is not None:
             return encode_features(table, candidates, self.ids, self.saved)
         return gather(
-            lambda: _fitted(table, candidates, self.ids),
+            lambda: fit_features(table, candidates, self.ids),
             lambda: check_leaks(table, candidates, read_classes(table, self.choices)[0], self.choices),
         )[0]
 
@@ -165,12 +159,8 @@ class NodeTable:
             "features": [quoted(column.name) for column in features.columns if features.has_features],
         }
         taken = "; ".join(f"{role} from {joined(titles, 10)}" for role, titles in roles.items() if titles)
-        return Nodes(
-            ids,
-            labelling,
-            features,
-            (*table.notes, Note("columns-taken", f"Nodes of {table.name}: {taken}.")),
-        )
+        notes = (*table.notes, Note("columns-taken", f"Nodes of {table.name}: {taken}."))
+        return Nodes(ids, labelling, features, notes)
 
 
 def _vectors(table: Table, column: int) -> Any:
@@ -185,13 +175,3 @@ def _vectors(table: Table, column: int) -> Any:
         lengths != width, lambda _: f"needs {width} numbers in {table.title(column)}, as others have."
     )
     return to_numpy(cells.flatten()).reshape(len(cells), width)
-
-
-def _fitted(table: Table, candidates: Sequence[int], ids: Cells) -> Features:
-    """Fits the features. If a column is bad, the error is about every bad column."""
-    try:
-        return fit_features(table, candidates, ids)
-    except InputError as error:
-        named = [at for at in candidates if table.is_plain(at) and not table.is_index(at)]
-        gather(*(functools.partial(read_numbers, table, at, False) for at in named), found=error.args)
-        raise

@@ -10,6 +10,8 @@ from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import quoted
 
 LARGEST = float(np.finfo(np.float32).max)
+NUMBER_LIKE = r"[+-]?[.,]?\d[\d.,]*(?:e[+-]?\d+)?"
+"""Tells a number, with either decimal mark, from a column's name."""
 _MISSING = r"|na|n/a|#n/a|nan|null|none|-|\?"
 _UNIT = r"(?:[$€£¥%]|\s\pL{1,4})"
 # Meant as a number, whether or not it can be read as one.

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,6 +31,7 @@ class Table:
       guessed_header: the number of the row that `names` came from, where it may be data after all.
       separator: what divided the cells of a text file.
       headerless: whether the first row turned out to be data.
+      symmetric: whether the file says that each row also stands for its reverse.
     """
 
     origin: str
@@ -41,6 +42,7 @@ class Table:
     separator: str | None = None
     notes: tuple[Note, ...] = ()
     headerless: bool = False
+    symmetric: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -54,10 +56,13 @@ class Table:
         name = self.names[column]
         return "the index" if name == PANDAS_INDEX else quoted(name) if name else f"column {column + 1}"
 
+    def is_block(self, column: int) -> bool:
+        """Whether a column is a matrix, with a vector in each row."""
+        return not isinstance(self.columns[column], pa.Array)
+
     def is_plain(self, column: int) -> bool:
         """Whether each cell holds one value, and not a list."""
-        cells = self.columns[column]
-        return isinstance(cells, pa.Array) and not pa.types.is_nested(cells.type)
+        return not self.is_block(column) and not pa.types.is_nested(self.columns[column].type)
 
     def is_index(self, column: int) -> bool:
         """Whether a column has no name in a header, or one that pandas gives to its index."""
@@ -65,6 +70,10 @@ class Table:
 
     def noting(self, *notes: Note) -> Self:
         return dataclasses.replace(self, notes=(*self.notes, *notes))
+
+    def replacing(self, changed: Mapping[int, Any]) -> Self:
+        columns = (changed.get(at, cells) for at, cells in enumerate(self.columns))
+        return dataclasses.replace(self, columns=tuple(columns))
 
     def without(self, dropped: Collection[int]) -> Self:
         kept = [at for at in range(len(self.names)) if at not in dropped]
@@ -76,9 +85,8 @@ class Table:
         part = dataclasses.replace(
             self, columns=tuple(c.take(rows) for c in self.columns), rows=self.rows[rows]
         )
-        vars(part)["has_decimal_commas"] = (
-            self.has_decimal_commas
-        )  # The whole file says how it writes numbers.
+        # The whole file says how it writes numbers.
+        vars(part)["has_decimal_commas"] = self.has_decimal_commas
         return part
 
     def error(self, row: int, problem: str) -> InputError:

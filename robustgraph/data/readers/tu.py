@@ -8,20 +8,19 @@ import pyarrow as pa
 
 from robustgraph.data.dataset import Column, Dataset
 from robustgraph.data.encoding import rows_of
-from robustgraph.data.listed_edges import ListedEdges, settled
+from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers.cells import TEXT, as_text, compute, first, matches
 from robustgraph.data.readers.choices import Choices, Names
 from robustgraph.data.readers.delimited import read_delimited
 from robustgraph.data.readers.features import Features, encode_features, fit_features
 from robustgraph.data.readers.labels import read_labels
-from robustgraph.data.readers.numbers import read_numbers
+from robustgraph.data.readers.numbers import NUMBER_LIKE, read_numbers
 from robustgraph.data.readers.table import Table
-from robustgraph.data.readers.wording import counted, listed
-from robustgraph.errors import InputError
+from robustgraph.data.readers.wording import listed
+from robustgraph.errors import InputError, counted
 from robustgraph.files import PathLike
 from robustgraph.notes import Note
 
-_A_NUMBER = r"[+-]?[.,]?\d[\d.,]*(?:e[+-]?\d+)?|nan|[+-]?inf"
 _CONSTANT = Column("constant")
 
 
@@ -55,7 +54,7 @@ class _Folder:
             raise InputError(f"{self.path} lacks {self.name}_{part}.txt.")
         path = self.files[f"{self.name}_{part}.txt".lower()]
         table = read_delimited(path, (), self.encoding, spaces=width != 1)
-        numeric = matches(pa.array(table.names, TEXT), _A_NUMBER).any()
+        numeric = matches(pa.array(table.names, TEXT), NUMBER_LIKE + "|nan|[+-]?inf").any()
         if numeric or (rows and len(table) != rows[0]):
             table = table.with_header_as_data([f"column {n + 1}" for n in range(len(table.names))])
         if width and len(table.names) != width:
@@ -153,10 +152,8 @@ def read_collection(
         graph_ids=numbers.astype(str),
         split_drawn=labelling.split_drawn,
     )
-    _, notes = settled(dataset.name, ListedEdges(pairs), False, None, None)
+    _, notes = Choices(directed=False).settle(dataset.name, ListedEdges(pairs))
     if source.has("edge_labels") or source.has("edge_attributes"):
-        notes = [
-            *notes,
-            Note("weights-ignored", "Edge labels and attributes were ignored: every edge counts as 1."),
-        ]
+        ignored = "Edge labels and attributes were ignored: every edge counts as 1."
+        notes.append(Note("weights-ignored", ignored))
     return dataset.noting(*notes, *labelling.notes, *features.notes)

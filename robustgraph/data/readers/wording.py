@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from robustgraph.errors import counted as counted
-
 
 def quoted(value: object) -> str:
     text = str(value)

@@ -78,9 +78,5 @@ def read_workbook(path: Path, headers: Headers) -> Table:
     numbers = np.array([index + 1 for index in range(top.index, len(rows)) if rows[index]])
     body = itertools.zip_longest(*filter(None, rows[top.index :]), fillvalue="")
     table = top.table([pa.array(cells, TEXT) for cells in body], numbers, None, {})
-    chosen = (
-        (Note("sheet-taken", f"Read the sheet {quoted(sheet.title)} of {table.name}."),)
-        if len(sheets) > 1
-        else ()
-    )
-    return dataclasses.replace(table, notes=(*chosen, *table.notes))
+    chosen = Note("sheet-taken", f"Read the sheet {quoted(sheet.title)} of {table.name}.")
+    return dataclasses.replace(table, notes=(chosen, *table.notes)) if len(sheets) > 1 else table
