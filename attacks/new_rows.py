@@ -25,10 +25,10 @@ class Grown(struct.PyTreeNode):
     graph: Graph
     features: Matrix
     """The graph's, followed by a full row of stored entries for each new node."""
-    low: Float[Array, "features"]
-    high: Float[Array, "features"]
-    two_valued: Bool[Array, "features"]
-    optional: Bool[Array, "features"]
+    low: Float[Array, "1 features"]
+    high: Float[Array, "1 features"]
+    two_valued: Bool[Array, "1 features"]
+    optional: Bool[Array, "1 features"]
     group: Int[Array, "features"]
     """The one-hot group of each entry, or `groups` if it has none."""
     groups: int = struct.field(pytree_node=False)
@@ -45,8 +45,9 @@ class Grown(struct.PyTreeNode):
         names = np.unique(domain.field[domain.one_hot])
         group = np.where(domain.one_hot, np.searchsorted(names, domain.field), len(names))
         most = domain.most_filled if domain.most_filled < domain.optional.sum() else None
-        arrays = jax.device_put((*domain.stored_range(), domain.two_valued, domain.optional, np.int32(group)))
-        return cls(graph, features, *arrays, len(names), most)
+        rows = (row[None] for row in (*domain.stored_range(), domain.two_valued, domain.optional))
+        low, high, two_valued, optional = jax.device_put(tuple(rows))
+        return cls(graph, features, low, high, two_valued, optional, as_indices(group), len(names), most)
 
     def with_nodes(self, rows: Rows, ends: Ends, presence: Presence) -> Graph:
         """Returns the graph in which new node i has the row i, and a link to each of `ends[i]`."""
@@ -71,7 +72,9 @@ class Grown(struct.PyTreeNode):
             first = jraph.segment_min(
                 jnp.where(is_best, index[:, None], len(index)), self.group, self.groups + 1
             )
-            rows = jnp.where(self.group < self.groups, self.high * (index == first[self.group].T), rows)
+            rows = jnp.where(
+                self.group[None] < self.groups, self.high * (index[None] == first[self.group].T), rows
+            )
         if self.most_filled is not None:
             worth = jnp.where(self.optional & (rows != self.low), pull * (rows - self.low), -jnp.inf)
             best = jax.lax.top_k(worth, self.most_filled)[1]

@@ -21,7 +21,7 @@ from robustgraph.data.synthetic import synthetic_dataset
 from robustgraph.scenario import Scenario
 
 KEY = jax.random.key(0)
-INJECTORS = [name for name in registry.entries("attack") if registry.attack(name).edits == "nodes"]
+INJECTORS = ["inject", "inject-pgd", "tdgia"]
 LIMITS = [
     {},
     {"protected": ["u20", "u21", "u22"], "node_budget": 1},
