@@ -78,9 +78,9 @@ def suffering(fraud):
     return content | {"suffering": [content["rows"][-1] | {"classes": classes, "degrees": []}]}
 
 
-def exposure(turned, median):
-    entry = {"method": "gcn", "correct": 340, "turned": [turned] * 5, "median": median, "classes": []}
-    return audit() | {"exposure": [entry]}
+def exposure(turned, median, methods=("gcn",)):
+    entry = {"correct": 340, "turned": [turned] * 5, "median": median, "classes": []}
+    return audit() | {"exposure": [entry | {"method": name} for name in methods]}
 
 
 def aimed(content):
@@ -294,6 +294,11 @@ CASES = {
             "least half"
         ],
         [],
+    ),
+    "single nodes of every method that reads edges": (
+        exposure(120, 2, ("sfr", "mlp", "gcn")),
+        ["that gcn gets right", "that sfr gets right"],
+        ["that mlp gets right"],
     ),
     "single nodes hold": (exposure(0, None), ["No single edit was found"], ["is enough", "at least half"]),
     "certified above the control": (

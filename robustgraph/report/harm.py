@@ -158,14 +158,22 @@ def _weakest_class(content: Content, curves: Curves, name: str) -> list[str]:
     ]
 
 
-def one_at_a_time(content: Content, name: str) -> list[str]:
-    """Says how few edits turn a single node, where each was attacked on its own."""
-    entry = next((entry for entry in content.get("exposure", []) if entry["method"] == name), None)
-    if entry is None or not entry["correct"]:
-        return []
-    nodes = f"the {wording.counted(entry['correct'], tables.item(content))} that {name} gets right"
+def one_at_a_time(content: Content, first: str) -> list[str]:
+    """Says for each method how few edits turn a single node, where each was attacked on its own.
+
+    It starts with `first`, and passes over the other methods that no edit after training can reach.
+    """
+    own, item = content.get("own_methods", ()), tables.item(content)
+    edgeless = {row["method"] for row in content["rows"] if not row["uses_edges"]} - {first, *own}
+    entries = [e for e in content.get("exposure", []) if e["correct"] and e["method"] not in edgeless]
+    entries.sort(key=lambda entry: (entry["method"] != first, entry["method"] not in own))
+    return [_turned_alone(entry, item) for entry in entries]
+
+
+def _turned_alone(entry: Row, item: str) -> str:
+    nodes = f"the {wording.counted(entry['correct'], item)} that {entry['method']} gets right"
     said = f"One edit is enough to turn {entry['turned'][0]:,} of {nodes}"
     if not entry["turned"][0]:
         said = f"No single edit was found that turns one of {nodes}"
     half = entry["median"]
-    return [said + (f", and {half} edits each turn at least half of them." if half and half > 1 else ".")]
+    return said + (f", and {half} edits each turn at least half of them." if half and half > 1 else ".")
