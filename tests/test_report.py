@@ -13,7 +13,7 @@ from test_verdict import CASES
 
 from robustgraph import report
 from robustgraph.notes import Note, to_json
-from robustgraph.report import plots, repeat
+from robustgraph.report import exports, plots, repeat
 from robustgraph.report.verdict import verdict
 
 
@@ -185,3 +185,10 @@ def test_the_python_call_repeats_the_settings(monkeypatch):
 def test_importing_the_report_loads_neither_jax_nor_pyplot():
     check = "import sys, robustgraph.report; assert not {'jax', 'matplotlib.pyplot'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize(("name", "shown"), [("edges", "the graph “edges”"), ("cora", "cora")])
+def test_a_title_tells_a_files_name_from_a_data_sets(name, shown):
+    content = audit()
+    content["dataset"]["name"] = name
+    assert exports.audit_files(content)["summary.md"].startswith(f"## Robustness audit of {shown}\n")

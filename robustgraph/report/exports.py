@@ -51,7 +51,7 @@ def latex(shown: Sequence[Table], notes: Sequence[str]) -> str:
 
 def audit_files(content: Content) -> dict[str, str]:
     """Returns `summary.md`, `table.md` and `table.tex`, from the part of the results that may be shared."""
-    title = f"Robustness audit of {content['dataset']['name']}"
+    title = f"Robustness audit of {repeat.audited(content)}"
     shown = [*tables.score_tables(content, name_worst=False), *tables.certificate_tables(content)]
     warnings = [note for note in tables.all_notes(content) if note.is_warning]
     remarks = ["Each figure is a mean ± one standard deviation over the seeds."] * (

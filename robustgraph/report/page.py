@@ -85,6 +85,7 @@ def _described(content: Content) -> dict[str, Any]:
         "certificate_tables": tables.certificate_tables(content) + tables.class_certificate_tables(content),
         "command": content["command_line"] or repeat.python_call(content),
         "provenance": repeat.provenance(content),
+        "audited": repeat.audited(content),
     }
 
 

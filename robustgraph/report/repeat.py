@@ -132,6 +132,14 @@ def python_call(content: Content) -> str:
     return "import launch.api\n\nlaunch.api.audit(\n" + "".join(f"    {line}\n" for line in lines) + ")"
 
 
+def audited(content: Content) -> str:
+    """Names the data for a title. A user's graph has the name of its file, often just "edges"."""
+    name = content["dataset"]["name"]
+    if name in catalog.DATASETS:
+        return name
+    return f"the {'collection' if tables.item(content) == 'graph' else 'graph'} “{name}”"
+
+
 def _dataset(content: Content) -> str:
     name = content["dataset"]["name"]
     edited = any(note.kind == FLIPS_APPLIED for note in from_json(content))
