@@ -17,7 +17,7 @@ import psutil
 from jobs import BANDWIDTH, JOBS, Job
 from measure import Measurement, measure
 
-PACKAGES = ("robustgraph", "jax", "torch", "torch-geometric", "deeprobust")
+PACKAGES = ("robustgraph", "jax", "torch", "torch-geometric")
 GRAPHS = ("cora", "pubmed", "arxiv-size")
 # PyTorch's threads wait on one another, so a busy machine slows the peers far more than us.
 QUIET_PERCENT = 20
@@ -113,8 +113,10 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.repeats < 1 or arguments.limit <= 0:
         parser.error("--repeats and --limit must be above 0.")
+    sides = (side.function for name in arguments.jobs for side in JOBS[name].peers)
+    packages = PACKAGES + ("deeprobust",) * any(side.startswith("deep_robust.") for side in sides)
     try:
-        versions = {name: metadata.version(name) for name in PACKAGES} | {"python": platform.python_version()}
+        versions = {name: metadata.version(name) for name in packages} | {"python": platform.python_version()}
     except metadata.PackageNotFoundError as error:
         parser.error(f"{error.name} is not installed. See benchmarks/README.md.")
     gpu = None if arguments.device == "cpu" else gpu_name()

@@ -43,7 +43,8 @@ def checked_weights(weights: Any, count: int) -> np.ndarray:
 
 def encode(pairs: Any, directed: bool = False) -> np.ndarray:
     """Returns one integer a pair."""
-    return codes_between(*np.asarray(pairs).reshape(-1, 2).T, directed)
+    u, v = np.asarray(pairs).reshape(-1, 2).T
+    return codes_between(u, v, directed)
 
 
 def codes_between(u: np.ndarray, v: np.ndarray, directed: bool = False) -> np.ndarray:
