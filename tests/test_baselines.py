@@ -272,11 +272,16 @@ def test_evennet_hears_only_even_hops():
     assert not decay["filter"].any() and decay["first"]["weight"].all()
 
 
-@pytest.mark.parametrize("transition", ["attack", "heterophily"])
+@pytest.mark.parametrize("transition", ["attack", "heterophily", "mean"])
 def test_gadc_is_an_mlp_on_diffused_features_in_training_too(transition):
     network = dataclasses.replace(sfr_jax.GADC().network, dropout=0.0, epochs=1)
     method = sfr_jax.GADC(network, hops=3, strength=2.0, transition=transition, epsilon=0.5)
-    step = EYE + A * cosine(X) if transition == "attack" else normalized(A) - 0.5 * A * cosine(X)
+    summed = EYE + A * cosine(X)
+    step = {
+        "attack": summed,
+        "heterophily": normalized(A) - 0.5 * A * cosine(X),
+        "mean": summed / np.abs(summed).sum(axis=1, keepdims=True),
+    }[transition]
     rows = X / np.maximum(X.sum(axis=1, keepdims=True), 1e-30)
     diffused = sum(np.linalg.matrix_power(2 / 3 * step, k) for k in range(4)) @ rows / 3
     params, history = method.fit(KEY, GRAPH, LABELS)

@@ -64,3 +64,10 @@ def test_a_table_of_one_column_is_learnt_and_certified():
     method, graph = small.adapted_to(dataset.features), dataset.graph()
     params, _ = method.fit(KEY, graph, dataset.labels())
     assert certify(KEY, as_smoothed(method), params, graph).accuracy(dataset.test_labels()) > 0.95
+
+
+def test_gadc_diffuses_a_measurement_alike_at_a_hub_and_at_a_leaf():
+    graph = Graph.create(np.full((9, 1), 0.3, np.float32), [(0, leaf) for leaf in range(1, 9)])
+    method = registry.method("gadc").adapted_to(graph.features)
+    diffused = method.diffused(graph.features, np.ones((9, 1), np.float32), graph.adjacency)
+    np.testing.assert_allclose(diffused, 0.3 * (1 - 0.5**7), rtol=1e-5)

@@ -34,6 +34,9 @@ class GADC(Method):
     The MLP reads 1 / (1 + λ) Σ_k≤K (λ / (1 + λ) T)^k X, with X's rows scaled to sum to 1. Against attacks,
     T = I + A ⊙ cos(X), which is not normalised: many hops blow the features up near hubs. For heterophily,
     T = Â - ε A ⊙ cos(X). The weights start uniform, where the authors' code draws them from a normal.
+
+    The transition "mean" is ours: the one against attacks, with each row divided by the sum of its absolute
+    values. Rows of measurements have cosines near 1, so without it a node's degree drowns their values.
     """
 
     network: _Classifier = _Classifier(
@@ -42,7 +45,8 @@ class GADC(Method):
     hops: int = option(6, at_least=0)
     strength: float = option(1.0, at_least=0)
     """λ."""
-    transition: str = option("attack", choices=("attack", "heterophily"))
+    transition: str = option("attack", choices=("attack", "heterophily", "mean"))
+    """`adapted_to` turns "attack" into "mean" unless the features are words."""
     epsilon: float = option(1.0, at_least=0)
     normalized: bool = True
     """Without it X's rows keep their size. `adapted_to` turns it off unless the features are words."""
@@ -53,7 +57,10 @@ class GADC(Method):
         return Traits(local=True, needs_features=True, hops=self.hops, takes_weights=False)
 
     def adapted_to(self, features: Any) -> Method:
-        return self if is_bag_of_words(features) else dataclasses.replace(self, normalized=False)
+        if is_bag_of_words(features):
+            return self
+        transition = "mean" if self.transition == "attack" else self.transition
+        return dataclasses.replace(self, normalized=False, transition=transition)
 
     def divisors(self, features: Matrix) -> Float[Array, "nodes 1"]:
         return row_norms(features)[:, None] if self.normalized else jnp.ones((features.shape[0], 1))
@@ -67,12 +74,15 @@ class GADC(Method):
     def diffused(
         self, x: Float[Array, "nodes width"], unit: Float[Array, "nodes features"], adjacency: Edges
     ) -> Float[Array, "nodes width"]:
-        similar = adjacency.times(cosines(unit, adjacency.pairs))
-        if self.transition == "attack":
-            step = similar.matrix(self_weight=1.0)
-        else:
+        similarities = cosines(unit, adjacency.pairs)
+        similar = adjacency.times(similarities)
+        if self.transition == "heterophily":
             step = entrywise(lambda a, b: a - self.epsilon * b, normalize(adjacency), similar.matrix())
+        else:
+            step = similar.matrix(self_weight=1.0)
         share = self.strength / (1 + self.strength)
+        if self.transition == "mean":
+            share /= 1 + adjacency.times(jnp.abs(similarities)).degrees()[:, None]
         total = jax.lax.fori_loop(0, self.hops, lambda _, total: x + share * (step @ total), x)
         return total / (1 + self.strength)
 
