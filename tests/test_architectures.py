@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import KEY, arc_matrix, directed_dataset, normalized, tiny_dataset
+from helpers import KEY, arc_matrix, assert_trees_close, directed_dataset, normalized, tiny_dataset
 
 import robustgraph as rg
 from robustgraph.graphs.attention import kept_arcs, weighted_softmax
@@ -81,6 +81,17 @@ def test_a_dense_layout_gives_the_same_logits(name):
     params, dense = drawn(method, graph), graph.adjacency.with_host_pairs(*graph.adjacency.present(), True)
     expected = method.apply(params, graph)
     np.testing.assert_allclose(method.apply(params, graph.replace(adjacency=dense)), expected, atol=1e-5)
+
+
+def test_the_product_of_all_heads_at_once_has_the_gradients_of_the_plain_one():
+    graph, method = directed_dataset().graph(), METHODS["gat"]
+    params, edges = drawn(method, graph), graph.adjacency
+
+    def total(params, weights, edges):
+        return jnp.sin(method.apply(params, graph.replace(adjacency=edges.replace(weights=weights)))).sum()
+
+    slopes = jax.jit(jax.grad(total, (0, 1)))
+    assert_trees_close(*(slopes(params, edges.weights, x) for x in (edges, edges.replace(layout=None))))
 
 
 def test_an_absent_arc_with_a_huge_score_changes_nothing_and_has_a_finite_slope():

@@ -93,6 +93,14 @@ def test_the_meta_gradient_through_plain_adam_is_finite_and_matches_a_dense_one(
     np.testing.assert_array_equal(found.gains, np.where(found.deletes, -found.slopes, found.slopes))
 
 
+def test_a_loss_that_ignores_the_weights_gets_no_slopes_of_zero():
+    def loss(graph):
+        return encoder(START, graph.features, GRAPH.adjacency).sum()
+
+    with pytest.raises(rg.CannotAttackError, match="no gradient in the edge weights"):
+        jax.eval_shape(lambda: rg.meta_gradient(loss, GRAPH))
+
+
 def test_a_wrapped_model_trains_with_the_users_optimiser_and_padding_has_no_slope():
     method = rg.from_functions(lambda key: START, encoder, optimizer=optax.adam(0.1), epochs=3, keep="last")
     expected = descend(

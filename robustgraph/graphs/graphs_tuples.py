@@ -1,5 +1,6 @@
 """A padded `jraph.GraphsTuple` as a `Graph`, and back. Both ways work under `jit`, `vmap` and `grad`."""
 
+import functools
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import jraph
 import numpy as np
 from jaxtyping import Array, Float
 
-from robustgraph.errors import InputError
+from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.graphs.sparse import dense
 
@@ -46,11 +47,11 @@ def to_graphs_tuple(
         `globals`, their loops and the form of `edges`. An arc that leaves its graph is padding.
       reads_weights: promises that the model multiplies each message by its entry of `edges`, and takes
         degrees as sums of those. Edges of weight 0 then stay listed, which gives insertions a gradient.
-        Without this promise no edge has one.
+        Without this promise, asking for any edge's gradient is an error.
     """
     features, count = dense(graph.features), graph.num_nodes
     senders, receivers, weights = graph.adjacency.arcs()
-    weights = weights if reads_weights else jax.lax.stop_gradient(weights)
+    weights = weights if reads_weights else _without_gradient(weights)
     listed = (senders != receivers) & ((weights != 0) | reads_weights)
     if like is None:
         features, sizes = jnp.pad(features, ((0, 1), (0, 0))), jnp.array([count, 1])
@@ -78,6 +79,22 @@ def to_graphs_tuple(
         n_node=sizes,
         n_edge=jnp.bincount(owned, length=len(sizes)),
     )
+
+
+@jax.custom_jvp
+def _without_gradient(weights: Array) -> Array:
+    return weights
+
+
+@functools.partial(_without_gradient.defjvp, symbolic_zeros=True)
+def _refuse_gradient(primals: Any, tangents: Any) -> tuple[Array, Any]:
+    """Slopes of 0 would make the model look immune."""
+    if not isinstance(tangents[0], jax.custom_derivatives.SymbolicZero):
+        raise CannotAttackError(
+            "This GraphsTuple lists no absent edge, so it has no gradient in the edges. If the model "
+            "multiplies each message by its weight, declare that with `reads_weights=True`."
+        )
+    return primals[0], tangents[0]
 
 
 def _weights(graphs: jraph.GraphsTuple) -> Float[Array, "arcs"] | None:

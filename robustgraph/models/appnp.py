@@ -25,7 +25,7 @@ class APPNP(Supervised):
     output, as in the code of Chien et al. (2021), and never on the edges.
     """
 
-    epoch_seconds = 0.003
+    epoch_seconds = 0.002  # a third of the true figure, since patience usually ends a fit that early
 
     epochs: int = option(1000, at_least=0)
     patience: int = option(100, at_least=0)
@@ -39,6 +39,9 @@ class APPNP(Supervised):
     @property
     def traits(self) -> Traits:
         return Traits(local=True, uses_edges=self.hops > 0 and self.alpha < 1, hops=self.hops)
+
+    def forward_seconds(self, sizes: Sizes) -> float:
+        return (0.0005 + 0.00015 * self.hops) * sizes.coras
 
     def memory(self, sizes: Sizes) -> int:
         return 8 * self.hops * sizes.classes * sizes.nodes

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from robustgraph.graphs.attention import attend, kept_arcs, weighted_softmax
+from robustgraph.graphs.attention import ByHead, attend, for_each_head, kept_arcs, weighted_softmax
 from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.graphs.layouts import DenseLayout
 from robustgraph.graphs.sparse import Matrix, Sparse
-from robustgraph.models.layers import Params, dropout, glorot_layer
+from robustgraph.models.layers import Params, glorot_layer
 from robustgraph.models.method import Logits, Traits
 from robustgraph.models.supervised import Supervised
 from robustgraph.settings import option
@@ -28,7 +28,7 @@ class GAT(Supervised):
     and on α.
     """
 
-    epoch_seconds = 0.008
+    epoch_seconds = 0.011
 
     learning_rate: float = option(0.005, above=0)
     hidden: int = option(8, at_least=1)
@@ -41,7 +41,7 @@ class GAT(Supervised):
         return Traits(local=True, hops=2)
 
     def memory(self, sizes: Sizes) -> int:
-        return self.heads * (48 * (2 * sizes.edges + sizes.nodes) + 32 * self.hidden * sizes.nodes)
+        return self.heads * (72 * (2 * sizes.edges + sizes.nodes) + 32 * self.hidden * sizes.nodes)
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
         def layer(key: PRNGKeyArray, fan_in: int, heads: int, width: int) -> Params:
@@ -62,29 +62,36 @@ class GAT(Supervised):
     def prepare(self, params: Params, features: Matrix) -> Float[Array, "nodes width"]:
         return features @ _with_scores(params["first"])
 
-    def operator(self, adjacency: Edges) -> Matrix:
-        """Returns A + I as a list of entries, each of which gets a score."""
+    def operator(self, adjacency: Edges) -> Any:
+        """Returns A + I as a list of entries, each of which gets a score, and each layer's plan for it."""
         listed = adjacency.replace(layout=None) if isinstance(adjacency.layout, DenseLayout) else adjacency
-        return listed.matrix(1.0)
+        arcs = listed.matrix(1.0)
+        assert isinstance(arcs, Sparse)
+        return arcs, for_each_head(arcs, self.heads), ByHead(arcs, jnp.arange(len(arcs.values)))
 
     def network(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
     ) -> Logits:
         first, between, second = (None,) * 3 if dropout_key is None else jax.random.split(dropout_key, 3)
-        hidden = self._layer(params["first"], prepared, operator, first)
-        hidden = _elu(hidden)
-        projected = dropout(between, hidden, self.dropout) @ _with_scores(params["second"])
-        return self._layer(params["second"], projected, operator, second)
+        arcs, every_head, one_head = operator
+        hidden = _elu(self._layer(params["first"], prepared, arcs, every_head, first))
+        projected = _dropout(between, hidden, self.dropout) @ _with_scores(params["second"])
+        return self._layer(params["second"], projected, arcs, one_head, second)
 
     def _layer(
-        self, layer: Params, projected: Float[Array, "nodes width"], arcs: Sparse, key: PRNGKeyArray | None
+        self,
+        layer: Params,
+        projected: Float[Array, "nodes width"],
+        arcs: Sparse,
+        by_head: ByHead,
+        key: PRNGKeyArray | None,
     ) -> Float[Array, "nodes width"]:
         heads, width = layer["sender"].shape
         hearing, sending, projected = jnp.split(projected, [heads, 2 * heads], axis=1)
         shares = weighted_softmax(arcs, jax.nn.leaky_relu(hearing[arcs.rows] + sending[arcs.columns], 0.2))
         if key is not None and self.dropout:
-            shares *= kept_arcs(key, arcs, heads, self.dropout) / (1 - self.dropout)
-        sums = attend(arcs, shares, projected.reshape(-1, heads, width))
+            shares = jnp.where(kept_arcs(key, arcs, heads, self.dropout), shares / (1 - self.dropout), 0)
+        sums = attend(by_head, shares, projected.reshape(-1, heads, width))
         return sums.reshape(projected.shape) + layer["bias"][None]
 
 
@@ -95,10 +102,19 @@ def _with_scores(layer: Params) -> Float[Array, "fan_in width"]:
     return jnp.hstack([*halves, layer["weight"]])
 
 
+def _dropout(key: PRNGKeyArray | None, x: Float[Array, "nodes width"], rate: float) -> Array:
+    """Is `layers.dropout` with each word's halves far apart in the row, which the CPU can vectorise."""
+    if key is None or rate == 0:
+        return x
+    words = jax.random.bits(key, (len(x), -(-x.shape[1] // 2)), jnp.uint32)
+    kept = jnp.hstack([half >= round(rate * 2**16) for half in (words & 0xFFFF, words >> 16)])
+    return x * (kept[:, : x.shape[1]] * (1 / (1 - rate)))
+
+
 @jax.custom_jvp
 def _elu(x: Array) -> Array:
     """On a CPU, `jax.nn.elu` and its derivative cost as much as the attention."""
-    return jnp.maximum(x, 0) + (jnp.exp(jnp.minimum(x, 0)) - 1)
+    return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
 
 
-_elu.defjvps(lambda tangent, y, x: tangent * (jnp.minimum(y, 0) + 1))
+_elu.defjvps(lambda tangent, y, x: tangent * jnp.where(y > 0, 1, y + 1))

@@ -19,8 +19,6 @@ class GPRGNN(APPNP):
     A coefficient may turn negative, which suits a graph whose neighbours differ. γ has no weight decay.
     """
 
-    epoch_seconds = 0.0035
-
     @property
     def traits(self) -> Traits:
         return super().traits._replace(uses_edges=self.hops > 0)

@@ -55,7 +55,7 @@ def meta_gradient(loss: Callable[[Graph], Float[Array, ""]], graph: Graph, candi
     if not any(reached):
         raise CannotAttackError(
             "The loss has no gradient in the edge weights, so every slope would be 0. Multiply each message "
-            "by its weight. For a model that takes a GraphsTuple, declare that with `reads_weights=True`."
+            "by its weight, and read the graph from the argument of `loss` alone."
         )
     deletes = edges.weights != 0
     gains = slopes * jnp.where(deletes, -edges.weights, edges.inserted_weight)
