@@ -106,10 +106,7 @@ def train_probe(
     check_number("beta", beta, at_least=0, at_most=1)
     check_number("samples", samples, whole=True, at_least=1)
     noise = Noise(test=partial(drop_edges, beta=beta), probe_samples=samples)
+    noise_key, probe_key = jax.random.split(key)
     return probe_under_noise(
-        *jax.random.split(key),
-        lambda edges: encoder(params, graph.features, edges, None),
-        graph,
-        labels,
-        noise,
+        noise_key, probe_key, lambda edges: encoder(params, graph.features, edges, None), graph, labels, noise
     )

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.core import Tracer
 from jaxtyping import PRNGKeyArray
 
 from robustgraph.errors import InputError, unknown_name
@@ -81,7 +82,7 @@ class Pretrained(_Static):
 
     def __init__(self, variables: Params) -> None:
         leaves, structure = jax.tree.flatten(variables)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
+        if any(isinstance(leaf, Tracer) for leaf in leaves):
             self.variables = jax.tree.unflatten(structure, leaves)
             super().__init__(object(), "traced parameters")
             return

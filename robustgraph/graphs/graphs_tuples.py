@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import jraph
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Array, Float
 
 from robustgraph.errors import CannotAttackError, InputError
@@ -116,9 +117,7 @@ def _loops(like: jraph.GraphsTuple, num_nodes: int) -> Float[Array, "nodes"]:
         raise InputError(f"`like` has {rows} rows of nodes, and the graph has {num_nodes}.")
     senders, receivers, weights = jnp.asarray(like.senders), jnp.asarray(like.receivers), _weights(like)
     is_padded = len(like.n_node) > 1
-    if is_padded and not any(
-        isinstance(x, jax.core.Tracer) for x in (like.n_node, like.senders, like.receivers)
-    ):
+    if is_padded and not any(isinstance(x, Tracer) for x in (like.n_node, like.senders, like.receivers)):
         sizes = np.asarray(like.n_node)
         in_last = np.asarray(like.senders) >= num_nodes - sizes[sizes > 0][-1]
         is_padded = not (in_last & (np.asarray(like.senders) != np.asarray(like.receivers))).any()

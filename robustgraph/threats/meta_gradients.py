@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.core import Tracer
 from jaxtyping import Array, Bool, Float, Int
 
 from robustgraph.errors import CannotAttackError, InputError
@@ -63,7 +64,7 @@ def meta_gradient(loss: Callable[[Graph], Float[Array, ""]], graph: Graph, candi
 
 
 def _with_candidates(edges: Edges, candidates: Any) -> Edges:
-    if not isinstance(candidates, jax.core.Tracer):
+    if not isinstance(candidates, Tracer):
         candidates = pair_sets.checked(candidates, edges.num_nodes)
     candidates = jnp.asarray(candidates, edges.pairs.dtype)
     if candidates.shape[1:] != (2,):
