@@ -101,7 +101,7 @@ def _best_insertions(
             pairs = pairs if allowed.original is None else allowed.original[pairs]
             valid &= rule.allows(pairs, jnp.zeros_like(valid))
         scores = jnp.where(valid, gradient.tile(corner[0], corner[1], size), -jnp.inf)
-        local = allowed.taken - corner
+        local = allowed.taken - corner[None]
         scores = scores.at[local[:, 0], local[:, 1]].set(-jnp.inf, mode="drop", wrap_negative_indices=False)
         top = scores.max(axis=1)
         partners = jnp.where(scores == top[:, None], columns, count).min(axis=1)

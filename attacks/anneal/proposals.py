@@ -125,7 +125,7 @@ def _screened(view: View, draws: Draws, pool: Array, follows: Array, doubt: Arra
     total = gained(at_anchors, (slice(count), None)) + gained(at_partners, (None, slice(None)))
     total *= 1 + doubt * draws.uniform("doubt", *total.shape)
     total = jnp.where((pool[:count, None] != pool[None]) & follows[None, pool], total, _BARRED)
-    best = _place_of_largest(total.reshape(count, _OFFERS, count)) + count * jnp.arange(_OFFERS)
+    best = _place_of_largest(total.reshape(count, _OFFERS, count)) + count * jnp.arange(_OFFERS)[None]
     return jnp.stack([jnp.repeat(pool[:count], _OFFERS), pool[best.ravel()]], axis=1)
 
 
@@ -133,6 +133,6 @@ def _place_of_largest(values: Float[Array, "*rows places"]) -> Int[Array, "*rows
     """Is `argmax`, but for near ties. XLA vectorises a plain maximum, so a place rides in the last bits."""
     last_bits = (1 << (values.shape[-1] - 1).bit_length()) - 1
     bits = jax.lax.bitcast_convert_type(jnp.where(values > _BARRED, values + _NORMAL, _BARRED), jnp.int32)
-    marked = (bits & ~last_bits) | jnp.arange(values.shape[-1], dtype=jnp.int32)
+    marked = (bits & ~last_bits) | jax.lax.broadcasted_iota(jnp.int32, values.shape, values.ndim - 1)
     largest = jax.lax.bitcast_convert_type(marked, jnp.float32).max(axis=-1)
     return jax.lax.bitcast_convert_type(largest, jnp.int32) & last_bits
