@@ -21,7 +21,7 @@ _INTO_ANCHOR = 0.7
 _BARRED, _NORMAL = -1e30, 1e-30
 
 
-class Openings(NamedTuple):
+class OpenNodes(NamedTuple):
     """The nodes that the threat still lets start an insertion, receive one, and start a deletion."""
 
     leads: Bool[Array, "nodes"]
@@ -62,7 +62,7 @@ def gains(view: View, moves: Flips) -> Float[Array, "moves"]:
     return at_ends.sum(axis=1)
 
 
-def drawn(view: View, draws: Draws, shape: Shape, open_: Openings, freed: Flips, doubt: Array) -> Flips:
+def drawn(view: View, draws: Draws, shape: Shape, open_: OpenNodes, freed: Flips, doubt: Array) -> Flips:
     """Returns new moves at the ends of `freed` and at other nodes: with good partners, random ones, and cuts.
 
     `doubt` blurs the choice of partners, where the guide is not the victim.

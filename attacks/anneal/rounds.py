@@ -18,7 +18,7 @@ from attacks.anneal.board import Board, Flips, chosen, no_flips
 from attacks.anneal.draws import Draws
 from attacks.anneal.effort import Shape
 from attacks.anneal.oracle import Oracle
-from attacks.anneal.proposals import Openings, View
+from attacks.anneal.proposals import OpenNodes, View
 from attacks.anneal.spacing import apart, best, credits
 from robustgraph.models.local_updates import Around, Convolution
 from robustgraph.threats.rules import Rules
@@ -81,7 +81,7 @@ class Chain(NamedTuple):
         return Draws(self.seed).at(self.round)
 
 
-class Bench(NamedTuple):
+class TriedMoves(NamedTuple):
     """A round's moves, which begin with the flips that it took out, and what is known of their gains."""
 
     moves: Flips
@@ -98,13 +98,13 @@ def one_round(search: Search, chain: Chain, repeat: Callable[..., Any]) -> Chain
     nothing = no_flips(problem.shape.moves)
     kept, freed = _release(problem, chain)
     left, open_ = _room(rules, kept)
-    bench = _permitted(left, _propose(problem, chain, kept, freed, open_, oracle(kept, nothing, chain.round)))
+    tried = _permitted(left, _propose(problem, chain, kept, freed, open_, oracle(kept, nothing, chain.round)))
 
-    def trial(number: Array, bench: Bench) -> Bench:
-        places, moves = _next_trial(problem, chain, bench, number)
-        return _measured(problem, chain, kept, bench, places, moves, oracle(kept, moves, chain.round))
+    def trial(number: Array, tried: TriedMoves) -> TriedMoves:
+        places, moves = _next_trial(problem, chain, tried, number)
+        return _measured(problem, chain, kept, tried, places, moves, oracle(kept, moves, chain.round))
 
-    new, chain = _choose(problem, chain, kept, repeat(0, problem.trials, trial, bench))
+    new, chain = _choose(problem, chain, kept, repeat(0, problem.trials, trial, tried))
     flips, feasible = _refill(rules, left, kept, new)
     # Judged on the noise that chose them, the moves would be fitted to it.
     scores = oracle(flips, nothing, chain.round)
@@ -145,16 +145,16 @@ def _release(problem: Problem, chain: Chain) -> tuple[Flips, Flips]:
 
 
 @jax.jit
-def _room(rules: Rules, kept: Flips) -> tuple[Rules, Openings]:
+def _room(rules: Rules, kept: Flips) -> tuple[Rules, OpenNodes]:
     left = rules.spend(kept.ends, kept.deletes, kept.live)
     masks = *left.ends(False), left.ends(True)[0]
-    return left, Openings(*(jnp.asarray(mask) for mask in masks))
+    return left, OpenNodes(*(jnp.asarray(mask) for mask in masks))
 
 
 @jax.jit
 def _propose(
-    problem: Problem, chain: Chain, kept: Flips, freed: Flips, open_: Openings, scores: Scores
-) -> Bench:
+    problem: Problem, chain: Chain, kept: Flips, freed: Flips, open_: OpenNodes, scores: Scores
+) -> TriedMoves:
     board, aim, softness, trusted = problem.board, problem.aim, _softness(problem, chain), problem.trials == 0
     state = problem.guide.on(*board.edited(kept))
     seen = scores + problem.reliance * (state.logits - scores)
@@ -167,41 +167,47 @@ def _propose(
     rest = 0, len(moves.live) - len(freed.live)
     losses = jnp.pad(credits(board, kept, freed, aim.each(chain.scores, softness) - count), rest)
     known = trusted | jnp.pad(freed.live, rest)
-    return Bench(moves, guessed, jnp.where(trusted, guessed, losses), known, view.around, count)
+    return TriedMoves(moves, guessed, jnp.where(trusted, guessed, losses), known, view.around, count)
 
 
 @jax.jit
-def _permitted(left: Rules, bench: Bench) -> Bench:
-    return bench._replace(moves=bench.moves.only(left.allows(bench.moves.ends, bench.moves.deletes)))
+def _permitted(left: Rules, tried: TriedMoves) -> TriedMoves:
+    return tried._replace(moves=tried.moves.only(left.allows(tried.moves.ends, tried.moves.deletes)))
 
 
 @jax.jit
-def _next_trial(problem: Problem, chain: Chain, bench: Bench, number: Array) -> tuple[Array, Flips]:
-    noise = chain.draws.at(number).gumbel("trial", len(bench.guessed))
+def _next_trial(problem: Problem, chain: Chain, tried: TriedMoves, number: Array) -> tuple[Array, Flips]:
+    noise = chain.draws.at(number).gumbel("trial", len(tried.guessed))
     blind = (chain.round * problem.trials + number + 1) % _BLIND_EVERY == 0
-    merits = jnp.where(blind, noise, bench.guessed + _TRIAL_NOISE * chain.price * noise)
-    untried = bench.moves.only(~bench.known)
-    return best(untried.only(apart(untried, merits, bench.around)), merits, problem.shape.moves)
+    merits = jnp.where(blind, noise, tried.guessed + _TRIAL_NOISE * chain.price * noise)
+    untried = tried.moves.only(~tried.known)
+    return best(untried.only(apart(untried, merits, tried.around)), merits, problem.shape.moves)
 
 
 @jax.jit
 def _measured(
-    problem: Problem, chain: Chain, kept: Flips, bench: Bench, places: Array, moves: Flips, scores: Scores
-) -> Bench:
-    change = problem.aim.each(scores, _softness(problem, chain)) - bench.shares
-    places = jnp.where(moves.live, places, len(bench.gains))
-    gains = bench.gains.at[places].set(credits(problem.board, kept, moves, change), mode="drop")
-    return bench._replace(gains=gains, known=bench.known.at[places].set(True, mode="drop"))
+    problem: Problem,
+    chain: Chain,
+    kept: Flips,
+    tried: TriedMoves,
+    places: Array,
+    moves: Flips,
+    scores: Scores,
+) -> TriedMoves:
+    change = problem.aim.each(scores, _softness(problem, chain)) - tried.shares
+    places = jnp.where(moves.live, places, len(tried.gains))
+    gains = tried.gains.at[places].set(credits(problem.board, kept, moves, change), mode="drop")
+    return tried._replace(gains=gains, known=tried.known.at[places].set(True, mode="drop"))
 
 
 @jax.jit
-def _choose(problem: Problem, chain: Chain, kept: Flips, bench: Bench) -> tuple[Flips, Chain]:
+def _choose(problem: Problem, chain: Chain, kept: Flips, tried: TriedMoves) -> tuple[Flips, Chain]:
     """Picks the moves that refill the budget, and goes on to the next round's draws and noise."""
     most = problem.shape.moves
-    gains = bench.gains + problem.prior * (bench.guessed - bench.gains)
+    gains = tried.gains + problem.prior * (tried.guessed - tried.gains)
     merits = gains + _NOISE * _heat(problem, chain) * chain.draws.gumbel("refill", len(gains))
-    moves = bench.moves.only(bench.known & (merits > 0))
-    places, new = best(moves.only(apart(moves, merits, bench.around)), merits, most)
+    moves = tried.moves.only(tried.known & (merits > 0))
+    places, new = best(moves.only(apart(moves, merits, tried.around)), merits, most)
     new = new.only(jnp.arange(most) < problem.budget - kept.live.sum())
     paid = jnp.sum(jnp.where(new.live, gains[places], 0)) / jnp.maximum(new.live.sum(), 1)
     price = jnp.where(paid > 0, jnp.where(chain.price > 0, 0.8 * chain.price + 0.2 * paid, paid), chain.price)
