@@ -116,14 +116,14 @@ def dataset_line(content: Content) -> str:
         return content["title"]
     described = content["dataset"]
     kind = "weighted, " * described["weighted"] + ("directed" if described["directed"] else "undirected")
+    sizes = {"nodes": "node", "edges": f"{kind} edge", "features": "feature"}
+    listed = ", ".join(counted(described[field], noun) for field, noun in sizes.items())
     return (
-        "{name}: "
-        + "{graphs:,} graphs, " * (item(content) == "graph")
-        + "{nodes:,} nodes, {edges:,} {kind} edges, {features:,} features, {classes} classes; "
+        "{name}: " + "{graphs:,} graphs, " * (item(content) == "graph") + "{listed}, {classes} classes; "
         "{train:,} train, {val:,} validation and {test:,} test {item}s"
         + "; an inserted edge weighs {inserted_weight:g}"
         * described["weighted"]
-    ).format(**described, item=item(content), kind=kind)
+    ).format(**described, item=item(content), listed=listed)
 
 
 def by_threat(content: Content) -> dict[str, list[Row]]:
