@@ -286,6 +286,11 @@ CASES = {
         ["I think"],
     ),
     "a class suffers most": (suffering(0.2), ["“fraud” suffers most: of its 12 nodes, 60.0% are right"], []),
+    "a rare class makes the figure coarse": (
+        by_metric(suffering(0.2), "balanced-accuracy"),
+        ["With only 12 test nodes in the class “fraud”, one node moves its recall by 8.3 points."],
+        ["moves the accuracy"],
+    ),
     "the classes suffer alike": (suffering(0.5), [], ["suffers most"]),
     "single nodes are cheap": (
         exposure(120, 2),

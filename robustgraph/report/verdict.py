@@ -153,7 +153,7 @@ def _certified(entry: Row, item: str) -> str:
 
 def _untested(content: Content, worst: Curves, told: Sequence[Note]) -> list[str]:
     sentences: list[str] = [note for note in told if note.kind in (notes.SYNTHETIC, notes.NOT_RUN)]
-    row, item = worst.first, tables.item(content)
+    row = worst.first
     if worst.attacked:
         sentences.append(
             f"{_other_attacks(content, worst)}, so the true worst case may be worse than these figures."
@@ -168,12 +168,21 @@ def _untested(content: Content, worst: Curves, told: Sequence[Note]) -> list[str
         sentences.append(
             f"{wording.too_few(row)} to show how much these figures vary from one training to the next."
         )
-    if (nodes := row["scored_nodes"]) < _FEW_NODES:
-        sentences.append(
-            f"With only {wording.scored(row, item)}, one {item} moves the accuracy by {100 / nodes:.1f} "
-            "points."
-        )
-    return sentences
+    return sentences + _coarseness(content, row)
+
+
+def _coarseness(content: Content, row: Row) -> list[str]:
+    """Says how far one node moves the figures. Beyond plain accuracy, that hangs on the smallest class."""
+    item, nodes = tables.item(content), row["scored_nodes"]
+    classes = [one for entry in content.get("suffering", []) for one in entry["classes"]]
+    few, moved = wording.scored(row, item), "the accuracy by"
+    if scores.metric(row) != "accuracy":
+        moved = "the recall of its class by at least"
+        if classes and not row["targeted"]:
+            smallest = min(classes, key=lambda one: one["nodes"])
+            nodes, moved = smallest["nodes"], "its recall by"
+            few = f"{wording.counted(nodes, f'test {item}')} in the class “{smallest['group']}”"
+    return [f"With only {few}, one {item} moves {moved} {100 / nodes:.1f} points."] * (nodes < _FEW_NODES)
 
 
 def _is_aimed(content: Content, worst: Curves) -> bool:
