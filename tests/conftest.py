@@ -13,6 +13,14 @@ if metadata.version("jaxlib").startswith("0.10."):
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Tracing makes millions of small objects that live on, and the default has them scanned again and again.
 gc.set_threshold(100_000, 20, 100)
+STRICT_RANKS = (
+    "method_contract",
+    "attack_contract",
+    "metrics",
+    "local_updates",
+    "pure_functions",
+    "graphs_tuples",
+)
 
 
 def pytest_addoption(parser):
@@ -37,6 +45,15 @@ def unoptimised(request):
     import jax
 
     jax.config.update("jax_disable_most_optimizations", not getattr(request.module, "OPTIMISE", False))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def strict_ranks(request):
+    """Users may forbid implicit broadcasting, so the files that cover every method, attack and metric do."""
+    import jax
+
+    strict = request.path.stem.removeprefix("test_") in STRICT_RANKS
+    jax.config.update("jax_numpy_rank_promotion", "raise" if strict else "allow")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -69,7 +69,7 @@ def adjacency_matrix(pairs, num_nodes, weights=1.0):
 def normalized(matrix, xp=np):
     looped = matrix + xp.eye(len(matrix))
     scale = looped.sum(axis=1) ** -0.5
-    return scale[:, None] * looped * scale
+    return scale[:, None] * looped * scale[None]
 
 
 def softmax(logits):
