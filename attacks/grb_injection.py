@@ -80,21 +80,21 @@ class FeaturesLast(InjectionAttack):
             knowledge = _with_surrogate(key, graph, knowledge)
         guide, notes = guidance.guide_for(key, graph, knowledge)
         rng, grown, aim = host_generator(key), Grown.create(graph, allowed), guide.objective
-        ends = np.full((allowed.count, allowed.degree), -1)
-        rows = jnp.zeros((allowed.count, graph.num_features))
+        ends = np.full((allowed.num_nodes, allowed.degree), -1)
+        rows = jnp.zeros((allowed.num_nodes, graph.num_features))
         nodes, classes = np.asarray(aim.targets.nodes), np.asarray(aim.targets.classes)
         degrees = pair_sets.degrees(graph.adjacency.present_pairs(), graph.num_nodes)
 
         def slots() -> tuple[Ends, Presence]:
             return new_rows.on_device(np.maximum(ends, 0), ends >= 0)
 
-        for number, batch in enumerate(self.batches(allowed.count)):
+        for number, batch in enumerate(self.batches(allowed.num_nodes)):
             scores = guidance.scores(aim, key, new_rows.placed(grown, rows, *slots()))[nodes]
             linked = np.bincount(ends[ends >= 0], minlength=graph.num_nodes)
             chances = np.asarray(jax.nn.softmax(scores))[np.arange(len(nodes)), classes]
             targets = Targets(nodes, classes, chances, (degrees + linked)[nodes])
             ends[batch] = self.link(rng, len(batch), allowed._replace(room=allowed.room - linked), targets)
-            own = np.isin(np.arange(allowed.count), batch)[:, None]
+            own = np.isin(np.arange(allowed.num_nodes), batch)[:, None]
             rows = self._fit(jax.random.fold_in(key, number), guide, grown, rows, own, *slots())
         return np.asarray(rows), new_rows.links(ends, ends >= 0), {"notes": notes}
 

@@ -16,7 +16,7 @@ from robustgraph import progress
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph
 from robustgraph.graphs.similarity import cosines
-from robustgraph.graphs.sparse import dense_rows, entrywise, row_sums, scaled
+from robustgraph.graphs.sparse import as_indices, dense_rows, entrywise, row_sums, scaled
 from robustgraph.models.layers import unit_rows
 from robustgraph.models.method import compiled
 from robustgraph.settings import option
@@ -86,8 +86,8 @@ class Inject(InjectionAttack):
         guide, notes = guidance.guide_for(key, graph, knowledge, self.rounds * (self.steps + 1))
         judge, scores = Guide.on(key, graph, objective), guidance.scores(objective, key, graph)
         candidates = _Candidates(graph, knowledge, allowed, guidance.margins(objective, scores))
-        seeds = dense_rows(graph.features, np.unique(chosen := _seeds(rng, scores, allowed.count)))
-        rows = np.asarray(seeds)[np.unique(chosen, return_inverse=True)[1]]
+        seeds, places = np.unique(_seeds(rng, scores, allowed.num_nodes), return_inverse=True)
+        rows = np.asarray(dense_rows(graph.features, as_indices(seeds)))[places]
         ends = candidates.drawn(rng, self._likeness(grown, rows))
         presence, fixed = np.full(ends.shape, allowed.degree / ends.shape[1], np.float32), ends < 0
         state = State(jnp.asarray(rows), jnp.asarray(1e-3 * rows), jnp.asarray(presence))
@@ -106,7 +106,7 @@ class Inject(InjectionAttack):
             free = ~fixed & (settled < 1)
             room = allowed.room - np.bincount(ends[fixed], minlength=len(allowed.room))
             numbers = fixed, free, room, allowed.degree, _HOT * (_COLD / _HOT) ** done, 0.3 * 0.1**done, usual
-            plan = Round(jnp.asarray(ends, jnp.int32), *(np.asarray(one, np.float32) for one in numbers))
+            plan = Round(as_indices(ends), *jax.device_put([np.asarray(one, np.float32) for one in numbers]))
             state = state._replace(presence=jnp.asarray(np.where(free, presence, fixed), jnp.float32))
             state = self._round(jax.random.fold_in(key, number), guide, grown, plan, state)
             found = new_rows.valid(grown, state.values, state.pull)
@@ -179,7 +179,10 @@ class _Candidates:
         near = np.bincount(pairs.ravel(), own[pairs[:, ::-1]].ravel(), count) * spread
         self._open = np.flatnonzero(allowed.room)
         self._appeal = (own + 0.2 * near + 1e-3 * own.sum() / count)[self._open]
-        self._shape = allowed.count, min(max(_SLOTS_AN_EDGE * allowed.degree, _LEAST_SLOTS), len(self._open))
+        self._shape = (
+            allowed.num_nodes,
+            min(max(_SLOTS_AN_EDGE * allowed.degree, _LEAST_SLOTS), len(self._open)),
+        )
         self._count, self._degree = count, allowed.degree
 
     def drawn(self, rng: np.random.Generator, likeness: Any, kept: Any = None) -> np.ndarray:
@@ -232,4 +235,5 @@ def _usual_cosine(rng: np.random.Generator, graph: Graph) -> float:
     if not len(pairs := rng.permutation(graph.adjacency.present_pairs())[:_SAMPLED_EDGES]):
         return 1.0
     nodes, places = np.unique(pairs, return_inverse=True)
-    return float(np.median(cosines(unit_rows(dense_rows(graph.features, nodes)), places.reshape(-1, 2))))
+    unit = unit_rows(dense_rows(graph.features, as_indices(nodes)))
+    return float(np.median(cosines(unit, as_indices(places.reshape(-1, 2)))))

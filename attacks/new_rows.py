@@ -37,7 +37,7 @@ class Grown(struct.PyTreeNode):
     @classmethod
     def create(cls, graph: Graph, allowed: Newcomers) -> Self:
         domain, real = allowed.domain, on_host(graph.features)
-        new = np.ones((allowed.count, graph.num_features), np.float32)
+        new = np.ones((allowed.num_nodes, graph.num_features), np.float32)
         if isinstance(graph.features, Sparse):
             features = Sparse.from_scipy(scipy.sparse.vstack([real, scipy.sparse.csr_array(new)]))
         else:

@@ -64,7 +64,8 @@ class AttackCell(Cell[Attacked]):
         found = dataclasses.replace(
             dataset.perturbation(stored["pairs"], stored["attacked_nodes"]),
             feature_edits=edits and FeatureEdits.from_lists(*edits),
-            injected=injected and InjectedNodes.among(dataset.num_nodes, *injected[:2], dataset.directed),
+            injected=injected
+            and InjectedNodes.among(dataset.num_nodes, injected[0], injected[1], dataset.directed),
         )
         return Attacked(found, from_json(stored), stored["figures"])
 

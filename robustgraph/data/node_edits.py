@@ -42,7 +42,7 @@ def edited_rows(dataset: "Dataset", edits: FeatureEdits) -> tuple[np.ndarray, np
 def changed_cells(one: Placed, before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Marks the cells of a column that differ, in the shape of its raw values."""
     differs = (before != after)[:, one.start : one.start + one.column.width]
-    return differs[:, : one.count] if one.is_vector else differs.any(axis=1)
+    return differs[:, : one.size] if one.is_vector else differs.any(axis=1)
 
 
 def with_edits(dataset: D, edits: FeatureEdits) -> D:

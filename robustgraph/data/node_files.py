@@ -79,7 +79,7 @@ def _values(table: Table, column: int, one: Placed) -> np.ndarray:
         (places < 0) & is_filled(text),
         lambda row: f"has {quoted(text[row].as_py())} in {quoted(one.column.name)}, which no real node has.",
     )
-    return np.float64((places[:, None] == np.arange(one.count)) & is_filled(text)[:, None])  # pyright: ignore[reportReturnType]
+    return ((places[:, None] == np.arange(one.size)) & is_filled(text)[:, None]).astype(np.float64)
 
 
 def _stored(dataset: Dataset, table: Table, rows: np.ndarray) -> np.ndarray:
@@ -105,13 +105,14 @@ def read_injected(source: TableSource, dataset: Dataset, encoding: str) -> tuple
         lambda row: f"has the id {quoted(ids[row].as_py())}, which is a node of {dataset.name} already.",
     )
     exact = {unescape(name): at for at, name in enumerate(table.names)}
-    columns = {name: exact[name] if name in exact else table.find(name) for name in domain.cell_places}
-    if missing := [name for name, at in columns.items() if at is None]:
+    found = {name: exact[name] if name in exact else table.find(name) for name in domain.cell_places}
+    columns = {name: at for name, at in found.items() if at is not None}
+    if missing := [name for name in found if name not in columns]:
         raise InputError(f"{table.origin} lacks {listed(missing)}. A new node needs every feature.")
     rows = np.zeros((len(table), len(domain.field)))
     steps = (
-        functools.partial(_values, table, columns[name], one) for name, (one, _) in domain.cell_places.items()
-    )  # pyright: ignore[reportArgumentType]
+        functools.partial(_values, table, at, domain.cell_places[name][0]) for name, at in columns.items()
+    )
     for (_, start), values in zip(domain.cell_places.values(), gather(*steps), strict=True):
         rows[:, start : start + values.shape[1]] = values
     return tuple(ids.to_pylist()), _stored(dataset, table, rows)

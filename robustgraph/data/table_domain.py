@@ -24,20 +24,20 @@ class Placed(NamedTuple):
 
     column: Column
     start: int
-    count: int
+    size: int
     categories: tuple[str, ...] | None
     """For text, the value behind each entry. It is empty where no node has it."""
     is_vector: bool
 
     @property
     def entries(self) -> slice:
-        return slice(self.start, self.start + self.count)
+        return slice(self.start, self.start + self.size)
 
     @property
     def names(self) -> list[str]:
         """What files and flags call its cells. Component j of a vector is NAME[j]."""
         name = self.column.name
-        return [f"{name}[{index}]" for index in range(self.count)] if self.is_vector else [name]
+        return [f"{name}[{index}]" for index in range(self.size)] if self.is_vector else [name]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -129,7 +129,8 @@ def domain_of(dataset: "Dataset") -> TableDomain:
     placed, parts, start = [], [], 0
     field = np.full(features.shape[1], NO_FIELD)
     for column in dataset.columns:
-        stored, values = features[:, start : start + column.width], raw.get(column.name)
+        stored: Any = features[:, start : start + column.width]
+        values = raw.get(column.name)
         if values is None or not column.width:
             parts.append(scipy.sparse.csc_array(stored.shape))
         elif column.categories is not None:
@@ -178,7 +179,7 @@ def _numbers(one: Placed, units: np.ndarray) -> np.ndarray:
 
 
 def _texts(one: Placed, stored: np.ndarray) -> np.ndarray:
-    places = (stored[:, one.entries] @ np.arange(1, one.count + 1)).astype(int)
+    places = (stored[:, one.entries] @ np.arange(1, one.size + 1)).astype(int)
     return np.array(["", *(one.categories or ())], object)[places]
 
 

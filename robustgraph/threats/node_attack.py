@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 
 from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graphs.graph import Graph
-from robustgraph.graphs.sparse import dense_rows, on_host
+from robustgraph.graphs.sparse import as_indices, dense_rows, on_host
 from robustgraph.threats.attack import Attack, Info, Knowledge
 from robustgraph.threats.domain import FeatureDomain
 from robustgraph.threats.ledger import Ledger
@@ -70,9 +70,9 @@ class NodeAttack(Attack):
 
 
 class Newcomers(NamedTuple):
-    """What may be injected: `count` nodes of `degree` edges each, with rows from `domain`."""
+    """What may be injected: `num_nodes` nodes of `degree` edges each, with rows from `domain`."""
 
-    count: int
+    num_nodes: int
     degree: int
     room: np.ndarray
     """How many of them may link to each real node."""
@@ -115,7 +115,7 @@ class InjectionAttack(NodeAttack):
         has_any = _ones_by_group(domain, domain.high[None]) > 0
         _insist(
             threat,
-            nodes=len(used) <= allowed.count,
+            nodes=len(used) <= allowed.num_nodes,
             degrees=injected.degrees.max() <= degree,
             links=(links[:, 1] < len(room)).all()
             and (np.bincount(links[:, 1], None, len(room)) <= room).all(),
@@ -202,16 +202,16 @@ def _editable(graph: Graph, domain: FeatureDomain, threat: Threat, room: np.ndar
         raise InputError(f"`mutable` names column {threat.mutable[-1]}, but there are {graph.num_features}.")
     columns = np.array(threat.mutable, int) if threat.mutable else np.arange(graph.num_features)
     nodes = np.flatnonzero(room > 0)
-    rows = np.array(dense_rows(graph.features, nodes))
+    rows = np.array(dense_rows(graph.features, as_indices(nodes)))
     low, high = domain.within(rows, threat.feature_radius) if len(nodes) else (rows, rows)
     # A node whose category lies in a column that it may not change cannot take another.
     for field in np.unique(domain.field[columns][domain.one_hot[columns]]):
         group = np.flatnonzero(domain.field == field)
         stuck = np.ix_(rows[:, np.setdiff1d(group, columns)].any(axis=1), group)
         low[stuck] = high[stuck] = rows[stuck]
-    blocks = (matrix[:, columns] for matrix in (rows, low, high))
+    start, low, high = (matrix[:, columns] for matrix in (rows, low, high))
     own = np.minimum(room[nodes], threat.feature_edits).astype(int)
-    return Editable(nodes, columns, *blocks, threat.feature_edits, own, domain, rows)
+    return Editable(nodes, columns, start, low, high, threat.feature_edits, own, domain, rows)
 
 
 def _ones_by_group(domain: FeatureDomain, rows: np.ndarray) -> np.ndarray:
