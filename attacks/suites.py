@@ -15,6 +15,10 @@ STANDARD = Suite(
     beyond_flips=_BEYOND_FLIPS,
     exposure={"fewest": True},
     settings={"prbcd.steps": 50, "prbcd.block_size": 50_000, "prbcd.block_per_edge": 10},
+    leaves_out={
+        "poisoning": "poison that is made through each method's own training, which can do much more harm "
+        "than the poison here. The adaptive audit, `attack='adaptive'`, has it."
+    },
     rates=(0, 0.05, 0.1, 0.2),
 )
 """A gradient attack, the search and transfers. For poisoning, each method is retrained on the flips that

@@ -44,7 +44,7 @@ def as_dict(holder: Settings | HasFields) -> dict[str, Any]:
     """Returns every plain hyperparameter, in dictionaries that nest as the settings do."""
     nested = parts(holder)
     return {
-        name: as_dict(value) if name in nested else value
+        name: as_dict(nested[name]) if name in nested else value
         for name, value in _values(holder).items()
         if name in nested or isinstance(value, _PLAIN)
     }

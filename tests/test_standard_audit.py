@@ -63,6 +63,7 @@ def test_the_default_audit_is_the_worst_case_in_both_modes(audited):
             else "mettack" in kinds and len(kinds) > 1
         )
     assert not checks(audited)
+    assert any(note.kind == "not-run" and "own training" in note for note in audited.notes)
 
 
 def test_each_nodes_edits_turn_it_when_replayed(audited):

@@ -69,7 +69,7 @@ def add(
     right, radii = predicted == dataset.classes[nodes], _radii(findings, testbed, method.name, predicted)
     limits = pair_sets.degrees(dataset.pairs, dataset.num_nodes)[nodes] + _SPARE_FLIPS
     # A certificate already says that a node withstands all the edits that it would be given.
-    open_to_attack = right & (radii < limits) & np.asarray(threat.goal.concerns(dataset.classes[nodes]))
+    open_to_attack = right & (radii < limits) & np.asarray(threat.goal.concerns(testbed.truth.classes))
     found = dataset.perturbation((), ())
     if open_to_attack.any() and method.value.traits.uses_edges:
         alone = dataclasses.replace(
@@ -82,7 +82,9 @@ def add(
                 Note(NOT_RUN, f"Not run: the attack on each node of {method.name}. {error}")
             )
             return
-        findings.notes += notes
+        findings.notes += [
+            note.reworded(f"{note} This concerns the attack on each node of {method.name}.") for note in notes
+        ]
 
     ids, names, owners = (
         dataset.ids,

@@ -13,7 +13,7 @@ from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.notes import Note
 from robustgraph.report import tables
-from robustgraph.report.singles import Columns, Singles
+from robustgraph.report.singles import Singles
 from robustgraph.scenario import Scenario
 from robustgraph.threats.budget import EDITS
 from robustgraph.threats.threat import Threat
@@ -64,8 +64,8 @@ class Findings:
     """For each certified method, the columns of its file of certificates."""
     outcomes: list[Outcome] = dataclasses.field(default_factory=list)
     """What each of the rows was made from."""
-    exposure: Columns = dataclasses.field(default_factory=dict)
-    exposure_flips: Columns = dataclasses.field(default_factory=dict)
+    exposure: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
+    exposure_flips: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
     """The columns of `exposure.csv` and `exposure_flips.csv`, if each node was attacked alone."""
 
     def add_row(self, outcome: Outcome, **extra: Any) -> None:
