@@ -127,7 +127,7 @@ def domain_of(dataset: "Dataset") -> TableDomain:
     """Measures which features the data set's nodes have. `Dataset.domain` keeps the result."""
     features, raw = scipy.sparse.csc_array(dataset.features), dataset.raw_features
     placed, parts, start = [], [], 0
-    field = np.full(features.shape[1], NO_FIELD)
+    field = np.full(dataset.features.shape[1], NO_FIELD)
     for column in dataset.columns:
         stored: Any = features[:, start : start + column.width]
         values = raw.get(column.name)

@@ -157,7 +157,8 @@ class Attack(Settings, abc.ABC):
             "targeted": self.scopes[0] == "targeted",
             "knows_test_labels": self.knows_test_labels,
         }
-        return Threat(**({EDITS[self.edits].in_threat: budget} | usual | changes))
+        usual[EDITS[self.edits].in_threat] = budget
+        return Threat(**(usual | changes))
 
     def check(self, threat: Threat, task: str = "nodes") -> None:
         """Raises if the attack has no meaning under `threat`."""
