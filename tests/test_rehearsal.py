@@ -9,7 +9,7 @@ import time
 import pytest
 
 import robustgraph as rg
-from robustgraph import devices
+from robustgraph import devices, progress
 from robustgraph.auditing import rehearsal
 from robustgraph.auditing.cells import ScoreCell
 from robustgraph.auditing.named import Named
@@ -59,6 +59,23 @@ def test_steps_that_share_cells_compute_and_store_each_once(tmp_path, caplog):
     second = runner(tmp_path)
     assert [second.run(Square(k)) for k in range(6)] == [0, 1, 4, 9, 16, 25]
     assert (second.resumed, len(caplog.records)) == (6, 6)
+
+
+def test_a_long_step_shows_its_progress():
+    reports, heard = [], threading.Event()
+
+    def step():
+        yield 0.25
+        heard.wait(30)
+
+    def listen(name, done, total):
+        reports.append((done, total))
+        if done:
+            heard.set()
+
+    with progress.listening(listen):
+        runner().rehearse("squares", [step], [8])
+    assert (2, 8) in reports and reports[-1] == (8, 8)
 
 
 def test_a_failure_ends_the_rehearsal_and_is_raised_by_the_real_run(caplog):

@@ -166,7 +166,10 @@ def attack_seconds(
     dearer = max(victim.seconds(sizes) / GCN().seconds(sizes), 1)
     # Evasion only runs the victim, while a dear fit owes much of its cost to its loss and its epochs.
     passes = dearer if attack.modes[0] == "poisoning" else math.sqrt(dearer)
-    return seconds * passes * getattr(victim, "relaxed_samples", 1)
+    passes *= getattr(victim, "relaxed_samples", 1)
+    # A search makes fewer queries of a dearer victim.
+    adapts = attack.modes[0] == "evasion" and not attack.needs_gradient
+    return seconds * (min(passes, 2) if adapts else passes)
 
 
 def faster_methods(method: Subject, dataset: Dataset) -> list[str]:

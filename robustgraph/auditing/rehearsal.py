@@ -8,8 +8,8 @@ them there. A cell depends on its inputs alone, so the results are those of a ru
 import contextvars
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 from robustgraph import devices, progress
 from robustgraph.data.dataset import Dataset
@@ -19,6 +19,7 @@ _MOST_NODES, _MOST_EDGES = 1000, 5000
 """Beyond these one cell keeps the cores busy, and the memory of many at once would count."""
 _THREADS = 12
 """More than there are cores, since a step often waits for a cell that another one computes."""
+_REPORT_SECONDS = 0.5
 
 ALLOWED = contextvars.ContextVar("rehearsals allowed", default=False)
 """The command line sets it. A library call may stand in a `with jax...` block, which no thread would see."""
@@ -44,19 +45,26 @@ def rehearse(
 ) -> None:
     """Runs the steps, the dearest first. It ends early if one fails, which the plan's own loop will report.
 
+    A long step may be a generator that yields the share of its work that is done.
     `stop` is set while the steps that are under way should end.
     """
-    pool, done = ThreadPoolExecutor(_THREADS), 0.0
+    pool, done = ThreadPoolExecutor(_THREADS), [0.0] * len(steps)
+
+    def run(number: int) -> None:
+        outcome = steps[number]()
+        for share in outcome if isinstance(outcome, Iterator) else ():
+            done[number] = share * costs[number]
+        done[number] = costs[number]
+
     # Each attack sets this filter too, and restores what it found. That is only safe if all find the same.
     with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):
         try:
-            ordered = sorted(zip(steps, costs, strict=True), key=lambda pair: -pair[1])
-            started = {pool.submit(step): cost for step, cost in ordered}
-            progress.report(name, 0, sum(costs))
-            for future in as_completed(started):
-                if future.exception():
+            waiting = {pool.submit(run, n) for n in sorted(range(len(steps)), key=lambda n: -costs[n])}
+            while waiting:
+                progress.report(name, sum(done), sum(costs))
+                ended, waiting = wait(waiting, _REPORT_SECONDS, FIRST_EXCEPTION)
+                if any(future.exception() for future in ended):
                     break
-                progress.report(name, done := done + started[future], sum(costs))
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)

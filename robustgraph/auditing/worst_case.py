@@ -92,13 +92,14 @@ class WorstCasePlan:
             return trials.on(method, self._threat(mode, level)) or [self._untouched(trials.runner, method)]
         return [self._untouched(trials.runner, method, certified=self._is_first(mode, method, level))]
 
-    def _rehearse(self, runner: Runner, mode: str, method: Named[Subject]) -> None:
+    def _rehearse(self, runner: Runner, mode: str, method: Named[Subject]) -> Iterator[float]:
         """The method's own attacks come first, since a transfer has to wait for the other methods'."""
         trials = Trials(runner, self.testbed, self.suite, self.attacks, self.setup.methods)
-        for level in self.levels[1:]:
-            trials.aimed_at(method, self._threat(mode, level))
-        for level in self.levels:
-            self._step(trials, level, mode, method)
+        own = [functools.partial(trials.aimed_at, method, self._threat(mode, x)) for x in self.levels[1:]]
+        parts = own + [functools.partial(self._step, trials, level, mode, method) for level in self.levels]
+        for number, part in enumerate(parts, 1):
+            part()
+            yield number / len(parts)
 
     def _add_exposure(self, runner: Runner, findings: Findings) -> None:
         name, settings = self.suite.search, self.suite.exposure
