@@ -295,7 +295,7 @@ def test_noisy_gcn_adds_noise_before_the_relu_and_only_in_training():
     params = drawn(method)
     assert_logits(method, params, gcn(params, normalized(A)), atol=1e-3)
     # With no signal, the hidden layer is ReLU(β ε), whose mean is β / √(2π).
-    params = {"first": {"bias": np.zeros(400)}, "second": {"weight": np.eye(400), "bias": 0}}
+    params = {"first": {"bias": np.zeros(400)}, "second": {"weight": np.eye(400), "bias": np.zeros(400)}}
     hidden = method.network(params, jnp.zeros((N, 400)), jnp.eye(N), KEY)
     assert hidden.mean() == pytest.approx(0.3 / np.sqrt(2 * np.pi), rel=0.04)
     assert (hidden == 0).mean() == pytest.approx(0.5, abs=0.02)
