@@ -20,7 +20,9 @@ import robustgraph as rg
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    dataset = arxiv_edges(parser.parse_args().folder)
+    parser.add_argument("--effort", type=float, default=0.1, help="of the search")
+    given = parser.parse_args()
+    dataset = arxiv_edges(given.folder)
     graph, labels, test, key = dataset.graph(), dataset.labels(), dataset.test_labels(), jax.random.key(0)
     victim = rg.GCN(hidden=32, epochs=100)
     params, _ = victim.fit(key, graph, labels)
@@ -31,15 +33,19 @@ def main() -> None:
         return float(np.mean(victim.apply(params, graph)[test.nodes].argmax(axis=1) == test.classes))
 
     print(f"{dataset}\nclean: {accuracy(graph):.1%}", flush=True)
-    for attack in (attacks.Anneal(), attacks.PRBCD(steps=50, block_size=1_000_000), attacks.Dice()):
-        start = time.perf_counter()
+    for attack in (
+        attacks.Anneal(given.effort, chains=1),
+        attacks.PRBCD(steps=50, block_size=1_000_000),
+        attacks.Dice(),
+    ):
+        start, cpu = time.perf_counter(), time.process_time()
         flips, _ = attack(key, graph, knowledge, threat)
-        seconds = time.perf_counter() - start
+        seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         left = accuracy(flips.apply(graph))
         print(
             f"{type(attack).__name__}: {left:.1%} after {len(flips):,} flips",
-            f"in {seconds:.0f} s, with a peak of {peak:.1f} GiB so far",
+            f"in {seconds:.0f} s ({cpu:.0f} s of CPU), with a peak of {peak:.1f} GiB so far",
             flush=True,
         )
 

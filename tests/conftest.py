@@ -22,14 +22,31 @@ STRICT_RANKS = (
     "graphs_tuples",
 )
 
+EVERY_METHOD = ("test_method_contract", "test_portability")
+# RES is tested around grace and graphcl, and these encoders by themselves. EvenNet is a GPR-GNN.
+REPEATS = {
+    "nodes:res-bgrl",
+    "nodes:res-dgi",
+    "graphs:res-bgrl",
+    "res-bgrl",
+    "res-dgi",
+    "res-bgrl for graphs",
+    "evennet",
+}
+
 
 def pytest_addoption(parser):
-    parser.addoption("--exhaustive", action="store_true", help="also vmap and differentiate the slow fits")
+    parser.addoption(
+        "--exhaustive", action="store_true", help="also run the contract cases that repeat others"
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
+        name = getattr(item, "callspec", None) and item.callspec.params.get("name")
+        if item.path.stem in EVERY_METHOD and name in REPEATS and not config.option.exhaustive:
+            item.add_marker(pytest.mark.skip(reason="it repeats other cases; --exhaustive runs it"))
         if item.get_closest_marker("real_data") and not os.environ.get("ROBUSTGRAPH_DATA"):
             item.add_marker(pytest.mark.skip(reason="ROBUSTGRAPH_DATA is not set"))
         # The tests of one file, or of one method's contract, share compiled programs and so a worker.

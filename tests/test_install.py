@@ -50,15 +50,6 @@ def wheel(source):
     return built
 
 
-def git_url(source):
-    if shutil.which("git") is None:
-        pytest.skip("needs git")
-    settings = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false")
-    for command in (["init"], ["add", "."], ["commit", "--message=Copy the working tree"]):
-        run("git", *settings, *command, cwd=source)
-    return f"git+{source.as_uri()}"
-
-
 @pytest.fixture
 def source(tmp_path):
     """A copy of the working tree, with the .gitignore that decides what ships."""
@@ -70,10 +61,10 @@ def source(tmp_path):
     return copy
 
 
-@pytest.mark.parametrize("distribute", [wheel, git_url])
-def test_an_installed_copy_audits(distribute, source, tmp_path):
+def test_an_installed_copy_audits(source, tmp_path):
+    """`scripts/check-installs` does the same from a git URL."""
     site, elsewhere = tmp_path / "site", tmp_path / "elsewhere"
-    run(*PIP, "install", *OFFLINE, "--no-compile", f"--target={site}", distribute(source), cwd=tmp_path)
+    run(*PIP, "install", *OFFLINE, "--no-compile", f"--target={site}", wheel(source), cwd=tmp_path)
     assert files(site) == files(source)
     assert {"report.html", "checksums.txt", "__init__.pyi", "py.typed"} <= {path.name for path in files(site)}
 
