@@ -292,6 +292,15 @@ def test_arcs_keep_their_direction_and_weights():
     assert accuracies(results) == [np.mean(predicted[test] == dataset.classes[test])]
 
 
+def test_new_nodes_reach_it_as_new_rows():
+    model = by_centres(DATASET)
+    results = api.attack(DATASET, "inject", model=model, scenario=rg.Scenario(inject=4), max_queries=100)
+    attacked, test = DATASET.perturbed(results.perturbation), DATASET.split.test
+    predicted = model(attacked.features.toarray(), arcs(attacked)).argmax(axis=1)
+    assert attacked.num_nodes > DATASET.num_nodes
+    assert accuracies(results) == [np.mean(predicted[test] == DATASET.classes[test])]
+
+
 def test_a_model_of_whole_graphs_gets_the_batch():
     shapes = units.with_sorted_classes(tiny_collection())
 

@@ -82,6 +82,11 @@ def gin(inputs, outputs):
     return pyg.GINConv(torch.nn.Sequential(torch.nn.Linear(inputs, outputs), torch.nn.BatchNorm1d(outputs)))
 
 
+def sequential():
+    first, second = (pyg.GCNConv(90, 8), "x, edge_index -> x"), (pyg.SAGEConv(8, 3), "x, edge_index -> x")
+    return pyg.Sequential("x, edge_index", [first, torch.nn.ReLU(), second])
+
+
 WEIGHTS, LAYERS = "its argument edge_weight", "the messages of its layers"
 MODELS = {
     "gcn": (lambda: pyg.GCN(90, 8, 2, 3), WEIGHTS),
@@ -92,6 +97,7 @@ MODELS = {
     "gin": (lambda: TwoLayers(gin), LAYERS),
     "cached appnp": (Propagated, LAYERS),
     "mean of weighted messages": (lambda: TwoLayers(pyg.GraphConv, aggr="mean"), LAYERS),
+    "sequential": (sequential, LAYERS),
     "reordered arcs": (lambda: Reordering(pyg.SAGEConv), LAYERS),
     "detached weights": (lambda: DetachedWeights(90, 8, 2, 3), LAYERS),
     "features changed in place": (lambda: InPlace(pyg.GCNConv), LAYERS),
