@@ -155,7 +155,7 @@ class Siege:
         added += [rest[place] for place in self.rng.permutation(len(rest))[: wanted - len(added)]]
         before, flips = self.margin, self.flips
         margins = yield from self._try([(*kept, flip) for flip in added])
-        if len(kept) == len(flips):
+        if len(kept) == len(flips) and np.isfinite(before):
             self.gains |= zip(added, (before - margins).tolist(), strict=True)
         return self.flips != flips
 
