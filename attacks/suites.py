@@ -17,7 +17,7 @@ STANDARD = Suite(
     settings={"prbcd.steps": 50, "prbcd.block_size": 50_000, "prbcd.block_per_edge": 10},
     leaves_out={
         "poisoning": "poison that is made through each method's own training, which can do much more harm "
-        "than the poison here. The adaptive audit, `attack='adaptive'`, has it."
+        "than the poison here. The adaptive audit has it."
     },
     rates=(0, 0.05, 0.1, 0.2),
 )
