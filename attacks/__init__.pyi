@@ -21,7 +21,9 @@ from .interface import guess_classes as guess_classes
 from .interface import option as option
 from .lrbcd import LRBCD as LRBCD
 from .meta_pgd import MetaPGD as MetaPGD
+from .meta_ridge import MetaRidge as MetaRidge
 from .mettack import Mettack as Mettack
+from .mettack_fast import FastMettack as FastMettack
 from .nettack import Nettack as Nettack
 from .pgd import PGD as PGD
 from .prbcd import PRBCD as PRBCD

@@ -35,6 +35,9 @@ class ApproximateMettack(Mettack):
         rank = 2 * self.steps * sizes.classes
         return budget * (1e-3 * self.steps * sizes.coras + 4e-11 * sizes.nodes**2 * rank)
 
+    def may_narrow(self, num_train: int, num_features: int, num_classes: int) -> bool:
+        return False
+
     @compiled
     def gradient(
         self, key: PRNGKeyArray, graph: Graph, labels: Labels, goal: Goal

@@ -24,6 +24,7 @@ class Dice(Attack):
     knows_test_labels = True
     direct = True
     takes_direction = True
+    takes_goal = True  # it is a baseline, which steers no node towards any class
 
     insertion_share: float = option(0.6, at_least=0, at_most=1)
     """The default is that of Geisler et al. (2021). DeepRobust's is 0.5."""

@@ -100,6 +100,8 @@ class _Cells:
         self._widths = np.diff(self._starts, append=len(fields))
         self._cost = domain.cells[allowed.columns][self._starts]
         self._jumps = domain.two_valued[allowed.columns]
+        self._marks = np.flatnonzero(domain.is_mark[allowed.columns])
+        self._stand_ins = domain.stand_ins()[0, allowed.columns]
         one_hot = domain.one_hot[allowed.columns][self._starts]
         spans = zip(self._starts[one_hot], self._widths[one_hot], strict=True)
         self._groups = [slice(start, start + width) for start, width in spans]
@@ -137,6 +139,10 @@ class _Cells:
         if reach < 1 and not self._jumps.all():
             stride = np.float32(reach) * (high - low)
             ends = np.where(self._jumps, ends, np.clip(ends, block - stride, block + stride))
+        for mark in self._marks:  # the cell gets a number or is left empty, whichever promises more
+            cell, ends[:, mark] = slice(mark - 1, mark + 1), 0
+            gain = np.sum(slope[:, cell] * (self._stand_ins[cell] - ends[:, cell]), axis=1)
+            ends[(gain > 0) & (high[:, mark] > 0), cell] = self._stand_ins[cell]
         for group in self._groups:
             wish = np.where(high[:, group] > 0, slope[:, group], -np.inf)
             chosen = wish.argmax(axis=1)[:, None] == np.arange(wish.shape[1])
@@ -167,7 +173,8 @@ class _Cells:
         return np.add.reduceat(entries, self._starts, axis=1, dtype=entries.dtype)
 
     def _where(self, cells: np.ndarray, chosen: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return np.where(np.repeat(cells, self._widths, axis=1) if self._groups else cells, chosen, other)
+        entries = cells if cells.shape == chosen.shape else np.repeat(cells, self._widths, axis=1)
+        return np.where(entries, chosen, other)
 
 
 @jax.jit

@@ -31,6 +31,7 @@ _SEARCHING, _SETTLED = 0.45, 0.8
 """Shares of the rounds: links start to be fixed after the first, and all are fixed after the second."""
 _HOT, _COLD = 1.5, 0.35
 _FAINT = 0.02
+_STEEPEST = 3
 _SAMPLED_EDGES = 512
 
 
@@ -152,7 +153,7 @@ class Inject(InjectionAttack):
             own = jnp.take_along_axis(_cosines(grown, rows), plan.ends, axis=1)
             return jnp.sum(presence * jnp.minimum(own - plan.usual_cosine, 0))
 
-        in_rows, in_links = map(_evened, slopes)
+        in_rows, in_links = _evened(slopes[0]), _evened(_tamed(slopes[1], state.presence, plan.free))
         if self.disguise:
             alike = jax.grad(likeness, (0, 1))(rows, state.presence)
             in_rows += self.disguise * _evened(guidance.finite(alike[0]))
@@ -216,6 +217,16 @@ def _seeds(rng: np.random.Generator, scores: np.ndarray, count: int) -> np.ndarr
     predicted = scores.argmax(axis=1)
     classes = np.resize(rng.permutation(np.unique(predicted)), count)
     return np.array([rng.choice(np.flatnonzero(predicted == own)) for own in classes])
+
+
+def _tamed(slopes: Presence, presence: Presence, free: Presence) -> Presence:
+    """Caps the slopes of the slots that cannot follow them, which would otherwise stall all the others.
+
+    An absent, heavy arc into a node that has no other can be hundreds of times as steep as the rest.
+    """
+    moves = (free > 0) & jnp.where(slopes > 0, presence < 1, presence > 0)
+    cap = _STEEPEST * jnp.max(jnp.abs(slopes) * moves, axis=1, keepdims=True)
+    return jnp.clip(slopes, -cap, cap)
 
 
 def _evened(slopes: Array) -> Array:

@@ -6,7 +6,8 @@ Y = X W1 W2 and Z̄ = ∂L/∂logits,
 
     ∂L/∂Â = Z̄ (Â Y)ᵀ + (Â Z̄) Yᵀ + Tᵀ M̄ (Â X)ᵀ + Â Tᵀ M̄ Xᵀ.
 
-This equals differentiating the dense model, at a small fraction of its cost.
+This equals differentiating the dense model, at a small fraction of its cost. M̄ is a sum over
+the steps of the training, and to the precision of its numbers it often has a rank far below its sides.
 """
 
 from collections.abc import Callable
@@ -17,13 +18,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import linear_call
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from attacks.pair_gradient import PRECISION, PairGradient
 from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.graphs.propagation import normalize
-from robustgraph.graphs.sparse import dense, transposed_product
+from robustgraph.graphs.sparse import Sparse, dense, transposed_product
 from robustgraph.models.method import Logits
+
+_ROUNDING_UNITS = 16
+"""About what a product over a few hundred terms loses, in units of the last place."""
 
 
 class Weights(NamedTuple):
@@ -110,15 +114,49 @@ def train_linear(
     return start.first @ second + rows.T @ spanned, to_rows
 
 
+def _leading_basis(rows_bar: Float[Array, "train features"], sketched: int, whole: bool) -> Array:
+    """Returns orthonormal columns, of which the first `sketched` hold most of the rows, the first ones most.
+
+    A `whole` basis goes on to span every direction.
+    """
+    mixtures = jax.random.normal(jax.random.key(0), (len(rows_bar), sketched), rows_bar.dtype)
+    return jnp.linalg.qr(rows_bar.T @ mixtures, mode="complete" if whole else "reduced")[0]
+
+
+def likely_rank(num_classes: int) -> int:
+    """The training moves smoothly, so its steps span few directions for each degree of freedom of a logit."""
+    return 16 * max(num_classes - 1, 1)
+
+
+class MetaGradient(NamedTuple):
+    loss: Float[Array, ""]
+    pairs: PairGradient
+    exact: Bool[Array, ""]
+    """False if a `narrow` gradient left out more of M̄ than its rounding errors. It must then not be used."""
+
+
 def meta_gradient(
-    graph: Graph, train: Labelled, start: Weights, descent: Descent, loss: Callable[[Logits], Array]
-) -> tuple[Float[Array, ""], PairGradient]:
-    """Returns the `loss` of the surrogate trained on `graph`, and its gradient for every pair of nodes."""
+    graph: Graph,
+    train: Labelled,
+    start: Weights,
+    descent: Descent,
+    loss: Callable[[Logits], Array],
+    narrow: bool = False,
+) -> MetaGradient:
+    """Returns the `loss` of the surrogate trained on `graph`, and its gradient for every pair of nodes.
+
+    With `narrow`, it holds M̄ in `likely_rank` directions, and checks that nothing else is left.
+    """
     with jax.default_matmul_precision(PRECISION):
         features, operator = graph.features, normalize(graph.adjacency)
-        selection = jax.nn.one_hot(train.nodes, graph.num_nodes, dtype=start.first.dtype, axis=0)
-        one_hop = operator @ selection
-        rows = transposed_product(features, operator @ one_hop).T
+        # Each product of T, Â and X is taken from its thinner end.
+        one_hop = None
+        if len(train) <= graph.num_features:
+            one_hop = operator @ jax.nn.one_hot(train.nodes, graph.num_nodes, dtype=start.first.dtype, axis=0)
+            rows = transposed_product(features, operator @ one_hop).T
+        else:
+            read = operator.only_rows(train.nodes) if isinstance(operator, Sparse) else operator
+            rows = (read @ (operator @ dense(features)))[train.nodes]
 
         weight, to_rows = train_linear(rows, train, start, descent)
         projected = features @ weight
@@ -127,14 +165,22 @@ def meta_gradient(
         hidden_bar = operator @ logits_bar
         rows_bar = to_rows(transposed_product(features, operator @ hidden_bar))
 
-        pulled = features @ rows_bar.T
-        # Â Tᵀ M̄ Xᵀ can be cut in two places. Take the one with the lower rank.
-        few_rows = len(train) <= graph.num_features
-        left, right = (one_hop, pulled) if few_rows else (one_hop @ rows_bar, dense(features))
-        return value, PairGradient.through_normalization(
-            graph.adjacency,
-            jnp.concat([logits_bar, hidden_bar, left], axis=1),
-            jnp.concat([hidden, projected, right], axis=1),
-            train.nodes,
-            operator @ pulled,
-        )
+        def joined(left: list[Array], right: list[Array], *dense_rows: Array) -> PairGradient:
+            factors = jnp.hstack([logits_bar, hidden_bar, *left]), jnp.hstack([hidden, projected, *right])
+            return PairGradient.through_normalization(graph.adjacency, *factors, *dense_rows)
+
+        if one_hop is not None and not narrow:
+            pulled = features @ rows_bar.T
+            return MetaGradient(
+                value, joined([one_hop], [pulled], train.nodes, operator @ pulled), jnp.bool_(True)
+            )
+
+        # In this basis the bounds of `PairGradient` are tight: on Pubmed they rule out 98% of the pairs.
+        basis = _leading_basis(rows_bar, min(likely_rank(weight.shape[1]), *rows.shape), whole=not narrow)
+        turned, pulled = rows_bar @ basis, features @ basis
+        placed = jnp.zeros_like(pulled).at[train.nodes].add(turned)
+        exact = jnp.bool_(True)
+        if narrow:
+            rounding = _ROUNDING_UNITS * jnp.finfo(rows_bar.dtype).eps * jnp.linalg.norm(rows_bar)
+            exact = jnp.linalg.norm(rows_bar - turned @ basis.T) <= rounding
+        return MetaGradient(value, joined([placed, operator @ placed], [operator @ pulled, pulled]), exact)

@@ -1,6 +1,7 @@
 """Meta-PGD: poisoning by the meta-gradient through the victim's own training."""
 
 import dataclasses
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class MetaPGD(PRBCD):
 
     modes = ("poisoning",)
     tasks = ("nodes",)
-    victim_loss = "tanh-margin"
+    victim_loss: ClassVar[str | None] = "tanh-margin"
 
     steps: int = option(40, at_least=1)
     step_size: float = option(0.2, above=0)

@@ -1,32 +1,35 @@
 """Mettack: poisoning by the meta-gradient of a linear surrogate."""
 
 import dataclasses
-from typing import NamedTuple
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from attacks.greedy import flip_greedily
-from attacks.meta_gradient import Descent, Weights, meta_gradient
+from attacks.meta_gradient import Descent, MetaGradient, Weights, likely_rank, meta_gradient
 from attacks.pair_gradient import PairGradient
 from robustgraph.graphs.graph import Graph, Labels
 from robustgraph.metrics.decisions import metric_of
 from robustgraph.models.method import Logits, compiled
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
+from robustgraph.threats import goals
 from robustgraph.threats.attack import Attack, Info, Knowledge
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.objectives import LOSSES
 from robustgraph.threats.surrogate import pseudo_labels
 
 
-class Goal(NamedTuple):
+class Goal(struct.PyTreeNode):
     """The outer loss: each node's class as the attacker believes it, and its weight in the mean."""
 
     classes: Int[Array, "nodes"]
     weights: Float[Array, "nodes"]
+    aim: goals.Goal = struct.field(pytree_node=False, default_factory=goals.Goal)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Mettack(Attack):
     """
 
     keeps_connected = True
+    takes_goal = True
     greedy = True
     takes_weights = False
 
@@ -53,7 +57,7 @@ class Mettack(Attack):
 
     def memory(self, sizes: Sizes) -> int:
         rank = min(sizes.train, sizes.features)
-        factors = sizes.nodes * (7 * sizes.train + 6 * rank + 16 * sizes.classes)
+        factors = sizes.nodes * (13 * rank + 16 * sizes.classes)
         rows = 4 * sizes.train * (sizes.features + rank)
         unrolled = self.steps * (
             sizes.classes * (9 * sizes.train + 2 * sizes.classes) + self.hidden * sizes.train
@@ -61,26 +65,41 @@ class Mettack(Attack):
         return 4 * (factors + rows + unrolled) + super().memory(sizes)
 
     def seconds(self, sizes: Sizes, budget: int) -> float:
-        rank = min(sizes.train, sizes.features) + 2 * sizes.classes
+        rank = min(sizes.train, sizes.features)
+        products = 2e-9 * rank * (6 * sizes.nodes + sizes.edges)
+        if self.may_narrow(sizes.train, sizes.features, sizes.classes):
+            rank = likely_rank(sizes.classes)
         training = 3e-10 * self.steps * sizes.train * sizes.classes * min(sizes.train, 2 * sizes.features)
-        products = 2e-9 * sizes.train * (6 * sizes.nodes + sizes.edges)
-        return budget * (0.005 + training + products + 2.5e-11 * sizes.nodes**2 * rank)
+        search = 2.5e-11 * sizes.nodes**2 * (rank + 2 * sizes.classes)
+        return budget * (0.005 + training + products + search)
+
+    def flips_a_round(self, nodes: int) -> int:
+        return 1
 
     def study(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> Int[Array, "nodes"]:
         return pseudo_labels(key, graph, labels)
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
-        goal, losses = self.goal(knowledge, ledger.threat.targeted), []
+        goal, losses = self.goal(knowledge, ledger.threat.targeted, ledger.threat.goal), []
+        narrow = self.may_narrow(
+            len(knowledge.labels.train), graph.num_features, knowledge.labels.num_classes
+        )
 
         def gradient(round_number: int, graph: Graph) -> PairGradient:
-            loss, found = self.gradient(jax.random.fold_in(key, round_number), graph, knowledge.labels, goal)
+            nonlocal narrow
+            problem = jax.random.fold_in(key, round_number), graph, knowledge.labels, goal
+            tried = self.narrow_gradient(*problem) if narrow else None
+            # Where it fails once it would fail often, and each failure costs a training.
+            narrow = tried is not None and bool(tried.exact)
+            loss, found = (tried.loss, tried.pairs) if tried and narrow else self.gradient(*problem)
             losses.append(loss)
             return found
 
-        counts = flip_greedily(ledger, gradient, type(self).__name__, test_degrees=self.degree_test)
+        at_once = self.flips_a_round(graph.num_nodes)
+        counts = flip_greedily(ledger, gradient, type(self).__name__, at_once, self.degree_test)
         return {"loss": np.array(losses)} | counts
 
-    def goal(self, knowledge: Knowledge, targeted: bool) -> Goal:
+    def goal(self, knowledge: Knowledge, targeted: bool, aim: goals.Goal = goals.Goal()) -> Goal:  # noqa: B008
         """A global attack hurts the validation nodes too, under pseudo-labels, as the paper's does."""
         labels, targets = knowledge.labels, knowledge.targets
         classes = np.array(knowledge.surrogate, np.int32)
@@ -90,22 +109,37 @@ class Mettack(Attack):
         for part in (labels.train, targets):
             classes[np.asarray(part.nodes)] = part.classes
         weights[np.asarray(targets.nodes)] = 1
+        concerned = np.asarray(aim.concerns(jnp.asarray(classes)))
+        weights *= concerned
         hurt = jnp.asarray(classes[weights > 0])
         weights *= np.asarray(metric_of(targets).weights(hurt, labels.num_classes))[classes]
         weights *= (1 - self.train_share) / weights.sum()
         weights[np.asarray(labels.train.nodes)] += self.train_share / len(labels.train)
-        return Goal(jnp.asarray(classes), jnp.asarray(weights))
+        return Goal(jnp.asarray(classes), jnp.asarray(weights * concerned), aim)
 
     def outer_loss(self, goal: Goal, logits: Logits) -> Float[Array, ""]:
-        return jnp.sum(goal.weights * LOSSES[self.loss](logits, goal.classes))
+        return jnp.sum(goal.weights * LOSSES[self.loss](*goal.aim.restated(logits, goal.classes)))
 
     @compiled
     def gradient(
         self, key: PRNGKeyArray, graph: Graph, labels: Labels, goal: Goal
     ) -> tuple[Float[Array, ""], PairGradient]:
         """Returns the outer loss of a freshly trained surrogate, and its meta-gradient."""
+        found = self._meta_gradient(key, graph, labels, goal, narrow=False)
+        return found.loss, found.pairs
+
+    def may_narrow(self, num_train: int, num_features: int, num_classes: int) -> bool:
+        """Whether `narrow_gradient` would save enough to be worth compiling."""
+        return 4 * likely_rank(num_classes) <= min(num_train, num_features)
+
+    @compiled
+    def narrow_gradient(self, key: PRNGKeyArray, graph: Graph, labels: Labels, goal: Goal) -> MetaGradient:
+        """Returns `gradient` in far thinner factors, and whether they are enough to hold it."""
+        return self._meta_gradient(key, graph, labels, goal, narrow=True)
+
+    def _meta_gradient(
+        self, key: PRNGKeyArray, graph: Graph, labels: Labels, goal: Goal, narrow: bool
+    ) -> MetaGradient:
         start = Weights.draw(key, graph.num_features, self.hidden, labels.num_classes)
         descent = Descent(self.steps, self.learning_rate, self.momentum)
-        return meta_gradient(
-            graph, labels.train, start, descent, lambda logits: self.outer_loss(goal, logits)
-        )
+        return meta_gradient(graph, labels.train, start, descent, partial(self.outer_loss, goal), narrow)

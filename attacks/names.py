@@ -18,8 +18,12 @@ ATTACKS = {
     "mettack-approx": Entry(
         "A-Meta, the weaker approximation of Mettack", lambda: attacks.ApproximateMettack()
     ),
+    "mettack-fast": Entry("Mettack with several flips a round", lambda: attacks.FastMettack()),
     "grad": Entry("Mettack with GraD's loss", lambda: attacks.GraD()),
     "meta-pgd": Entry("poisoning through the victim's own training", lambda: attacks.MetaPGD()),
+    "meta-ridge": Entry(
+        "quick poisoning of a GCN that is trained in closed form", lambda: attacks.MetaRidge()
+    ),
     "pgd": Entry("evasion by projected gradient ascent on all pairs", lambda: attacks.PGD()),
     "prbcd": Entry("PGD on a sampled block of pairs, for large graphs", lambda: attacks.PRBCD()),
     "lrbcd": Entry("PRBCD within a budget at each node, by its degree", lambda: attacks.LRBCD()),

@@ -71,6 +71,7 @@ class Nettack(Attack):
     keeps_connected = True
     greedy = True
     direct = True
+    takes_goal = True
 
     hidden: int = option(16, at_least=1)
     epochs: int = option(200, at_least=1)
@@ -104,7 +105,7 @@ class Nettack(Attack):
         return projected(train(train_key, loss, start, adam(0.01), self.epochs, validation=validation).params)
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
-        target, own = int(knowledge.targets.nodes[0]), int(knowledge.targets.classes[0])
+        target, label = int(knowledge.targets.nodes[0]), np.asarray(knowledge.targets.classes)[0]
         y, clean_degrees = np.asarray(knowledge.surrogate, np.float64), ledger.degrees.copy()
         pairs = np.column_stack([np.full(graph.num_nodes, target), np.arange(graph.num_nodes)])
         change = np.where(ledger.is_clean_edge(pairs), -1, 1)
@@ -116,6 +117,7 @@ class Nettack(Attack):
         while ledger.remaining:
             edges = pair_sets.toggled(ledger.clean, ledger.flips)
             logits = logits_after_flips(edges, y, target, ledger.weights_of(edges), ledger.inserted_weight)
+            logits, own = map(np.asarray, ledger.threat.goal.restated(logits, label))  # pyright: ignore[reportArgumentType]
             margins = logits[:, own] - np.delete(logits, own, axis=1).max(axis=1)
             allowed = ledger.allows(pairs)
             if not allowed.any():

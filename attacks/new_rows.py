@@ -29,6 +29,9 @@ class Grown(struct.PyTreeNode):
     high: Float[Array, "1 features"]
     two_valued: Bool[Array, "1 features"]
     optional: Bool[Array, "1 features"]
+    marks: Int[Array, "marks"]
+    """The entries that say whether the number before them is a gap."""
+    stand_ins: Float[Array, "1 marks"]
     group: Int[Array, "features"]
     """The one-hot group of each entry, or `groups` if it has none."""
     groups: int = struct.field(pytree_node=False)
@@ -47,7 +50,11 @@ class Grown(struct.PyTreeNode):
         most = domain.most_filled if domain.most_filled < domain.optional.sum() else None
         rows = (row[None] for row in (*domain.stored_range(), domain.two_valued, domain.optional))
         low, high, two_valued, optional = jax.device_put(tuple(rows))
-        return cls(graph, features, low, high, two_valued, optional, as_indices(group), len(names), most)
+        marks = np.flatnonzero(domain.is_mark)
+        gaps = as_indices(marks), jax.device_put(domain.stand_ins()[:, marks - 1])
+        return cls(
+            graph, features, low, high, two_valued, optional, *gaps, as_indices(group), len(names), most
+        )
 
     def with_nodes(self, rows: Rows, ends: Ends, presence: Presence) -> Graph:
         """Returns the graph in which new node i has the row i, and a link to each of `ends[i]`."""
@@ -60,7 +67,8 @@ class Grown(struct.PyTreeNode):
         sources = jnp.broadcast_to(count + jnp.arange(len(rows), dtype=jnp.int32)[:, None], ends.shape)
         pairs = jnp.concat([edges.pairs, jnp.stack([sources.ravel(), ends.ravel()], axis=1)])
         weights = jnp.concat([edges.weights, edges.inserted_weight * presence.ravel()])
-        return Graph(features, edges.with_pairs(pairs, weights, count + len(rows)))
+        kinds = edges.kinds_at(jnp.arange(len(pairs)))
+        return Graph(features, edges.with_pairs(pairs, weights, count + len(rows), kinds))
 
     def valid(self, values: Rows, pull: Rows) -> Rows:
         """Rounds rows that lie within the range. Where entries compete for a place, `pull` decides."""
@@ -75,12 +83,15 @@ class Grown(struct.PyTreeNode):
             rows = jnp.where(
                 self.group[None] < self.groups, self.high * (index[None] == first[self.group].T), rows
             )
+        numbers = self.marks - 1
+        empty = pull[:, self.marks] + pull[:, numbers] * (self.stand_ins - rows[:, numbers]) > 0
+        rows = rows.at[:, numbers].set(jnp.where(empty, self.stand_ins, rows[:, numbers]))
         if self.most_filled is not None:
             worth = jnp.where(self.optional & (rows != self.low), pull * (rows - self.low), -jnp.inf)
             best = jax.lax.top_k(worth, self.most_filled)[1]
             kept = jnp.zeros(rows.shape, bool).at[jnp.arange(len(rows))[:, None], best].set(True)
             rows = jnp.where(self.optional & ~kept, self.low, rows)
-        return rows
+        return rows.at[:, self.marks].set(jnp.where(empty & (rows[:, numbers] == self.stand_ins), 1.0, 0.0))
 
 
 placed = jax.jit(Grown.with_nodes)

@@ -111,7 +111,7 @@ class ProjectedAttack(Attack):
 
         reserve = block.pairs[largest(np.where(block.allowed, gradient, -np.inf), 4 * ledger.budget)]
         solution = Solution.within(block, extent)
-        ledger.take(
+        ledger.adopt(
             best_rounding(score_key, rng, knowledge.objective, ledger, solution, reserve, self.roundings)
         )
         return slopes.info()

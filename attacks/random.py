@@ -20,6 +20,7 @@ class Random(Attack):
     tasks = ("nodes", "graphs")
     direct = True
     takes_direction = True
+    takes_goal = True  # it is the baseline for every goal
 
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         rng = host_generator(key)

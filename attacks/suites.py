@@ -8,7 +8,10 @@ _BEYOND_FLIPS = ("feature", "inject", "inject-disguised")
 
 STANDARD = Suite(
     "standard-v1",
-    {"evasion": (_GRADIENT, _SEARCH), "poisoning": (Member("mettack", most_nodes=5000),)},
+    {
+        "evasion": (_GRADIENT, _SEARCH),
+        "poisoning": (Member("meta-ridge"), Member("mettack", most_nodes=5000)),
+    },
     at_teacher=_SEARCH,
     search="anneal",
     shares_poison=False,
@@ -16,13 +19,14 @@ STANDARD = Suite(
     exposure={"fewest": True},
     settings={"prbcd.steps": 50, "prbcd.block_size": 50_000, "prbcd.block_per_edge": 10},
     leaves_out={
-        "poisoning": "poison that is made through each method's own training, which can do much more harm "
+        "poisoning": "poison that is made through each method's own training, which can do more harm "
         "than the poison here. The adaptive audit has it."
     },
     rates=(0, 0.05, 0.1, 0.2),
 )
 """A gradient attack, the search and transfers. For poisoning, each method is retrained on the flips that
-evade it, on those that evade its teacher, and on Mettack's. A released version never changes."""
+evade it, on those that evade its teacher, and on those of two meta-gradient attacks on a linear GCN. A
+released version never changes."""
 
 ADAPTIVE = Suite(
     "adaptive-v1",
@@ -41,6 +45,7 @@ ADAPTIVE = Suite(
             Member("dice"),
             Member("mettack"),
             Member("mettack", "tanh-margin"),
+            Member("meta-ridge"),
             # A meta-gradient is dear, so it starts from the best poison that was found without one.
             Member("meta-pgd", "tanh-margin", start="best"),
         ),

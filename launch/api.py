@@ -13,6 +13,7 @@ from launch.reproduction.job import Reproduction
 from robustgraph.auditing.jobs.attack import Attacking
 from robustgraph.auditing.jobs.audit import Audit
 from robustgraph.auditing.jobs.certify import Certification
+from robustgraph.auditing.jobs.expose import Exposing
 from robustgraph.auditing.jobs.job import Spec
 from robustgraph.auditing.jobs.predict import Prediction
 from robustgraph.auditing.jobs.train import Training
@@ -27,6 +28,7 @@ __all__ = [
     "attack",
     "audit",
     "certify",
+    "expose",
     "load_results",
     "predict",
     "reproduce",
@@ -55,5 +57,6 @@ attack = _as_function("attack", Attacking)
 train = _as_function("train", Training)
 predict = _as_function("predict", Prediction)
 certify = _as_function("certify", Certification)
+expose = _as_function("expose", Exposing)
 tune = _as_function("tune", Tuning)
 reproduce = _as_function("reproduce", Reproduction)

@@ -24,6 +24,7 @@ COMMANDS = {
     "predict": "classify a graph's nodes with a saved model",
     "attack": "run one attack, and save its flips",
     "certify": "certify a smoothed model's predictions against edited edges",
+    "expose": "find the fewest edits that change each of a saved model's predictions",
     "tune": "search a method's hyperparameters on validation data",
     "reproduce": "rerun a table of the SFR-GNN or the RES paper",
     "list": "show the methods, attacks, data sets and tables",

@@ -13,7 +13,7 @@ from robustgraph.errors import InputError
 T = TypeVar("T")
 Values = flags.FlagValues
 _COLUMN_FLAGS = ("source_column", "target_column", "id_column", "label_column", "ignore_columns")
-_EDGE_FLAGS = ("directed", "weight", "inserted_weight")
+_EDGE_FLAGS = ("directed", "weight", "inserted_weight", "edge_features", "inserted_edge")
 _EDIT_FILES = ("flips", "injected", "feature_edits")
 _LABEL_FLAGS = ("unknown_label", "keep_label_case")
 
@@ -38,7 +38,12 @@ def define_graph_and_output(values: Values) -> None:
     flags.DEFINE_string(
         "nodes", None, "Your nodes: a table of id, label, optionally split, and features.", values
     )
-    flags.DEFINE_string("graphs", None, "Your graphs to classify whole: a folder in TU format.", values)
+    flags.DEFINE_string(
+        "graphs",
+        None,
+        "Your graphs to classify whole: a table of id and label, with --nodes and --edges, or a TU folder.",
+        values,
+    )
     flags.DEFINE_string("flips", None, "A flips.csv to apply before anything else.", values)
     flags.DEFINE_string("injected", None, "An injected.csv of new nodes, whose edges are in --flips.", values)
     flags.DEFINE_string("feature_edits", None, "A feature_edits.csv to apply before anything else.", values)
@@ -57,12 +62,25 @@ def define_graph_and_output(values: Values) -> None:
     flags.DEFINE_integer(
         "split_index", None, "Which of a named data set's ten splits, from 0.", flag_values=values
     )
+    flags.DEFINE_enum(
+        "featureless",
+        None,
+        ["both", "degrees", "ids"],
+        "What models read if the nodes have no features: degree statistics, ids, or by default both.",
+        values,
+    )
     flags.DEFINE_bool("directed", None, "Keep the edges' direction. --nodirected ignores it.", values)
     flags.DEFINE_float(
         "inserted_weight",
         None,
         "What an inserted edge weighs. By default the median weight.",
         flag_values=values,
+    )
+    flags.DEFINE_string(
+        "inserted_edge",
+        None,
+        "What an inserted edge carries, such as bond=double, or any. By default the commonest kind.",
+        values,
     )
     _define_columns(values)
     define_places(values)
@@ -74,9 +92,11 @@ def _define_columns(values: Values) -> None:
         ("target_column", "The column of your edges' targets."),
         ("weight", "The column of your edges' weights, by default weight. 0 is no edge. Empty ignores it."),
         ("id_column", "The column of your nodes' ids, by default id."),
-        ("label_column", "The column of your nodes' classes, by default label."),
+        ("label_column", "The column of your nodes' or graphs' classes, by default label."),
+        ("graph_column", "The column that holds each row's graph in your tables, by default graph."),
     ):
         flags.DEFINE_string(name, None, help, values)
+    flags.DEFINE_list("edge_features", None, "Columns of your edges that models may read.", values)
     flags.DEFINE_list(
         "ignore_columns", None, "Columns of your nodes to leave out. Empty keeps every column.", values
     )
@@ -141,10 +161,10 @@ def define_predictions(values: Values) -> None:
 def define_threat(values: Values) -> None:
     flags.DEFINE_enum("mode", None, ["evasion", "poisoning"], "By default the attack's usual one.", values)
     flags.DEFINE_list(
-        "targets", None, "Attack these test nodes one at a time. Budgets are then a target.", values
+        "targets", None, "Attack these test nodes or graphs one at a time, each with the budget.", values
     )
     flags.DEFINE_integer(
-        "num_targets", None, "Attack this many random test nodes one at a time.", flag_values=values
+        "num_targets", None, "Attack this many random test nodes or graphs one at a time.", flag_values=values
     )
     flags.DEFINE_integer("node_budget", None, "The most flips that may touch one node.", flag_values=values)
     flags.DEFINE_float(
@@ -165,7 +185,30 @@ def define_threat(values: Values) -> None:
     )
     flags.DEFINE_bool("inductive", False, "Train without the test nodes, and attack by evasion.", values)
     flags.DEFINE_string("loss", None, "The loss of an attack aimed at a victim, such as tanh-margin.", values)
+    _define_real_attackers(values)
     _define_other_edits(values)
+
+
+def _define_real_attackers(values: Values) -> None:
+    flags.DEFINE_string(
+        "goal",
+        None,
+        "hide:CLASS makes that class pass for another, and reach:CLASS the others for it.",
+        values,
+    )
+    flags.DEFINE_list(
+        "controlled", None, "The nodes that make every edit: ids, @FILE or class:CLASS.", values
+    )
+    flags.DEFINE_list(
+        "own_budget", None, "The most edits by each controlled node. An audit takes several.", values
+    )
+    flags.DEFINE_string(
+        "max_degree",
+        None,
+        "No insertion takes a node past this degree, or that in this column. Empty lifts any valences.",
+        values,
+    )
+    flags.DEFINE_bool("keep_connected", False, "No flips may split a graph or a component.", values)
 
 
 def _define_other_edits(values: Values) -> None:
@@ -192,7 +235,9 @@ def _define_other_edits(values: Values) -> None:
 
 
 def define_certification(values: Values) -> None:
-    flags.DEFINE_string("rule", "tight", "The certifier. paper is looser, and exact draws no sample.", values)
+    flags.DEFINE_string(
+        "rule", "tight", "The certifier: tight, paper or exact smooth, and bound does not.", values
+    )
     flags.DEFINE_float(
         "beta", None, "The chance of dropping an edge. By default 0.9, or the model's.", flag_values=values
     )
@@ -243,26 +288,30 @@ def graph_and_output(
 
     The graph is read only when the job asks for it, so a bad setting is refused before a long download.
     """
-    if len(given := [name for name in ("dataset", "edges", "graphs") if values[name].value is not None]) > 1:
+    given = [name for name in ("dataset", "edges", "graphs") if values[name].value is not None]
+    if len(given) > 1 and given[0] == "dataset":
         raise InputError(f"Give either --{given[0]} or --{given[1]}, not both.")
+    of_graphs = values.graph_column is not None or (model and model.trained_on.get("task") == "graphs")
+    is_collection = values.graphs is not None or bool(of_graphs and values.edges is not None)
     if values.nodes is not None and values.edges is None:
         raise InputError("--nodes needs --edges.")
     if values.split_seed and values.edges is None and values.graphs is None:
         raise InputError("--split_seed is for your own graph. A named data set has a fixed split.")
     chosen: dict[str, Any] = {
         name: flag.value
-        for name in (*_COLUMN_FLAGS, *_LABEL_FLAGS, *_EDGE_FLAGS, "split_index")
+        for name in (*_COLUMN_FLAGS, "graph_column", *_LABEL_FLAGS, *_EDGE_FLAGS, "split_index")
         if (flag := values[name]).value != flag.default
     }
     if "split_index" in chosen and given not in ([], ["dataset"]):
         raise InputError("--split_index is for a named data set. For your own graph, give --split_seed.")
     named = (*_EDGE_FLAGS, "split_index")
-    usable = chosen if values.edges is not None else _LABEL_FLAGS if values.graphs is not None else named
+    usable = chosen if values.edges is not None else (*named, *_LABEL_FLAGS * is_collection)
     if unusable := [name for name in chosen if name not in usable]:
         raise InputError(f"--{unusable[0]} is for your own tables, so it needs --edges.")
-    if model is not None and values.edges is not None:
-        chosen = {"directed": model.directed, "weight": model.weight} | chosen
-    elif model is not None and values.graphs is None:
+    if model is not None and given not in ([], ["dataset"]):
+        read_as = {"directed": model.directed, "weight": model.weight, "edge_columns": model.edge_columns}
+        chosen = read_as | chosen
+    elif model is not None:
         chosen = {"directed": model.directed} | ({} if model.weighted else {"weight": ""}) | chosen
 
     name = "synthetic" if values.dataset is None else values.dataset.lower()
@@ -275,8 +324,9 @@ def graph_and_output(
             "labelled": labelled,
             **chosen,
         }
-        if values.graphs is not None:
-            return robustgraph.read_collection(path(values.graphs), **options)
+        if is_collection:
+            graphs, nodes, edges = (path(values[name].value) for name in ("graphs", "nodes", "edges"))
+            return robustgraph.read_collection(graphs, nodes, edges, **options)
         if values.edges is not None:
             return robustgraph.read_dataset(path(values.edges), path(values.nodes), **options)
         return robustgraph.load_dataset(name, path(values.data_dir), **chosen)
@@ -286,16 +336,22 @@ def graph_and_output(
     def read_flips(dataset: "robustgraph.Dataset") -> "robustgraph.Perturbation":
         return robustgraph.read_perturbation(dataset, *files, encoding=values.encoding)
 
-    task = "graphs" if values.graphs is not None or name in COLLECTIONS else "nodes"
+    task = "graphs" if is_collection or name in COLLECTIONS else "nodes"
     graph = {"dataset": Deferred(read_dataset, task), "flips": None if set(files) == {None} else read_flips}
-    return graph | {"metric": values.metric, "positive": values.positive} | output(values, command_line)
+    graph |= {name: values[name].value for name in ("metric", "positive", "featureless")}
+    return graph | output(values, command_line)
 
 
 def output(values: Values, command_line: str) -> dict[str, Any]:
     from robustgraph.auditing.runner import Destination
 
-    read = (path(values[name].value) for name in ("edges", "nodes", *_EDIT_FILES, "model") if name in values)
-    inputs = tuple(filter(None, read))
+    read = (
+        path(values[name].value)
+        for name in ("graphs", "edges", "nodes", *_EDIT_FILES, "model")
+        if name in values
+    )
+    listed = ",".join(values.controlled or ()) if "controlled" in values else ""
+    inputs = tuple(filter(None, (*read, path(listed[1:]) if listed.startswith("@") else None)))
     return {"out": Destination(path(values.out), values.overwrite, "results", inputs, command_line)}
 
 
@@ -310,4 +366,6 @@ def training(values: Values) -> dict[str, Any]:
 def scenario(values: Values) -> Any:
     from robustgraph.scenario import Scenario
 
-    return Scenario(**{name: getattr(values, name) for name in Scenario.__dataclass_fields__})
+    fields = {name: getattr(values, name) for name in Scenario.__dataclass_fields__}
+    fields["own_budget"] = numbers("own_budget", values.own_budget, int)
+    return Scenario(**fields)

@@ -9,7 +9,7 @@ from launch.shared_flags import Values
 
 
 def define_flags(values: Values) -> None:
-    flags.DEFINE_string("method", None, "The method. By default sfr, or gcn for whole graphs.", values)
+    flags.DEFINE_string("method", None, "The method. By default sfr-auto, or gcn for whole graphs.", values)
     flags.DEFINE_bool("embeddings", False, "Also write an encoder's embeddings.csv.", values)
     shared_flags.define_predictions(values)
     shared_flags.define_graph_and_output(values)

@@ -10,7 +10,7 @@ from robustgraph.errors import InputError
 
 
 def define_flags(values: Values) -> None:
-    flags.DEFINE_string("method", None, "The method. By default sfr, or gcn for whole graphs.", values)
+    flags.DEFINE_string("method", None, "The method. By default sfr-auto, or gcn for whole graphs.", values)
     flags.DEFINE_multi_string(
         "space",
         [],

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import jraph
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from res_jax.encoder import Embeddings, Encoder, noisy_embeddings
+from res_jax.encoder import Embeddings, Probed, noisy_embeddings
 from res_jax.smoothing import Smoothed
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Graph
@@ -38,7 +38,7 @@ def spherical_k_means(key: PRNGKeyArray, embeddings: Embeddings, count: int) -> 
 
 def check_anchors(method: Smoothed, count: int) -> None:
     check_number("anchors", count, whole=True, at_least=2, at_most=MAX_ANCHORS)
-    if not isinstance(method.base, Encoder):
+    if not isinstance(method.base, Probed):
         raise InputError("Anchors are embeddings, so they need an encoder such as res-grace.")
 
 
@@ -53,7 +53,7 @@ def fit_anchors(
     """
     check_anchors(method, count)
     base, noise = method.base, method.noise
-    assert isinstance(base, Encoder)
+    assert isinstance(base, Probed)
     train_key, noise_key, seed_key = jax.random.split(key, 3)
     encoder = base.pretrain(train_key, graph, noise=noise)[0] if params is None else params["encoder"]
     (embeddings,) = noisy_embeddings(

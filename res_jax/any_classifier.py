@@ -43,7 +43,7 @@ def vote_counts(
 ) -> Int[Array, "nodes classes"]:
     """Counts each class's wins over `samples` graphs that lose each edge with probability `beta`.
 
-    A dropped edge loses its ends as well as its weight, so even a model that ignores weights cannot see it.
+    A dropped edge loses its ends and its kind too, so even a model that ignores weights cannot see it.
     `classify` must know the graph from its argument alone, and draw no noise of its own.
     """
     check_number("beta", beta, at_least=0, at_most=1)
@@ -51,7 +51,8 @@ def vote_counts(
 
     def logits(sample: Array) -> Logits:
         kept = survivors(jax.random.fold_in(key, sample), edges, beta) & (edges.weights != 0)
-        noisy = edges.with_pairs(jnp.where(kept[:, None], edges.pairs, 0), jnp.where(kept, edges.weights, 0))
+        pairs, kinds = jnp.where(kept[:, None], edges.pairs, 0), edges.kinds and edges.kinds.of_edge * kept
+        noisy = edges.with_pairs(pairs, jnp.where(kept, edges.weights, 0), kinds=kinds)
         return precise(classify)(noisy)
 
     shape = getattr(jax.eval_shape(logits, 0), "shape", ())

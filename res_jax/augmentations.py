@@ -4,12 +4,13 @@ import dataclasses
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from res_jax.encoder import Encoder
 from robustgraph.graphs.coins import drop_edges
 from robustgraph.graphs.graph import Edges
-from robustgraph.graphs.sparse import Matrix, row_norms
+from robustgraph.graphs.sparse import Matrix, Sparse, row_norms, scaled
 from robustgraph.models.method import Method
 from robustgraph.models.word_counts import is_bag_of_words
 from robustgraph.settings import option
@@ -33,7 +34,12 @@ class FeatureEncoder(Encoder):
     def times_weight(
         self, features: Matrix, weight: Float[Array, "features width"]
     ) -> Float[Array, "nodes width"]:
-        return features @ weight / row_norms(features)[:, None] if self.normalized else features @ weight
+        if not self.normalized:
+            return features @ weight
+        norms = row_norms(features)
+        if isinstance(features, Sparse) and len(features.values) < len(norms) * weight.shape[1]:
+            return scaled(features, 1 / norms, jnp.ones(len(weight), norms.dtype)) @ weight
+        return features @ weight / norms[:, None]
 
 
 @dataclasses.dataclass(frozen=True)

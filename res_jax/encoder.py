@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from res_jax.probe import fit_probe, probe_logits
 from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.models.layers import Params
-from robustgraph.models.method import Logits, compiled
+from robustgraph.models.method import Logits, Method, compiled
 from robustgraph.models.optimizers import AdamTrained, adam
 from robustgraph.models.training import History, State, train_network
 from robustgraph.precision import precise
@@ -55,8 +55,29 @@ class Noise(NamedTuple):
 NO_NOISE = Noise()
 
 
+class Probed(Method):
+    """A method whose parameters are {"encoder": ..., "probe": ...}, which RES can train under its noise."""
+
+    @abc.abstractmethod
+    def pretrain(self, key: PRNGKeyArray, graph: Graph, *, noise: Noise = NO_NOISE) -> tuple[Params, History]:
+        """Trains the encoder alone, and returns its last parameters."""
+
+    @abc.abstractmethod
+    def of_edges(self, encoder: Params, graph: Graph) -> Callable[[Edges], Embeddings]:
+        """Returns the embeddings as a function of the edges alone."""
+
+    def fit_with_noise(
+        self, key: PRNGKeyArray, graph: Graph, labels: Labels, noise: Noise
+    ) -> tuple[Params, History]:
+        """Trains under `noise`, then fits one probe on the embeddings of noisy graphs."""
+        train_key, noise_key, probe_key = jax.random.split(key, 3)
+        encoder, history = self.pretrain(train_key, graph, noise=noise)
+        probe = probe_under_noise(noise_key, probe_key, self.of_edges(encoder, graph), graph, labels, noise)
+        return {"encoder": encoder, "probe": probe}, history
+
+
 @dataclasses.dataclass(frozen=True)
-class Encoder(AdamTrained):
+class Encoder(AdamTrained, Probed):
     """Learns embeddings without labels, then fits a probe on them.
 
     A subclass writes `init`, `objective`, `project` and `encode`, which take the encoder's own parameters.
@@ -104,6 +125,11 @@ class Encoder(AdamTrained):
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         return probe_logits(params["probe"], self.encode(params["encoder"], prepared, adjacency))
 
+    def with_degrees(self, beside: str = "features") -> Method:
+        from res_jax.degree_encoder import EncoderWithDegrees  # it is built on this module
+
+        return EncoderWithDegrees(self, beside)
+
     def with_bias(self, params: Params, offsets: Float[Array, "classes"]) -> Params:
         return params | {"probe": params["probe"] | {"bias": params["probe"]["bias"] + offsets}}
 
@@ -139,15 +165,6 @@ class Encoder(AdamTrained):
     def of_edges(self, encoder: Params, graph: Graph) -> Callable[[Edges], Embeddings]:
         """Returns the embeddings as a function of the edges alone."""
         return partial(self.encode, encoder, self.project(encoder, graph.inputs))
-
-    def fit_with_noise(
-        self, key: PRNGKeyArray, graph: Graph, labels: Labels, noise: Noise
-    ) -> tuple[Params, History]:
-        """Trains under `noise`, then fits one probe on the embeddings of noisy graphs."""
-        train_key, noise_key, probe_key = jax.random.split(key, 3)
-        encoder, history = self.pretrain(train_key, graph, noise=noise)
-        probe = probe_under_noise(noise_key, probe_key, self.of_edges(encoder, graph), graph, labels, noise)
-        return {"encoder": encoder, "probe": probe}, history
 
 
 @precise

@@ -88,7 +88,7 @@ def known_probabilities(
 ) -> np.ndarray:
     """Returns a lower bound on each node's chance of each class. What a row lacks of 1 is unknown."""
     (pairs, weights), count = graph.adjacency.present(), graph.num_nodes
-    prepared = _prepared(method, params, graph)
+    prepared, kinds = _prepared(method, params, graph), graph.adjacency.host_kinds_of(pairs)
     known = np.zeros((count + 1, jax.eval_shape(method.apply, params, graph).shape[1] + 1))
 
     def add(nodes: np.ndarray, links: np.ndarray, sets: np.ndarray, chances: np.ndarray) -> None:
@@ -101,11 +101,15 @@ def known_probabilities(
                 nodes[part],
                 links[part],
             )
-            strengths = np.zeros(ends.shape[:2], np.float32)
+            strengths, carried = np.zeros(ends.shape[:2], np.float32), np.zeros(ends.shape[:2], np.int32)
+            carried[: len(part), : sets.shape[1]] = kinds[sets[part]]
             strengths[: len(part), : sets.shape[1]] = weights[sets[part]]
             ends += slots.shape[1] * np.arange(len(slots), dtype=np.int32)[:, None, None]
             copies = graph.adjacency.with_pairs(
-                jnp.asarray(ends.reshape(-1, 2)), jnp.asarray(strengths.ravel()), slots.size
+                jnp.asarray(ends.reshape(-1, 2)),
+                jnp.asarray(strengths.ravel()),
+                slots.size,
+                jnp.asarray(carried.ravel()),
             )
             classes = np.asarray(_clear_classes(method, params, prepared, slots, copies))
             # The last row and column take the spare slots and the ties.

@@ -25,6 +25,8 @@ class _FullAdjacency(NamedTuple):
     """As much of `Edges` as a GCN reads."""
 
     entries: Float[Array, "nodes nodes"]
+    directed: bool = False
+    weighted: bool = False
 
     def matrix(self, self_weight: float = 0.0) -> Array:
         return self.entries + self_weight * jnp.eye(len(self.entries))
@@ -46,6 +48,7 @@ class Flip(Wrapper):
         return self.base.traits._replace(
             local=False,
             random=True,
+            tallies=False,
             trains_with_noise=True,
             hops=None,  # its noise joins any two nodes
             takes_direction=False,

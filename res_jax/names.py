@@ -1,6 +1,7 @@
 """The names of the encoders and certifiers. Nothing is built or imported until a name is used."""
 
 import res_jax
+import robustgraph
 from robustgraph.registry import Entry
 
 METHODS = {
@@ -24,6 +25,9 @@ GRAPH_METHODS = {
     "res-graphcl": Entry("GraphCL with edge-drop smoothing", lambda: res_jax.RES(res_jax.GraphCL())),
     "bgrl": Entry("nodes predict their graph's embedding", lambda: res_jax.GraphBGRL()),
     "res-bgrl": Entry("that BGRL with edge-drop smoothing", lambda: res_jax.RES(res_jax.GraphBGRL())),
+    "res-gine": Entry(
+        "gine, trained and run with edge-drop smoothing", lambda: res_jax.RES(robustgraph.GraphGINE(), 0.7)
+    ),
 }
 PREFIXES = {"smoothed-": Entry("smooths any method at test time", lambda: res_jax.as_smoothed)}
 CERTIFIERS = {

@@ -98,7 +98,7 @@ def surviving_edges(adjacency: Edges, kept: Bool[Array, "edges"], room: int) -> 
     pairs, weights = (
         x.at[slots].get(mode="fill", fill_value=0) for x in (adjacency.pairs, adjacency.weights)
     )
-    return adjacency.with_pairs(pairs, weights)
+    return adjacency.with_pairs(pairs, weights, kinds=adjacency.kinds_at(slots))
 
 
 class Shared(NamedTuple):
@@ -118,15 +118,16 @@ def share(
     if not lone_edges:
         return Shared(prepared, edgeless)
 
-    def classes_of(chunk: tuple[Array, Array]) -> Array:
+    def classes_of(slots: Array) -> Array:
         """Runs the model on a graph of disjoint copies of some edges."""
-        rows = jax.tree.map(lambda x: x[chunk[0].ravel()], prepared)
-        copies = adjacency.with_pairs(jnp.arange(2 * size).reshape(size, 2), chunk[1], 2 * size)
+        rows = jax.tree.map(lambda x: x[adjacency.pairs[slots].ravel()], prepared)
+        ends = jnp.arange(2 * size).reshape(size, 2)
+        copies = adjacency.with_pairs(ends, adjacency.weights[slots], 2 * size, adjacency.kinds_at(slots))
         return base_logits(method, params, rows, copies).argmax(axis=1)
 
     count, size = len(adjacency.pairs), min(len(adjacency.pairs), 512)
     chunks = jnp.arange(count + -count % size).reshape(-1, size) % count
-    classes = jax.lax.map(classes_of, (adjacency.pairs[chunks], adjacency.weights[chunks]))
+    classes = jax.lax.map(classes_of, chunks)
     return Shared(prepared, edgeless, classes.reshape(-1, 2)[:count])
 
 
@@ -157,7 +158,8 @@ def noisy_classes(
     nodes, places = _packed(degrees > 0, buffers.nodes)
     rows = jax.tree.map(lambda x: x.at[nodes].get(mode="clip"), shared.prepared)
     # The ends of a zero-weight slot may have no place. Any will do for an edge that is absent.
-    renumbered = adjacency.with_pairs(jnp.maximum(places[sample.pairs], 0), sample.weights, buffers.nodes)
+    ends, kinds = jnp.maximum(places[sample.pairs], 0), sample.kinds and sample.kinds.of_edge
+    renumbered = adjacency.with_pairs(ends, sample.weights, buffers.nodes, kinds)
     classes = jnp.where(
         degrees > 0, base_logits(method, params, rows, renumbered).argmax(axis=1)[places], known
     )

@@ -102,7 +102,8 @@ class SmoothedVictim(Victim):
             kept, own_key = _sample(key, number, adjacency, self.beta)
             kept = np.asarray(kept)
             left: Any = pairs * kept[:, None], weights * kept  # a dropped pair becomes padding
-            found = self.base.gradient(graph.replace(adjacency=adjacency.with_pairs(*left)), own_key, loss)
+            noisy = adjacency.with_pairs(*left, kinds=adjacency.kinds and adjacency.kinds.of_edge)
+            found = self.base.gradient(graph.replace(adjacency=noisy), own_key, loss)
             value, slopes = value + found[0], slopes + np.asarray(found[1]) * kept
         return value / self.relaxed_samples, slopes / self.relaxed_samples
 

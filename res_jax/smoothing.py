@@ -9,13 +9,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from res_jax.encoder import Encoder, Noise, probe_memory, untouched
+from res_jax.encoder import Noise, Probed, probe_memory, untouched
 from res_jax.sampling import Buffers, base_logits, share, surviving_edges
 from res_jax.voting import count_votes, default_batch_size, tally
 from robustgraph.errors import InputError
 from robustgraph.graphs.coins import drop_edges, survivors
 from robustgraph.graphs.graph import Edges, Graph, Labels
 from robustgraph.keys import fresh_key
+from robustgraph.models.graph_classifier import GraphClassifier
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Logits, Method, Traits, Votes, Wrapper, compiled
 from robustgraph.precision import precise
@@ -41,7 +42,7 @@ class Smoothed(Wrapper):
     @property
     def traits(self) -> Traits:
         # Not local: the coins depend on the nodes' numbers.
-        return self.base.traits._replace(local=False, random=True, smoothed=True)
+        return self.base.traits._replace(local=False, random=True, smoothed=True, tallies=False)
 
     @property
     def noise(self) -> Noise:
@@ -128,6 +129,9 @@ class RES(Smoothed):
     In training, the encoder's first view also loses each edge with probability `beta`. The probe is fitted
     once, on the embeddings of `probe_samples` noisy graphs, and then frozen. The authors' code refits it
     inside every sample, which lets edits at test time reach the classifier's training.
+
+    A supervised classifier of whole graphs has no views and no probe, so all its batches lose edges. That
+    form is ours, and not the paper's.
     """
 
     probe_samples: int = option(20, at_least=1)
@@ -139,16 +143,22 @@ class RES(Smoothed):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.base, Encoder):
-            raise InputError("RES trains a contrastive encoder. Wrap any other method in Smoothed.")
+        if not isinstance(self.base, Probed | GraphClassifier):
+            raise InputError(
+                "RES trains a contrastive encoder or a GraphClassifier. Wrap any other method in Smoothed."
+            )
 
     @property
     def traits(self) -> Traits:
         return super().traits._replace(trains_with_noise=True)
 
     @property
+    def _training_beta(self) -> float:
+        return self.beta if self.training_beta < 0 else self.training_beta
+
+    @property
     def noise(self) -> Noise:
-        drop = partial(drop_edges, beta=self.beta if self.training_beta < 0 else self.training_beta)
+        drop = partial(drop_edges, beta=self._training_beta)
         first, second = (drop if view < self.noisy_views else untouched for view in range(2))
         return Noise(first, second, super().noise.test, self.probe_samples)
 
@@ -157,5 +167,7 @@ class RES(Smoothed):
 
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, Any]:
-        assert isinstance(self.base, Encoder)
+        if isinstance(self.base, GraphClassifier):
+            return dataclasses.replace(self.base, edge_drop=self._training_beta).fit(key, graph, labels)
+        assert isinstance(self.base, Probed)
         return self.base.fit_with_noise(key, graph, labels, self.noise)

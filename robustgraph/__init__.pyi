@@ -11,6 +11,8 @@ from .adapters.outside.wrapping import from_torch as from_torch
 from .auditing.jobs.audit import Audit as Audit
 from .auditing.results import Results as Results
 from .auditing.results import load_results as load_results
+from .bound import BoundCertifier as BoundCertifier
+from .bound import Bounds as Bounds
 from .certifier import Certifier as Certifier
 from .certifier import Edits as Edits
 from .certifier import Proof as Proof
@@ -30,6 +32,8 @@ from .data.convert import to_scipy as to_scipy
 from .data.dataset import Dataset as Dataset
 from .data.dataset import Split as Split
 from .data.digests import IdDigests as IdDigests
+from .data.edge_features import EdgeFeatures as EdgeFeatures
+from .data.encoding import Column as Column
 from .data.flips import read_flips as read_flips
 from .data.flips import write_flips as write_flips
 from .data.perturbation_files import read_perturbation as read_perturbation
@@ -45,6 +49,7 @@ from .data.units import unscaled as unscaled
 from .errors import CannotAttackError as CannotAttackError
 from .errors import InputError as InputError
 from .graphs.coins import drop_edges as drop_edges
+from .graphs.edge_kinds import EdgeKinds as EdgeKinds
 from .graphs.graph import Edges as Edges
 from .graphs.graph import Graph as Graph
 from .graphs.graph import Labelled as Labelled
@@ -67,9 +72,13 @@ from .metrics.ranking import AveragePrecision as AveragePrecision
 from .metrics.ranking import RocAuc as RocAuc
 from .models.abstention import ABSTAIN as ABSTAIN
 from .models.appnp import APPNP as APPNP
+from .models.degree_features import WithDegrees as WithDegrees
 from .models.dir_gnn import DirGNN as DirGNN
 from .models.gat import GAT as GAT
 from .models.gcn import GCN as GCN
+from .models.gine import GINE as GINE
+from .models.gine import GraphGINE as GraphGINE
+from .models.gine import PooledGINE as PooledGINE
 from .models.gprgnn import GPRGNN as GPRGNN
 from .models.graph_classifier import GraphClassifier as GraphClassifier
 from .models.graph_classifier import GraphMLP as GraphMLP
@@ -79,6 +88,7 @@ from .models.local_updates import Changes as Changes
 from .models.local_updates import Convolution as Convolution
 from .models.local_updates import Linearised as Linearised
 from .models.message_passing import PooledNetwork as PooledNetwork
+from .models.message_passing import Pooling as Pooling
 from .models.method import Method as Method
 from .models.method import Traits as Traits
 from .models.method import Wrapper as Wrapper
@@ -87,6 +97,7 @@ from .models.sage import GraphSAGE as GraphSAGE
 from .models.supervised import Focus as Focus
 from .models.supervised import Supervised as Supervised
 from .models.supervised import TrainingPass as TrainingPass
+from .models.tally import Tally as Tally
 from .models.training import History as History
 from .models.training import Trained as Trained
 from .models.training import Validation as Validation
@@ -100,8 +111,11 @@ from .sizes import Sizes as Sizes
 from .threats.attack import Attack as Attack
 from .threats.attack import Knowledge as Knowledge
 from .threats.budget import Budget as Budget
+from .threats.connectivity import KeepConnected as KeepConnected
 from .threats.constraints import CleanGraph as CleanGraph
 from .threats.constraints import Constraint as Constraint
+from .threats.constraints import MaxDegree as MaxDegree
+from .threats.control import Controlled as Controlled
 from .threats.domain import FeatureDomain as FeatureDomain
 from .threats.goals import Goal as Goal
 from .threats.goals import HideClass as HideClass

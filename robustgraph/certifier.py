@@ -139,6 +139,10 @@ class Certifier(Settings, abc.ABC, Generic[P]):
         """Returns the form of `method` that `certify` certifies and saves. It takes the same parameters."""
         return method
 
+    def refusal(self, method: Method | None) -> str:
+        """Says in whole sentences why a method is not covered. None stands for a model from outside."""
+        return "Choose another `rule` or `method`."
+
     def covers_victim(self, victim: Victim) -> bool:
         """Is `covers` for a model that came trained. By default that has to be a `Method`."""
         return isinstance(victim, MethodVictim) and self.covers(victim.method)

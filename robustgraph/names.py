@@ -10,10 +10,12 @@ METHODS = {
     "appnp": Entry("an MLP's logits, spread by personalised PageRank", lambda: robustgraph.APPNP()),
     "gprgnn": Entry("the same with a learnt weight for each hop", lambda: robustgraph.GPRGNN()),
     "dir-gnn": Entry("hears incoming and outgoing arcs apart", lambda: robustgraph.DirGNN()),
+    "gine": Entry("a GIN that also reads the edges' features", lambda: robustgraph.GINE()),
 }
 GRAPH_METHODS = {
     "gcn": Entry("a supervised GCN with sum pooling", lambda: robustgraph.GraphClassifier()),
     "mlp": Entry("the same without edges: the floor", lambda: robustgraph.GraphMLP()),
+    "gine": Entry("a GIN that also reads the edges' features", lambda: robustgraph.GraphGINE()),
 }
 METRICS = {
     "accuracy": Entry("the share of the nodes that are right", lambda: robustgraph.Accuracy()),
@@ -23,4 +25,16 @@ METRICS = {
     "average-precision": Entry("the area under precision and recall", lambda: robustgraph.AveragePrecision()),
     "recall": Entry("the share of the positive class that is found", lambda: robustgraph.Recall()),
 }
-ENTRIES = {"metric": METRICS, "nodes": METHODS, "graphs": GRAPH_METHODS}
+PREFIXES = {
+    "degrees-": Entry("gives any method degree statistics too", lambda: lambda method: method.with_degrees())
+}
+CERTIFIERS = {
+    "bound": Entry("a proof without samples, also for a budget in all", lambda: robustgraph.BoundCertifier())
+}
+ENTRIES = {
+    "prefix": PREFIXES,
+    "certifier": CERTIFIERS,
+    "metric": METRICS,
+    "nodes": METHODS,
+    "graphs": GRAPH_METHODS,
+}

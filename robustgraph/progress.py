@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import itertools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -16,10 +17,12 @@ Announcer = Callable[[str], None]
 
 _listener: contextvars.ContextVar[Listener | None] = contextvars.ContextVar("listener", default=None)
 _announcer: contextvars.ContextVar[Announcer | None] = contextvars.ContextVar("announcer", default=None)
+_watcher: contextvars.ContextVar[Listener | None] = contextvars.ContextVar("watcher", default=None)
 # Part of jit's cache key, since it decides whether a training loop is compiled with a callback.
 _reports_epochs = jax.make_user_context(default_value=False)
 # A callback may run on another thread, where `_listener` is not set.
 _epoch_listeners: list[Listener] = []
+_epoch_watchers: list[Listener] = []
 
 
 @contextlib.contextmanager
@@ -31,6 +34,48 @@ def listening(listener: Listener, announcer: Announcer | None = None) -> Iterato
         yield
 
 
+@contextlib.contextmanager
+def watching(watcher: Listener) -> Iterator[None]:
+    """Also tells `watcher` of the loops that run on the host, which it may end by raising an error."""
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+@contextlib.contextmanager
+def watching_epochs(watcher: Listener) -> Iterator[None]:
+    """Does the same for the fits that report their epochs, in every thread of the process.
+
+    JAX would log the watcher's error, and raise one of its own in its place.
+    """
+    raised: list[Exception] = []
+
+    def watch(name: str, done: float, total: float) -> None:
+        try:
+            watcher(name, done, total)
+        except Exception as error:
+            raised.append(error)
+            raise
+
+    def unexpected(record: logging.LogRecord) -> bool:
+        return not raised
+
+    logger = logging.getLogger("jax._src.debugging")
+    logger.addFilter(unexpected)
+    _epoch_watchers.append(watch)
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError):
+        if raised:
+            raise raised[0] from None
+        raise
+    finally:
+        _epoch_watchers.remove(watch)
+        logger.removeFilter(unexpected)
+
+
 def announce(text: str) -> None:
     """Tells whoever listens one line, such as how long the whole run will take."""
     if announcer := _announcer.get():
@@ -38,7 +83,7 @@ def announce(text: str) -> None:
 
 
 def report(name: str, done: float, total: float) -> None:
-    if listener := _listener.get():
+    for listener in filter(None, (_listener.get(), _watcher.get())):
         listener(name, done, total)
 
 
@@ -68,6 +113,7 @@ def reporting_epochs() -> Iterator[None]:
         if listener := _listener.get():
             _epoch_listeners.append(listener)
             stack.callback(_epoch_listeners.remove, listener)
+        if listener or _epoch_watchers:
             stack.enter_context(_reports_epochs(True))
         yield
 
@@ -76,7 +122,7 @@ def report_epoch(name: str, done: Int[Array, ""], total: int) -> None:
     """Reports from traced code, and traces nothing outside `reporting_epochs`."""
 
     def tell(done: Array) -> None:
-        for listener in _epoch_listeners[-1:]:
+        for listener in _epoch_listeners[-1:] + _epoch_watchers:
             listener(name, min(int(done), total), total)
 
     if _reports_epochs.value:

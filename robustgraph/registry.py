@@ -31,14 +31,21 @@ class Defaults(NamedTuple):
     audited: tuple[str, ...]
     trained: tuple[str, ...]
     certified: tuple[str, ...]
+    attacked: tuple[str, ...] = ("gcn", "gine")
     audit_attack: str = "standard"
     attack: str = "anneal"
     poisoning: str = "mettack"
 
 
 DEFAULTS = {
-    "nodes": Defaults(("gcn", "mlp", "sfr", "sfr-plus", "res-grace"), ("sfr", "gcn"), ("res-grace",)),
-    "graphs": Defaults(("gcn", "mlp", "graphcl", "res-graphcl"), ("gcn",), ("res-graphcl",)),
+    "nodes": Defaults(
+        ("gcn", "mlp", "sfr", "sfr-auto", "res-grace", "gine"),
+        ("sfr-auto", "sfr", "gcn", "gine"),
+        ("res-grace", "sfr-auto"),
+    ),
+    "graphs": Defaults(
+        ("gcn", "mlp", "graphcl", "res-graphcl", "gine"), ("gcn", "gine"), ("res-graphcl", "res-gine")
+    ),
 }
 
 

@@ -1,3 +1,6 @@
+from .auto import PlusStages as PlusStages
+from .auto import SFRAuto as SFRAuto
+from .baselines.adversarial import Adversarial as Adversarial
 from .baselines.evennet import EvenNet as EvenNet
 from .baselines.gadc import GADC as GADC
 from .baselines.gcn_jaccard import GCNJaccard as GCNJaccard
@@ -8,6 +11,7 @@ from .baselines.mlp import MLP as MLP
 from .baselines.noisy_gcn import NoisyGCN as NoisyGCN
 from .baselines.pro_gnn import ProGNN as ProGNN
 from .baselines.rgcn import RGCN as RGCN
+from .baselines.rung import RUNG as RUNG
 from .baselines.simp_gcn import SimPGCN as SimPGCN
 from .baselines.soft_median_gdc import SoftMedianGDC as SoftMedianGDC
 from .baselines.soft_medoid_gdc import SoftMedoidGDC as SoftMedoidGDC
@@ -15,7 +19,6 @@ from .baselines.stable import STABLE as STABLE
 from .baselines.stable import StableStages as StableStages
 from .inter_class import InterClassMean as InterClassMean
 from .inter_class import internaa as internaa
-from .plus import PlusStages as PlusStages
 from .plus import SFRPlus as SFRPlus
 from .sfr import SFR as SFR
 from .sfr import Stages as Stages

@@ -37,6 +37,10 @@ class Guided(Supervised):
         guide, projected = prepared
         return self.network(params, projected, self.guided(guide, adjacency), None)
 
+    def in_training(self, params: Params, features: Any, adjacency: Edges, key: PRNGKeyArray) -> Logits:
+        guide, projected = self.prepare(params, features)
+        return self.network(params, projected, self.guided(guide, adjacency), key)
+
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
         operator = self.guided(self.guide(graph.features), graph.adjacency.indexed())

@@ -6,8 +6,11 @@ from robustgraph.registry import Entry
 METHODS = {
     "mlp": Entry("ignores the edges: the floor for any defence", lambda: sfr_jax.MLP()),
     "sfr": Entry("SFR-GNN: pre-trains on features, fine-tunes briefly on the graph", lambda: sfr_jax.SFR()),
+    "sfr-auto": Entry(
+        "our defence for any graph: features first, edges as they earn it", lambda: sfr_jax.SFRAuto()
+    ),
     "sfr-plus": Entry(
-        "our defence: an MLP that learns from its guesses, smoothed over the graph", lambda: sfr_jax.SFRPlus()
+        "its core: an MLP that learns from its guesses, smoothed over the graph", lambda: sfr_jax.SFRPlus()
     ),
     "gcn-jaccard": Entry("a GCN on the edges whose ends share features", lambda: sfr_jax.GCNJaccard()),
     "rgcn": Entry("Gaussian hidden states that discount uncertain neighbours", lambda: sfr_jax.RGCN()),
@@ -22,5 +25,9 @@ METHODS = {
     "gnnguard": Entry("weighs edges by similarity before each layer", lambda: sfr_jax.GNNGuard()),
     "soft-medoid-gdc": Entry("a soft medoid over PageRank neighbours", lambda: sfr_jax.SoftMedoidGDC()),
     "soft-median-gdc": Entry("a soft median over PageRank neighbours", lambda: sfr_jax.SoftMedianGDC()),
+    "rung": Entry("smooths an MLP's logits, and cuts the edges whose ends disagree", lambda: sfr_jax.RUNG()),
 }
-ENTRIES = {"nodes": METHODS}
+PREFIXES = {
+    "adversarial-": Entry("trains any differentiable method under attack", lambda: sfr_jax.Adversarial)
+}
+ENTRIES = {"nodes": METHODS, "prefix": PREFIXES}

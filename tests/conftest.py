@@ -9,6 +9,9 @@ import pytest
 if metadata.version("jaxlib").startswith("0.10."):
     flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     os.environ.setdefault("XLA_FLAGS", flags)
+# The workers share a GPU, and the oracles expect float32 where it would multiply in TensorFloat-32.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 # PyTorch's threads wait for each other at every small step, which takes very long beside other tests.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Tracing makes millions of small objects that live on, and the default has them scanned again and again.
@@ -22,31 +25,47 @@ STRICT_RANKS = (
     "graphs_tuples",
 )
 
-EVERY_METHOD = ("test_method_contract", "test_portability")
-# RES is tested around grace and graphcl, and these encoders by themselves. EvenNet is a GPR-GNN.
+EVERY_NAME = ("test_method_contract", "test_attack_contract", "test_portability")
+# RES is tested around grace and graphcl, and these encoders by themselves. EvenNet is a GPR-GNN,
+# sfr-plus is a setting of sfr-auto, and the rest are forms of methods and attacks that are tested.
 REPEATS = {
     "nodes:res-bgrl",
     "nodes:res-dgi",
+    "nodes:sfr-plus",
+    "nodes:adversarial-gprgnn",
     "graphs:res-bgrl",
+    "graphs:res-gine",
+    "res-gine for graphs",
     "res-bgrl",
     "res-dgi",
     "res-bgrl for graphs",
     "evennet",
+    "sfr-plus",
+    "nodes:flip-grace",
+    "nodes:gcl-jaccard",
+    "graphs:bgrl",
+    "graphs:mlp",
+    "nodes:soft-medoid-gdc",
+    "graphs:graphcl",
+    "meta-train",
+    "grad",
+    "mettack-fast",
+    "clga-fast",
+    "inject-disguised",
 }
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--exhaustive", action="store_true", help="also run the contract cases that repeat others"
-    )
+    parser.addoption("--exhaustive", action="store_true", help="also run the slow and the repetitive cases")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
         name = getattr(item, "callspec", None) and item.callspec.params.get("name")
-        if item.path.stem in EVERY_METHOD and name in REPEATS and not config.option.exhaustive:
-            item.add_marker(pytest.mark.skip(reason="it repeats other cases; --exhaustive runs it"))
+        repeats = item.path.stem in EVERY_NAME and name in REPEATS
+        if (repeats or item.get_closest_marker("exhaustive")) and not config.option.exhaustive:
+            item.add_marker(pytest.mark.skip(reason="--exhaustive runs it"))
         if item.get_closest_marker("real_data") and not os.environ.get("ROBUSTGRAPH_DATA"):
             item.add_marker(pytest.mark.skip(reason="ROBUSTGRAPH_DATA is not set"))
         # The tests of one file, or of one method's contract, share compiled programs and so a worker.

@@ -148,8 +148,7 @@ def singles_of(count, name="acct-{}", ids=None, label="fraud", method="gcn"):
     edits = [
         (node, (node + 7 * step) % count) for node in range(count - 1) for step in range(1, 2 + node % 3)
     ]
-    sources, targets = names[np.array(edits).T]
-    turning = {"method": [method] * len(edits), "attacked_node": sources, "source": sources}
-    turning |= {"target": targets, "change": ["add"] * len(edits)}
+    edits = [(node, other) for node, other in edits if node != other]
+    turning = {method: dataset.perturbation(edits, [node for node, _ in edits])}
     fate = Fate(audit({method: [0.8, 0.7, 0.5]})["rows"], flips, lost)
     return Singles(dataset, nodes, np.bincount(path.ravel()), [fate], exposure, turning)

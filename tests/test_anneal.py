@@ -7,11 +7,11 @@ import itertools
 import jax
 import numpy as np
 import pytest
-from helpers import KEY, adjacency_matrix, pair_set, tiny_collection
+from helpers import KEY, adjacency_matrix
 
 import robustgraph as rg
 from attacks import Anneal
-from attacks.anneal import among_graphs, among_nodes, drivers, rounds
+from attacks.anneal import among_nodes, drivers, rounds
 from attacks.anneal.effort import Shape
 from attacks.anneal.inquiry import Inquiry
 from robustgraph.graphs.sparse import dense
@@ -20,7 +20,6 @@ from robustgraph.testing.attack_fixtures import NODES, small_problem
 from robustgraph.threats.constraints import Constraint
 from robustgraph.threats.goals import ReachClass
 from robustgraph.threats.ledger import Ledger
-from robustgraph.threats.method_victim import MethodVictim
 from robustgraph.threats.objectives import objective_for
 from robustgraph.threats.rules import NodeRoom
 from robustgraph.threats.victim import Abilities, Victim
@@ -194,6 +193,17 @@ def test_with_few_queries_a_target_counts_as_turned_only_if_its_flips_turn_it():
     assert any("ran out of queries" in note for note in info["notes"])
 
 
+def test_targets_that_would_seem_safe_get_queries_beyond_the_usual_ones():
+    def open_targets(attack):
+        _, info = small_problem().run(attack, 8, 0, small_problem().test, NumpyModel(), targeted=True)
+        return (info["cut_off"] & (info["margins"] >= 0)).sum(), info["queries"]
+
+    (limited, _), (usual, queries) = map(
+        open_targets, (Anneal(1e-4, 32, fewest=True), Anneal(1e-4, fewest=True))
+    )
+    assert limited > usual == 0 and 32 < queries <= 128
+
+
 def test_a_goal_decides_what_turning_means():
     problem = small_problem()
     targets = problem.test[problem.dataset.classes[problem.test] != 2]
@@ -226,39 +236,6 @@ def test_far_apart_targets_share_passes_and_get_the_same_flips():
     assert shared_info["queries"] < alone_info["queries"] / 3
 
 
-@functools.cache
-def collection():
-    dataset = tiny_collection()
-    graph, labels, test = dataset.graph(), dataset.labels(), dataset.test_labels()
-    victim = MethodVictim(rg.GraphClassifier(epochs=3), None, labels).refit(KEY, graph)
-    return dataset, graph, rg.Knowledge(labels, test, objective_for(victim, "evasion", test))
-
-
-def graph_margins(flips):
-    _, graph, knowledge = collection()
-    edited = graph.replace(
-        adjacency=graph.adjacency.flipped(np.asarray(flips), 2 * len(graph.adjacency.pairs))
-    )
-    logits = np.asarray(knowledge.victim.scores(edited, KEY))[knowledge.targets.nodes]
-    own = np.eye(logits.shape[1], dtype=bool)[knowledge.targets.classes]
-    return logits[own] - np.where(own, -np.inf, logits).max(axis=1)
-
-
-def test_each_graph_of_a_collection_gets_its_best_flip():
-    dataset, graph, knowledge = collection()
-    attack, graphs = Anneal(queries=400), np.asarray(knowledge.targets.nodes)
-    threat = attack.threat(len(graphs))
-    shares = Ledger(graph, threat, targets=graphs).rules.groups.left
-    found, _ = attack(KEY, graph, knowledge, threat)
-    assert (np.bincount(dataset.graph_index[found.pairs[:, 0]], minlength=len(shares)) <= shares).all()
-    each = [list(itertools.combinations(np.flatnonzero(dataset.graph_index == own), 2)) for own in graphs]
-    tried = [graph_margins([own[k % len(own)] for own in each]) for k in range(max(map(len, each)))]
-    lowest = np.min([*tried, graph_margins(np.zeros((0, 2), int))], axis=0)
-    single = shares[graphs] == 1
-    assert single.any()
-    np.testing.assert_allclose(graph_margins(found.pairs)[single], lowest[single], atol=1e-4)
-
-
 class NoHigherDegree(Constraint):
     """An insertion needs the room that deletions have made at both of its ends."""
 
@@ -279,35 +256,30 @@ def test_room_that_one_flip_makes_for_another_is_never_overdrawn():
     assert wrong_after([found.pairs]).sum() > wrong_after([[]]).sum()
 
 
-def begun(task):
-    if task == "nodes":
-        problem = small_problem()
-        graph, knowledge, shape = problem.graph, knowledge_of(problem), Shape(18, 18, 1, 48)
-    else:
-        (_, graph, knowledge), shape = collection(), Shape(16, 0, 0, 0)
-    inquiry = Inquiry(KEY, graph, knowledge.objective, shape)
-    start = Ledger(graph, rg.Threat(8, node_budget=2), targets=knowledge.targets.nodes)
-    if task == "nodes":
-        allowance = among_nodes.Allowance(5, 50, 1)
-        search, chains, _ = among_nodes.begin(inquiry, start, start, allowance, *inquiry.guide(True))
-        return rounds.one_round, search, chains[0]
-    return among_graphs.one_round, *among_graphs.begin(inquiry, np.arange(graph.num_nodes), start, start, 50)
+def begun():
+    problem = small_problem()
+    knowledge = knowledge_of(problem)
+    inquiry = Inquiry(KEY, problem.graph, knowledge.objective, Shape(18, 18, 1, 48))
+    start = Ledger(problem.graph, rg.Threat(8, node_budget=2), targets=knowledge.targets.nodes)
+    allowance = among_nodes.Allowance(5, 50, 1)
+    search, chains, _ = among_nodes.begin(inquiry, start, start, allowance, *inquiry.guide(True))
+    return rounds.one_round, search, chains[0]
 
 
 def test_the_drivers_agree():
-    step, search, chain = begun("graphs")
-    chains = [chain, chain._replace(seed=chain.seed + 1)]
-    runs = [
-        drive(step, search, chains, 12) for drive in (drivers.on_host, drivers.on_threads, drivers.compiled)
+    def step(factor, chain, repeat):
+        return repeat(0, 3, lambda number, value: (value * factor + number) % 1009, chain)
+
+    expected = [
+        functools.reduce(lambda value, number: (value * 7 + number % 3) % 1009, range(36), first)
+        for first in (1, 2)
     ]
-    on_host, on_threads, compiled = ([pair_set(own.best.listed()) for own in run] for run in runs)
-    assert on_host == on_threads == compiled
-    assert on_host[0] != on_host[1]
+    for drive in (drivers.on_host, drivers.on_threads, drivers.compiled):
+        assert drive(step, np.int32(7), [np.int32(1), np.int32(2)], 12) == expected
 
 
-@pytest.mark.parametrize("task", ["nodes", "graphs"])
-def test_many_chains_lower_for_accelerators(task):
-    step, search, chain = begun(task)
+def test_many_chains_lower_for_accelerators():
+    step, search, chain = begun()
     chains = jax.tree.map(lambda x: np.stack([x] * 4), chain)
     for platform in ("cuda", "tpu"):
         module = (

@@ -151,6 +151,7 @@ AMONG_FRIENDS = {"changes": "add", "protected": tuple(np.flatnonzero(DATASET.cla
 
 
 @pytest.mark.parametrize("attack", [PRBCD(steps=10, roundings=2), GRBCD(steps=5), MetaPGD(steps=10)])
+@pytest.mark.exhaustive
 def test_a_larger_budget_never_leaves_the_victim_better_off(attack):
     targets = rg.Labelled.select(DATASET.classes, OWN_CLASS)
     runs = [aimed(attack, "plain", budget, targets, **AMONG_FRIENDS) for budget in (0, 3, 4, 5, 12, 50)]

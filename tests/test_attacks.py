@@ -125,7 +125,9 @@ def test_a_smoothed_victim_is_attacked_through_its_expectation():
         ("pgd", {"pgd.steps": 30}),
         ("prbcd", {"prbcd.steps": 30, "prbcd.block_size": 2000}),
         ("grbcd", {"grbcd.block_size": 2000}),
-        ("meta-pgd", {"meta-pgd.steps": 20, "meta-pgd.block_size": 2000}),
+        pytest.param(
+            "meta-pgd", {"meta-pgd.steps": 20, "meta-pgd.block_size": 2000}, marks=pytest.mark.exhaustive
+        ),
     ],
 )
 def test_a_gradient_attack_hurts_far_more_than_random_flips(attack, settings):

@@ -297,7 +297,7 @@ def test_a_long_run_says_so_at_its_start_and_names_something_faster(capsys, monk
     large = tiny_dataset(3000)
     for methods, attack, culprit in (("gcn", "mettack", "mettack"), ("gcn,pro-gnn", "dice", "pro-gnn")):
         with pytest.raises(KeyboardInterrupt):
-            api.audit(large, methods, attack, budgets=[0, 20_000])
+            api.audit(large, methods, attack, budgets=[0, 80_000])
         assert re.search(
             f"whole run takes roughly .* {culprit} takes .* faster: \\w", capsys.readouterr().err
         )

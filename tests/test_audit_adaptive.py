@@ -61,6 +61,7 @@ class Taught(GCN):
         return SMALL
 
 
+@pytest.mark.exhaustive
 def test_a_teacher_is_evaded_to_poison_its_student(tmp_path):
     scenario = api.Scenario(mode="poisoning")
     found = audit({"taught": Taught(epochs=12, hidden=8)}, BUDGETS[-1:], 2, scenario=scenario, out=tmp_path)

@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 
+import numpy as np
 import pytest
 from command_helpers import succeed
 from helpers import quick
 from profile_helpers import DATA, EDGES, NODES, QUICK, table
+from threat_oracle import Limits
 
 import attacks
 import robustgraph as rg
@@ -62,6 +64,17 @@ def test_an_audit_resumes_with_the_same_edits_and_they_load_again(audited):
     found = rg.read_perturbation(DATA, f"{stem}.csv", new, f"{stem}-feature_edits.csv")
     assert found.spent.flips == 6 and found.spent.injected_nodes and found.spent.feature_edits
     assert "could not" not in (results.folder / "summary.md").read_text().replace("could not act", "")
+
+
+def test_controlled_nodes_divide_their_own_budget_between_flips_and_features(tmp_path):
+    scenario = Scenario(mode="evasion", controlled="class:fraud", own_budget=1, mutable=["amount", "plan"])
+    settings = QUICK | {"feature.steps": 12}
+    rg.Audit(DATA, "gcn", SUITE, seeds=1, floor=0.5, scenario=scenario, settings=settings).run(tmp_path)
+    (edits,) = (tmp_path / "flips").glob("part*-feature_edits.csv")
+    found = rg.read_perturbation(DATA, str(edits).replace("-feature_edits", ""), None, edits)
+    limits = Limits(tuple(np.flatnonzero(DATA.classes == DATA.class_names.index("fraud"))), own_budget=1)
+    assert found.spent.flips and found.spent.feature_edits
+    assert not limits.broken(DATA, found.pairs, np.flatnonzero(np.isin(DATA.ids, table(edits)["node"])))
 
 
 def test_edge_certificates_are_blank():

@@ -13,7 +13,7 @@ import robustgraph as rg
 import sfr_jax
 from robustgraph.graphs.similarity import cosines, nearest
 from robustgraph.models.losses import cross_entropy
-from sfr_jax.baselines.pro_gnn import singular_value_cut
+from sfr_jax.baselines.singular_values import singular_value_cut
 from sfr_jax.baselines.soft_median_gdc import weighted_median
 from sfr_jax.diffusion import diffusion
 
@@ -179,6 +179,17 @@ def test_cutting_singular_values_equals_the_svd(decomposition):
     np.testing.assert_allclose(
         matrix - singular_value_cut(matrix, 0.2, decomposition), left * relu(values - 0.2) @ right, atol=2e-4
     )
+
+
+@pytest.mark.parametrize("decomposition", ["eigh", "products"])
+def test_the_cut_is_sharp_where_the_singular_values_span_many_orders(decomposition):
+    """The matrix is larger than the window that `eigh` corrects, and its largest value has to be folded."""
+    rng, amount = np.random.default_rng(0), 0.015
+    left, right = (np.linalg.qr(rng.normal(size=(400, 400)))[0] for _ in range(2))
+    values = np.concatenate([[50], np.geomspace(10, 1e-3, 350), np.zeros(49)])
+    found = jax.jit(singular_value_cut, static_argnums=(1, 2))(left * values @ right, amount, decomposition)
+    exact = left * np.minimum(values, amount) @ right
+    assert np.linalg.norm(found - exact) < 3e-4 * np.linalg.norm(exact)
 
 
 def test_pro_gnn_alternates_as_a_dense_oracle_does():

@@ -120,6 +120,7 @@ def test_a_bad_tu_folder_is_refused_with_the_cause(tmp_path, changes, message):
         read_collection(folder(tmp_path, FILES | changes))
 
 
+@pytest.mark.exhaustive
 def test_the_commands_work_in_a_chain_on_a_users_folder(tmp_path, capsys):
     rows = {
         "A": DATASET.pairs + 1,

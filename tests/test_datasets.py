@@ -36,8 +36,10 @@ COUNTS = {  # nodes, edges, features, classes, train, val, test
     "citeseer-planetoid": (3327, 4552, 3703, 6, 120, 500, 1000),
     "pubmed-planetoid": (19717, 44324, 500, 3, 60, 500, 1000),
     "chameleon": (2277, 31371, 2325, 5, 228, 228, 1821),
+    "chameleon-directed": (2277, 36051, 2325, 5, 228, 228, 1821),
     "chameleon-filtered": (890, 8854, 2325, 5, 88, 88, 714),
     "squirrel": (5201, 198353, 2089, 5, 520, 520, 4161),
+    "squirrel-directed": (5201, 216933, 2089, 5, 520, 520, 4161),
     "squirrel-filtered": (2223, 46998, 2089, 5, 223, 223, 1777),
     "coauthor-physics": (34493, 247962, 8415, 5, 3449, 3449, 27595),
 }
@@ -240,6 +242,8 @@ def test_urls_and_hashes_match_the_manifest(monkeypatch):
         pytest.skip("the data folder has no manifest")
     with manifest.open(encoding="utf-8") as file:
         listed = {row["path"]: row for row in csv.DictReader(file, delimiter="\t")}
+    # A file that is published plain may be kept gzipped.
+    listed |= {path.removesuffix(".gz"): row for path, row in listed.items() if row["sha256_gunzipped"]}
     for name, host in HOSTS.items():
         monkeypatch.setattr(download, name, host)
     known = download.checksums()
@@ -248,6 +252,12 @@ def test_urls_and_hashes_match_the_manifest(monkeypatch):
         assert download.url(path) == listed[path]["url"].partition("#")[0].replace("http:", "https:")
         assert listed[path]["sha256"] in known[path].split()
         assert listed[path]["status"].startswith(("identical", "member")) or len(known[path].split()) == 2
+
+
+@pytest.mark.real_data
+def test_chameleons_links_are_its_edges_with_a_direction():
+    linked, plain = load_dataset("chameleon-directed", directed=False), load_dataset("chameleon")
+    assert np.array_equal(linked.pairs, plain.pairs) and np.array_equal(linked.split.train, plain.split.train)
 
 
 def touching_train(published):

@@ -11,7 +11,8 @@ from command_helpers import CLASSES, DATASET, IDS, QUICK, node_rows, records, re
 import robustgraph as rg
 from launch import api
 from res_jax import Smoothed
-from robustgraph.auditing import fitting
+from robustgraph import registry
+from robustgraph.auditing import choices, fitting
 from robustgraph.graphs.sparse import dense
 from sfr_jax import GCNJaccard
 
@@ -172,7 +173,7 @@ def test_without_features_the_method_is_one_that_needs_none(tmp_path, capsys):
     assert succeed(tmp_path / "train", "train", *flags, QUICK)["rows"][0]["method"] == "gcn"
     succeed(tmp_path / "predict", "predict", *flags, f"--model={tmp_path}/train/model.safetensors")
     assert records(tmp_path / "predict/predictions.csv") == records(tmp_path / "train/predictions.csv")
-    for command, able in (("train", "gcn"), ("certify", "res-grace")):
+    for command, able in (("train", "sfr-auto"), ("certify", "res-grace")):
         assert f"--method={able}" in refusal(
             capsys, command, *flags, "--method=sfr", f"--out={tmp_path}/other"
         )
@@ -197,3 +198,10 @@ def test_an_inductive_model_learns_nothing_from_the_test_nodes_features(tmp_path
         flags = [*write_tables(tmp_path, rows), "--attack=random", "--budget=0", "--inductive", QUICK]
         succeed(tmp_path / str(outlier), "attack", *flags)
     np.testing.assert_array_equal(*map(dense, seen))
+
+
+def test_the_default_method_is_sfr_auto_unless_the_settings_name_an_earlier_default():
+    names = registry.DEFAULTS["nodes"].trained
+    for dataset in (None, DATASET, DATASET.replace(has_features=False)):
+        assert choices.default(names, "nodes", None, dataset) == "sfr-auto"
+    assert choices.default(names, "nodes", {"sfr.finetune_epochs": 3}, DATASET) == "sfr"

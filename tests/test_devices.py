@@ -78,6 +78,7 @@ def test_seeds_votes_and_a_sharded_graph_on_eight_devices(eight):
     assert found["gathers"] == 0
 
 
+@pytest.mark.exhaustive
 def test_two_hosts_give_the_results_of_one_and_only_the_first_writes(one, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         flags = [f"--coordinator=127.0.0.1:{server.getsockname()[1]}", "--hosts=2"]

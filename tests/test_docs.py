@@ -16,6 +16,7 @@ from urllib.parse import unquote
 
 import pytest
 from absl import flags
+from command_helpers import records
 
 from launch import cli, shared_flags
 from launch.reproduction import catalog
@@ -115,6 +116,8 @@ def check_command(argv):
         named |= choices.attacks(given["attack"]).named
     elif "attack" in given:
         named[given["attack"]] = registry.attack(given["attack"])
+    if name == "expose":
+        named["anneal"] = registry.attack("anneal")
     if given.get("set"):
         choices.configured(named, {}, shared_flags.training(values)["settings"])
 
@@ -170,6 +173,19 @@ def test_a_wrong_command_line_is_caught(line):
         check_command(arguments(line))
 
 
+def each_new_molecule_has_a_result():
+    rows, edits = (records(Path("demo/new", name)) for name in ("exposure.csv", "exposure_flips.csv"))
+    assert [row["node"] for row in rows] == [f"NEW-{number}" for number in range(1, 9)]
+    assert {row["prediction"] for row in rows} <= {"active", "inactive"}
+    assert any(row["certified_radius"] for row in rows) and edits
+    for row in rows:
+        assert sum(edit["graph"] == row["node"] for edit in edits) == int(row["flips_to_turn"] or 0)
+
+
+OUTCOMES = {"molecules.md": each_new_molecule_has_a_result}
+"""Checks of the files that a page's commands leave."""
+
+
 @for_each([page for page in MANUAL if any(block.tested for block in blocks(page, "sh"))])
 def test_marked_command_lines_run(page, monkeypatch):
     # The persistent cache is a setting of the whole process, and would outlive this test.
@@ -183,6 +199,8 @@ def test_marked_command_lines_run(page, monkeypatch):
             subprocess.run(
                 re.sub(r"^python\b", shlex.quote(sys.executable), line), shell=True, check=True, timeout=300
             )
+    if check := OUTCOMES.get(page.name):
+        check()
 
 
 @for_each(PAGES)

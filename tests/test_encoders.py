@@ -78,15 +78,19 @@ def contrast(first, second, temperature, same_view):
     return (one_way(unit(first), unit(second)) + one_way(unit(second), unit(first))) / 2
 
 
-def grace_view(params, matrix, x=X):
-    z = relu(message(params["second"], matrix, relu(message(params["first"], matrix, x))))
+def grace_view(params, matrix, x=X, slope=0.0):
+    z = x
+    for layer in ("first", "second"):
+        z = message(params[layer], matrix, z)
+        z = np.maximum(z, slope * z)
     hidden = linear(params["head_in"], z)
     return linear(params["head_out"], np.where(hidden > 0, hidden, np.expm1(hidden)))
 
 
-def test_grace():
-    params = drawn(method := res_jax.Grace(**SMALL), GRAPH)
-    expected = contrast(grace_view(params, 0 * A), grace_view(params, A), 0.4, True)
+@pytest.mark.parametrize("slope", [0.0, 0.25])
+def test_grace(slope):
+    params = drawn(method := res_jax.Grace(**SMALL, slope=slope), GRAPH)
+    expected = contrast(grace_view(params, 0 * A, X, slope), grace_view(params, A, X, slope), 0.4, True)
     assert loss_of(method, params, GRAPH)[0] == pytest.approx(expected, rel=1e-4)
 
 

@@ -155,7 +155,7 @@ def test_no_more_seeds_are_batched_than_the_memory_holds(monkeypatch):
     ("attack", "sizes", "budget", "measured"),
     [
         (Mettack(), CORA, 1, 0.039),
-        (Mettack(), Sizes(19_717, 44_324, 500, 3, 1971), 1, 6.1),
+        (Mettack(), Sizes(19_717, 44_324, 500, 3, 1971), 1, 1.5),
         (PRBCD(), CORA, 253, 3.5),
         (PRBCD(steps=50, block_size=10**6), Sizes(169_343, 1_157_799, 128, 40, 90_941), 11_577, 105),
     ],
@@ -174,11 +174,11 @@ def test_time_follows_the_settings_and_the_victim():
 
 def test_slow_work_has_something_faster_named():
     dataset = generated(Sizes(30_000, 60_000, 500, 4, 3000))
-    threat = Mettack().threat(3000)
+    threat = Mettack().threat(10_000)
     assert limits.attack_seconds(Mettack(), dataset.sizes, threat.budget) > 5 * 3600
     faster = limits.faster_attacks(Mettack(), threat, dataset)
     assert faster[0] == "meta-pgd"
-    assert "dice" in faster
+    assert {"meta-ridge", "dice"} <= set(faster)
     assert not {"mettack", "grad", "prbcd", "nettack"} & set(faster)
     methods = limits.faster_methods(registry.method("pro-gnn"), dataset)
     assert "gcn" in methods

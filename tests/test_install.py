@@ -61,6 +61,7 @@ def source(tmp_path):
     return copy
 
 
+@pytest.mark.exhaustive
 def test_an_installed_copy_audits(source, tmp_path):
     """`scripts/check-installs` does the same from a git URL."""
     site, elsewhere = tmp_path / "site", tmp_path / "elsewhere"

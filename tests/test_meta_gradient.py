@@ -63,7 +63,7 @@ def test_the_meta_gradient_equals_dense_autodiff_and_finite_differences(num_feat
         def outer(logits):
             return nll(logits[test], dataset.classes[test])
 
-        value, gradient = jax.jit(
+        value, gradient, _ = jax.jit(
             lambda graph: meta_gradient(graph, dataset.labels().train, start, Descent(40), outer)
         )(graph)
         found = np.asarray(gradient.at(ALL_PAIRS))
@@ -80,6 +80,24 @@ def test_the_meta_gradient_equals_dense_autodiff_and_finite_differences(num_feat
 DATASET = tiny_dataset(N)
 GRAPH, LABELS, MATRIX = DATASET.graph(), DATASET.labels(), adjacency_matrix(DATASET.pairs, N)
 GOAL = Goal(jnp.asarray(DATASET.classes), jnp.full(N, 1 / N))
+
+
+def test_thin_factors_give_the_same_gradient_or_say_that_they_cannot():
+    dataset = tiny_dataset(520, 130)
+    graph, labels = dataset.graph(), dataset.labels()
+    goal, attack = Goal(jnp.asarray(dataset.classes), jnp.full(520, 1 / 520)), Mettack(steps=30)
+    assert attack.may_narrow(len(labels.train), 130, 3)
+    thin, whole = (
+        attack.narrow_gradient(KEY, graph, labels, goal),
+        attack.gradient(KEY, graph, labels, goal)[1],
+    )
+    assert thin.exact and thin.pairs.left.shape[1] < whole.left.shape[1]
+    table = np.asarray(whole.tile(0, 0, 520))
+    np.testing.assert_allclose(thin.pairs.tile(0, 0, 520), table, atol=1e-5 * np.abs(table).max())
+    # Large features make the training jump about, so that its steps span many directions.
+    rough = graph.replace(features=graph.features.replace(values=30 * graph.features.values))
+    failed = attack.narrow_gradient(KEY, rough, labels, goal)
+    assert np.isfinite(failed.pairs.offset).all() and not failed.exact
 
 
 def test_grad_maximises_minus_the_probability_of_the_class():

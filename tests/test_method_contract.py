@@ -14,10 +14,10 @@ from robustgraph import progress, registry
 from robustgraph.testing.methods import Fitted
 
 NAMES = [f"{task}:{name}" for task in registry.TASKS for name in registry.entries(task)]
-SHARE_A_FIT = ("sage", "gat", "appnp", "evennet", "dir-gnn", "noisy-gcn", "gcn-jaccard", "gcn-svd")
-"""They only give their layers to the loop that trains gcn and gprgnn."""
+THOROUGH = ("nodes:gcn", "nodes:gprgnn", "nodes:sfr", "nodes:mlp", "graphs:gcn")
+"""Compiling a fit again under vmap and grad is slow, so the other methods get that only with --exhaustive."""
 
-pytestmark = pytest.mark.parametrize("name", [*NAMES, "nodes:smoothed-gcn"])
+pytestmark = pytest.mark.parametrize("name", [*NAMES, "nodes:smoothed-gcn", "nodes:adversarial-gprgnn"])
 
 
 @functools.cache
@@ -33,9 +33,7 @@ def one_compiled_fit(monkeypatch):
 
 def test_it_keeps_the_contract(name, request):
     method = fitted(name).method
-    # Recompiling every fit under vmap and grad would double the time of the tests.
-    repeats = method.traits.slow or method.traits.smoothed or name.split(":")[1] in SHARE_A_FIT
-    thorough = not repeats or name == "nodes:res-grace" or request.config.option.exhaustive
+    thorough = name in THOROUGH or request.config.option.exhaustive
     # This probe magnifies the rounding in its encoder's training a hundredfold.
     rg.testing.check_method(method, thorough=thorough, tolerance=2e-2 if name == "graphs:bgrl" else 2e-3)
 

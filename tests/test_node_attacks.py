@@ -13,12 +13,14 @@ from profile_helpers import COUNT, DATA, EDGES, FEATURES, NODES, QUICK, assert_v
 
 import attacks
 import robustgraph as rg
+from attacks import inject, new_rows
 from robustgraph import registry
 from robustgraph.auditing.jobs.attack import Attacking
 from robustgraph.auditing.jobs.predict import Prediction
 from robustgraph.auditing.jobs.train import Training
 from robustgraph.data.synthetic import synthetic_dataset
 from robustgraph.scenario import Scenario
+from robustgraph.threats.node_attack import Newcomers
 
 KEY = jax.random.key(0)
 INJECTORS = ["inject", "inject-pgd", "tdgia"]
@@ -230,3 +232,13 @@ def test_the_attack_job_scores_the_graph_that_its_files_describe(tmp_path):
 def test_a_threat_that_does_not_suit_the_attack_is_refused(attack, scenario, words):
     with pytest.raises(rg.InputError, match=words):
         Attacking(DATA, attack, scenario=Scenario(**scenario), settings=QUICK).run()
+
+
+def test_a_steep_slope_that_no_link_can_follow_does_not_stall_the_others():
+    graph = DATA.graph()
+    grown = new_rows.Grown.create(graph, Newcomers(1, 1, np.ones(COUNT, int), DATA.domain))
+    rows, presence = np.array(graph.features[:1]), np.float32([[0, 0.3, 0.3, 0.3]])
+    plan = inject.Round(np.arange(4)[None], 0 * presence, np.ones((1, 4)), np.ones(COUNT), 1, 1.0, 0.3, 0.0)
+    slopes = 0 * rows, np.float32([[-1000, 1, -1, 0]])
+    moved = attacks.Inject()._moved(grown, plan, inject.State(rows, rows, presence), rows, slopes).presence
+    assert moved[0, 0] == 0 and moved[0, 1] - moved[0, 2] > 0.1

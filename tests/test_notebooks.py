@@ -42,6 +42,7 @@ def small(tmp_path, monkeypatch):
     monkeypatch.setenv("ROBUSTGRAPH_SMALL", "1")
 
 
+@pytest.mark.exhaustive
 def test_sfr():
     found = run("sfr")
     gcn, mlp, sfr = (accuracies(found["audit"], name) for name in ("gcn", "mlp", "sfr"))
@@ -63,6 +64,7 @@ def test_res():
     assert found["survived"] == [True] * 5
 
 
+@pytest.mark.exhaustive
 def test_pytorch():
     pytest.importorskip("torch_geometric")
     found = run("pytorch")

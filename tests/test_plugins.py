@@ -160,6 +160,7 @@ def test_several_attacks_give_the_rows_that_each_gives_alone():
     assert both == alone[0] + alone[1]
 
 
+@pytest.mark.exhaustive
 def test_the_audit_needs_no_launcher():
     script = (
         "import sys, robustgraph as rg\n"

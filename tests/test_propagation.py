@@ -12,6 +12,7 @@ from robustgraph import Edges, Graph, InputError, Labels, Sparse, propagate
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import padded_size
 from robustgraph.graphs.kernels import chunked_product
+from robustgraph.graphs.propagation import last_two_hops, normalize
 from robustgraph.graphs.sparse import transposed_product
 from robustgraph.models.layers import dropout, graph_convolution
 
@@ -100,6 +101,39 @@ def test_a_matrix_of_only_some_entries_and_its_gradients_equal_the_masked_matrix
         outcome(lambda values, x: sparse.replace(values=values).only(kept) @ x),
         outcome(lambda values, x: sparse.replace(values=values * kept).todense() @ x),
     )
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only the CPU's kernel has bands")
+def test_the_transpose_of_a_tall_matrix_is_the_sum_of_its_bands():
+    matrix = scipy.sparse.random_array((3100, 5), density=0.3, rng=np.random.default_rng(1))
+    sparse, x = Sparse.from_scipy(matrix), np.random.default_rng(2).normal(size=(3100, 3)).astype(np.float32)
+    assert sparse.index.transposed_starts.shape == (3, 6)
+
+    def products(sparse, x):
+        # A batch of matrices takes the portable kernel.
+        batch = jax.vmap(lambda values: transposed_product(sparse.replace(values=values), x))
+        some = sparse.only(sparse.rows % 2 == 0)
+        return transposed_product(sparse, x), batch(sparse.values[None])[0], transposed_product(some, x)
+
+    expected = matrix.T @ x, matrix.T @ x, matrix.tocsr()[::2].T @ x[::2]
+    assert_trees_close(jax.jit(products)(sparse, x), expected, atol=1e-3)
+
+
+def test_two_hops_cut_down_to_some_nodes_keep_their_rows_and_every_gradient():
+    edges, nodes = FORMS["indexed on the host"](), np.array([3])
+    weights = WEIGHTS * (np.arange(len(PAIRS)) % 2)
+
+    def cut(weights, x):
+        first, second = last_two_hops(normalize(edges.replace(weights=weights)), nodes)
+        hidden = first @ x
+        return jnp.sin(second @ jnp.cos(hidden))[nodes].sum(), hidden
+
+    def whole(weights, x):
+        return jnp.sin(oracle(weights, jnp.cos(oracle(weights, x))))[nodes].sum()
+
+    (value, hidden), gradients = jax.jit(jax.value_and_grad(cut, (0, 1), has_aux=True))(weights, X)
+    assert_trees_close((value, gradients), jax.jit(jax.value_and_grad(whole, (0, 1)))(weights, X), atol=1e-4)
+    assert jax.default_backend() != "cpu" or not hidden[-1].any()
 
 
 @pytest.mark.parametrize("width", [3, 18, 40])  # the wider ones propagate first

@@ -3,6 +3,7 @@
 import csv
 import functools
 import json
+import re
 import types
 
 import jax
@@ -207,3 +208,9 @@ def test_the_worst_case_and_its_floor_are_in_the_headline_metric():
     clean, worst = (row["recall_mean"] for row in content["rows"])
     assert worst == min(trial["recall_mean"] for trial in content["trials"]) < clean
     assert content["rauc"][0]["rauc"] == pytest.approx(((clean + worst) / 2 - 0.1) / 0.9)
+
+
+def test_training_prints_the_recall_of_each_class():
+    shares = trained().rows[0]["recall_by_class"]
+    assert all(re.search(f"recall of “{name}” +{100 * shares[name]:.1f}", str(trained())) for name in shares)
+    assert "recall of" not in str(trained("accuracy"))

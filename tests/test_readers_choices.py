@@ -331,9 +331,9 @@ def test_a_symmetric_matrix_has_both_arcs_however_it_is_stored(tmp_path, symmetr
 
 def test_all_problems_are_told_at_once(read):
     nodes = relabelled("Cat").assign(y=NODES["x"], split="train").astype(str)
-    nodes.loc[[7, 9], "x"], nodes.loc[8, "y"], nodes.loc[10, "split"] = "many", "", "dev"
+    nodes.loc[[7, 9], "x"], nodes.loc[8, "y"], nodes.loc[10, "split"] = "many", "inf", "dev"
     nodes.loc[COUNT] = nodes.loc[0]
-    told = ["repeats the id '0'", "'Cat' and 'cat'", "split 'dev'", "Likewise row 11.", "row 10 has no value"]
+    told = ["repeats the id '0'", "'Cat' and 'cat'", "split 'dev'", "Likewise row 11.", "row 10 has 'inf'"]
     for table, last in (
         (nodes, "names node '99'"),
         (nodes.to_csv(index=False) + "5,cat\n", "row 33 has 2 cells"),

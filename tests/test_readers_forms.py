@@ -13,6 +13,7 @@ import pytest
 import scipy.sparse
 
 from robustgraph.data.catalog import load_dataset
+from robustgraph.data.encoding import Column
 from robustgraph.data.readers import read_dataset, read_networkx
 
 NODES = """id,label,split,age,colour,score
@@ -183,7 +184,7 @@ def test_vectors_are_features(tmp_path):
     nx.write_edgelist(graph, tmp_path / "edges.txt")
     for dataset in (read_networkx(graph), read_dataset(tmp_path / "edges.txt", tmp_path / "nodes.parquet")):
         assert (dense(dataset.features) * 4).tolist() == vectors
-        assert (dataset.columns, dataset.class_names) == ((("x", 2, None, 0, 4, (-0.25, 1)),), ("0", "1"))
+        assert (dataset.columns, dataset.class_names) == ((Column("x", 2, None, 0, 4, (-1, 1)),), ("0", "1"))
         assert dataset.pairs.tolist() == [[0, 1], [1, 2], [2, 3]]
 
 

@@ -97,7 +97,7 @@ def test_numbers_are_scaled_only_where_needed(read):
 )
 def test_numbers_as_people_write_them(read, separator, cell, number):
     dataset = read(table(separator, f=[cell, 0, 0, 0]))
-    assert values(dataset)[0][0] * dataset.columns[0].scale == number
+    assert dataset.raw_features["f"][0] == number
 
 
 def test_text_is_one_hot_unless_it_is_free(read):
@@ -152,9 +152,8 @@ def test_a_block_must_have_the_models_width():
     [
         (table(id="abcb"), "row 5 repeats the id 'b' of row 3"),
         (table(id=["a", "", "c", "d"]), "row 3 has no id"),
-        (table(f=[1, "", 2, 3]), "row 3 has no value in the numeric column 'f'"),
+        (table(f=[1, "", 2, "x"]), "row 5 has 'x' in the numeric column 'f'"),
         (table(f=[1, 2, "inf", 3]), "row 4 has 'inf' in the numeric column 'f'"),
-        (table(f=[1, 2, "NaN", 3]), "row 4 has 'NaN'"),
         (table(f=[1, 2, 3, "many"]), "row 5 has 'many' in the numeric column 'f'"),
         (table(f=[1, 2, 3, "1e39"]), "row 5 has '1e39' in 'f', which is too large"),
         (table(f=[1, '"1,234"', 3, 4]), "row 3 has '1,234' in 'f', which could be 1234 or 1.234"),

@@ -13,6 +13,7 @@ import safetensors.numpy
 import robustgraph as rg
 from robustgraph import hyperparameters, registry
 from robustgraph.auditing.saved_settings import rebuilt
+from robustgraph.data.encoding import Column
 
 SAMPLES = Path(__file__).parent / "samples" / "f320390"
 LOGITS = safetensors.numpy.load_file(SAMPLES / "logits.safetensors")
@@ -56,7 +57,7 @@ def test_a_model_opens_whole_and_loses_only_its_text_when_saved_again(stem, tmp_
         assert getattr(model, part) == json.loads(header[part])
     assert list(model.class_names) == vocabulary["class_names"]
     columns = json.loads(json.dumps([column._asdict() for column in model.columns]))
-    assert columns == [column | {"bounds": None} for column in vocabulary["columns"]]
+    assert columns == [Column._field_defaults | column for column in vocabulary["columns"]]
 
     rg.save_model(path := tmp_path / "model.safetensors", model)
     assert b"acct-" not in path.read_bytes() and b"Oslo" not in path.read_bytes()

@@ -4,12 +4,15 @@ import dataclasses
 import re
 import shutil
 
+import numpy as np
 import pytest
+from graph_helpers import BONDED, INDEX, TEST
 from playwright.sync_api import sync_playwright
 from report_helpers import USUAL, audit, certified, singles_of
 
 from robustgraph import report
 from robustgraph.notes import Note, to_json
+from robustgraph.report.singles import Singles
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 pytestmark = pytest.mark.skipif(BROWSER is None, reason="needs chromium or google-chrome on PATH")
@@ -154,3 +157,22 @@ def test_the_list_is_sorted_filtered_and_shown_to_its_end(visit):
     assert listed(page) == ["acct-50", "acct-100", "acct-0"]
     page.get_by_role("button", name="acct-100").click()
     assert page.locator(".rg-details svg:visible").count() == 2
+
+
+def test_a_whole_graph_is_drawn_with_its_edits_and_its_ids_stay_text(visit, folder):
+    nodes = np.flatnonzero(TEST[0] == INDEX)
+    ids = np.where(np.arange(len(INDEX)) == nodes[0], MARKUP["node"], BONDED.ids)
+    dataset, edges = BONDED.replace(node_ids=ids), BONDED.pairs[INDEX[BONDED.pairs[:, 0]] == TEST[0]]
+    flips = dataset.perturbation([edges[0], nodes[[0, 2]]], [TEST[0]] * 2, [0, 1])
+    listed = {"method": ["m"], "node": [str(TEST[0])], "prediction": ["ring"]}
+    listed |= {"flips_to_turn": [2], "certified_radius": [None]}
+    singles = Singles(dataset, TEST[:1], np.array([len(edges)]), [], listed, {"m": flips})
+    files = report.exposure_files(audit(USUAL) | {"threat": ""}, singles)
+    (folder / "graph.html").write_bytes(files["nodes.html"])
+    page = visit("graph")
+    drawn = [
+        page.locator(f".rg-details g.rg-{kind}").count() for kind in ("node", "edge", "added", "removed")
+    ]
+    assert drawn == [len(nodes), len(edges) - 1, 1, 1]
+    assert f"insert {MARKUP['node']} – {nodes[2]}, with bond=double" in page.locator("li").all_text_contents()
+    assert "NaN" not in page.inner_html(".rg-details svg")

@@ -59,8 +59,8 @@ def test_a_node_that_is_lost_to_new_nodes_and_changed_features_shows_them():
         rg.FeatureEdits.create(graph, [3, 5], [0, 0], [0.0, 0.0]),
         rg.InjectedNodes.create(graph, [[1.0]], [(3, 21), (7, 21)]),
     )
-    data = json.loads(dataclasses.replace(singles, exposure={}, exposure_flips={}).listing().data)
-    names, _, _, (edits,) = data["drawings"][0]
+    data = json.loads(dataclasses.replace(singles, exposure={}, turning={}).listing().data)
+    names, _, _, (edits,), _ = data["drawings"][0]
     assert names[:2] == ["acct-3", "new node 1"] and edits == ["poisoning, 5% (50)", 1, [[0, 1, 1]], 1]
 
 

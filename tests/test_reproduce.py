@@ -1,14 +1,19 @@
 """The papers' tables: their cells, their files, and a run that is killed or meets a fault."""
 
 import dataclasses
+import itertools
 import json
+import runpy
+from pathlib import Path
 
 import pytest
 from command_helpers import DATASET, QUICK, ROW_KEYS, SETTINGS, records, refusal, succeed
 
 from launch import api, cli
-from launch.reproduction import catalog, testbeds
-from robustgraph import GCN, InputError, hyperparameters, registry
+from launch.reproduction import catalog, forms, schedule, testbeds
+from launch.reproduction.pace import Clock, Pace
+from robustgraph import GCN, InputError, hyperparameters, load_dataset, load_published, registry
+from robustgraph.auditing import fitting
 from robustgraph.report import exports
 from robustgraph.report.tables import Table
 
@@ -39,7 +44,7 @@ def all_cells(table):
         ("sfr-robustness", 189, ("cora", "mettack", 0.1, "sfr"), "82.1±0.6"),
         ("sfr-large", 60, ("ogbn-arxiv", "prbcd", 0.05, "soft-median-gdc"), "47.1±0.21"),
         ("sfr-speed", 27, ("pubmed", "none", 0, "stable"), "64.10"),
-        ("sfr-heterophily", 80, ("squirrel", "mettack", 0.2, "evennet"), "37.0±1.3"),
+        ("sfr-heterophily", 140, ("squirrel", "mettack", 0.2, "evennet"), "37.0±1.3"),
     ],
 )
 def test_every_printed_figure_has_its_cell(table, count, sample, figure):
@@ -90,6 +95,87 @@ def test_a_killed_run_resumes_and_equals_the_audit(tmp_path, capsys, monkeypatch
     assert (tmp_path / "plots/synthetic-mettack.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_parts_and_a_killed_run_gather_in_a_record(tmp_path, monkeypatch):
+    record, score = tmp_path / "record.json", testbeds.Testbed.score
+    options = {"datasets": "synthetic", "methods": "gcn", "seeds": 2, "settings": SETTINGS}
+    whole = api.reproduce("sfr-heterophily", **options)
+
+    def once(*arguments):
+        if record.exists():
+            raise KeyboardInterrupt
+        return score(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(testbeds.Testbed, "score", once)
+        assert cli.run([*PART, f"--out={tmp_path}/killed", f"--record={record}"]) == 130
+    assert [row["case"] for row in api.load_results(record).rows] == ["clean"]
+    assert "not run" in repr(api.load_results(record)) and str(tmp_path) not in record.read_text("utf-8")
+
+    api.reproduce("sfr-heterophily", **options, rates=[0.05, 0.1, 0.2], record=record, workers=2)
+    figures = [row["accuracy_mean"] for row in api.load_results(record).rows]
+    assert figures == pytest.approx([row["accuracy_mean"] for row in whole.rows], abs=1e-6)
+
+    # No figure gives way to a cell that could not be run, nor to another table.
+    monkeypatch.setenv("ROBUSTGRAPH_MEMORY_GB", "1e-9")
+    assert api.reproduce("sfr-heterophily", **options, record=record).exit_status == 2
+    assert [row["accuracy_mean"] for row in api.load_results(record).rows] == figures
+    with pytest.raises(InputError, match="another table"):
+        api.reproduce("sfr-paired", **options, record=record)
+
+
+def test_an_attack_over_the_limit_is_given_up_once_with_its_measured_cost(monkeypatch):
+    seconds = itertools.count()
+    monkeypatch.setattr(
+        schedule, "Pace", lambda limit, _, *error: Pace(limit, Clock(seconds.__next__, "s"), *error)
+    )
+    methods = {"gcn": "gcn", "again": GCN(hidden=3)}
+    options = {"datasets": "synthetic", "rates": [0.2], "seeds": 1, "limit": 6}
+    first, second = api.reproduce("sfr-heterophily", methods=methods, **options).rows
+    flips = int(0.2 * DATASET.num_edges)
+    assert f"5 of its {flips} steps in 5.0 s, so all would take 0:00:{flips:02}" in first["reason"]
+    assert second["reason"] == first["reason"] and next(seconds) == 6
+
+
+def test_a_fit_over_the_limit_is_stopped_and_not_tried_again(monkeypatch, caplog):
+    seconds = itertools.count()
+    monkeypatch.setattr(
+        schedule, "Pace", lambda limit, _, *error: Pace(limit, Clock(seconds.__next__, "s"), *error)
+    )
+    monkeypatch.setattr(fitting, "_LARGE", 0)
+    options = {"datasets": "synthetic", "rates": [0, 0.2], "seeds": 1, "limit": 6}
+    clean, attacked = api.reproduce("sfr-heterophily", methods={"gcn": GCN(epochs=40)}, **options).rows
+    assert clean["reason"].startswith("training did 5 of its 40 steps in 5.0 s, so all would take 0:00:40")
+    assert attacked["reason"] == clean["reason"] and next(seconds) == 6 and "callback" not in caplog.text
+
+
+def test_a_form_after_the_attack_keeps_its_flips_and_changes_the_split():
+    rows = api.reproduce(
+        "sfr-causes",
+        datasets="synthetic",
+        methods="gcn",
+        attacks="mettack-fast",
+        rates=[0.2],
+        seeds=1,
+        settings=SETTINGS,
+    ).rows
+    made_for, trained_on = (
+        DATASET.replace(split=forms.drawn_split(DATASET.classes, seed)) for seed in (0, 15)
+    )
+    flips = api.attack(made_for, attack="mettack-fast", rate=0.2, settings=SETTINGS).perturbation.pairs
+    poisoned = trained_on.perturbed(trained_on.perturbation(flips))
+    (expected,) = api.train(poisoned, method="gcn", settings=SETTINGS).rows
+    assert rows[1]["form"] == "made for split 0"
+    assert rows[1]["accuracy_mean"] == pytest.approx(expected["accuracy_mean"])
+
+
+@pytest.mark.real_data
+def test_deeprobusts_seed_draws_the_splits_of_the_published_attacks():
+    for name in ("cora", "pubmed"):
+        published = load_published(load_dataset(name), "sfr-gnn", "mettack", 0).dataset
+        for drawn, part in zip(forms.drawn_split(published.classes, 15), published.split, strict=True):
+            assert drawn.tolist() == part.tolist()
+
+
 def test_a_cell_that_fails_or_lacks_data_is_marked_and_the_rest_go_on(tmp_path):
     @dataclasses.dataclass(frozen=True)
     class Faulty(GCN):
@@ -138,13 +224,14 @@ def test_the_notes_name_the_milder_graphs_the_unknown_split_and_every_changed_se
 
 def test_a_fit_of_hours_runs_only_when_it_is_named(monkeypatch):
     monkeypatch.setattr(testbeds, "load_dataset", lambda *_: DATASET)
-    monkeypatch.setattr("launch.reproduction.job._LONGEST_FIT", 0)
+    monkeypatch.setattr("launch.reproduction.schedule._LONGEST_FIT", 0)
     unasked = api.reproduce("sfr-speed", datasets="cora", seeds=1)
     assert all("name it in `methods`" in row["reason"] for row in unasked.rows)
     (row,) = api.reproduce("sfr-speed", datasets="cora", methods="gcn", seeds=1, settings=SETTINGS).rows
     assert row["ms_an_epoch"] == pytest.approx(1000 * row["seconds_a_fit"] / 12)
 
 
+@pytest.mark.exhaustive
 def test_the_paired_effect_and_the_search_for_sfrs_epochs_run():
     paired = api.reproduce("sfr-paired", datasets="synthetic", rates=[0, 0.2], seeds=1, settings=SETTINGS)
     assert {row["status"] for row in paired.rows} == {"done"} and len(
@@ -172,6 +259,10 @@ def test_a_users_name_stays_text_in_markdown_and_latex():
         ("--datasets=kora", "citeseer"),
         ("--methods=gnn", "gcn-svd"),
         ("--rates=0.3", "0.05, 0.1, 0.2"),
+        ("--attacks=grad", "mettack"),
+        ("--workers=0", "at least 1"),
+        ("--limit=0", "above 0"),
+        (f"--record={__file__}", "not a file of results"),
         ("--seeds=0", "at least 1"),
         ("--set=sfr.hidden=3", "a name that this run uses"),
     ],
@@ -185,3 +276,27 @@ def test_list_names_tables_that_all_build(capsys):
     assert cli.run(["list", "--json"]) == 0
     tables = json.loads(capsys.readouterr().out)["tables"]
     assert tables and all(all_cells(table)[1] for table in tables)
+
+
+def test_table_3_runs_from_an_archive_in_ogbs_layout(tmp_path, monkeypatch):
+    script = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "generated_arxiv.py"))
+    monkeypatch.setattr(testbeds, "load_dataset", load_dataset)
+    files = script["members"](DATASET.pairs, DATASET.classes, DATASET.split)
+    flags = ["--methods=gcn", "--rates=0,0.1", "--seeds=1", f"{QUICK},prbcd.steps=2", f"--out={tmp_path}"]
+    assert script["run"](files, flags) == 0
+    content = api.load_results(tmp_path).content
+    found = [(row["measure"], row["flips"], row["status"], row["paper"]) for row in content["rows"]]
+    assert found == [
+        ("accuracy", 0, "done", "66.9±0.32"),
+        ("speed", 0, "done", "109.15"),
+        ("accuracy", int(0.1 * DATASET.num_edges), "done", "29.5±0.58"),
+    ]
+    assert "generated_arxiv.py" in content["command_line"]
+
+
+def test_each_part_of_the_benchmark_names_cells_of_its_table(tmp_path, capsys):
+    script = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "paper_tables.py"))
+    for name, words in script["parts"]().items():
+        if words[0] == "-m":
+            assert cli.run([*words[2:], f"--out={tmp_path / name}"]) == 2
+            assert "No cell could be run" in capsys.readouterr().err, name

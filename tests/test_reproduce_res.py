@@ -47,6 +47,7 @@ def test_a_model_that_drops_every_edge_scores_as_its_control_under_attack():
     assert rows["none"]["accuracy_mean"] == rows["no edges"]["accuracy_mean"]
 
 
+@pytest.mark.exhaustive
 def test_the_table_of_graphs_has_certificates_with_their_curves(tmp_path):
     method = quick(registry.method("res-graphcl", "graphs"))
     results = api.reproduce(

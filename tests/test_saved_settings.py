@@ -10,11 +10,26 @@ from robustgraph.auditing import settings_history
 from robustgraph.auditing.saved_settings import rebuilt, recorded
 from robustgraph.settings import is_built_in
 
+
+def exists(name, task):
+    try:
+        return bool(registry.method(name, task))
+    except InputError:
+        return False
+
+
 NAMES = [
     (prefix + name, task)
     for task in registry.TASKS
     for name in registry.entries(task)
-    for prefix in ("", *settings_history.WRAPPERS)
+    for prefix in (
+        "",
+        "degrees-",
+        "smoothed-degrees-",
+        "smoothed-adversarial-degrees-",
+        *settings_history.WRAPPERS,
+    )
+    if ("adversarial-" not in prefix and name != "res-gine") or exists(prefix + name, task)
 ]
 
 

@@ -11,7 +11,8 @@ from robustgraph.data.published import load_published
 from robustgraph.data.synthetic import synthetic_dataset
 from sfr_jax import SFRPlus
 from sfr_jax.consensus import consensus, homophily
-from sfr_jax.plus import calibration
+from sfr_jax.directions import Directions
+from sfr_jax.weighing import calibration
 
 WHOLE, NO_EDGES = SFRPlus(), SFRPlus(strength=0, final_strength=0)
 
@@ -41,7 +42,7 @@ def test_consensus_and_its_gradient_match_the_oracle(dense):
         return oracle(own, adjacency_matrix(dataset.pairs, 36, weights), 1.5, 2.0, 3)
 
     def found(weights):
-        return consensus(jnp.float32(own), edges.replace(weights=weights), 1.5, 2.0, 3)
+        return consensus(jnp.float32(own), Directions(edges.replace(weights=weights).matrix()), 1.5, 2.0, 3)
 
     for ours, theirs in zip(found(edges.weights), expected(weights), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
@@ -54,7 +55,7 @@ def test_consensus_and_its_gradient_match_the_oracle(dense):
 
 def test_a_certain_neighbour_cannot_turn_a_confident_node():
     own = jnp.array([[0.95, 0.05], [0.0, 1.0], [0.55, 0.45]])
-    beliefs, _ = consensus(own, rg.Edges.from_pairs([(0, 1), (1, 2)], 3), 2.5, 2.0, 4)
+    beliefs, _ = consensus(own, Directions(rg.Edges.from_pairs([(0, 1), (1, 2)], 3).matrix()), 2.5, 2.0, 4)
     assert beliefs.argmax(axis=1).tolist() == [0, 1, 1]
 
 
@@ -67,7 +68,9 @@ def test_homophily_recovers_a_planted_correlation_from_noisy_beliefs(within):
     shift = np.where(rng.random(len(first)) < within, 0, rng.integers(1, 3, len(first)))
     second = (first + shift + 3 * rng.integers(count // 3, size=len(first))) % count
     edges = rg.Edges.from_pairs(np.column_stack([first, second]), count)
-    assert homophily(jnp.float32(beliefs), edges) == pytest.approx((3 * within - 1) / 2, abs=0.05)
+    assert homophily(jnp.float32(beliefs), Directions(edges.matrix())) == pytest.approx(
+        (3 * within - 1) / 2, abs=0.05
+    )
 
 
 def test_calibration_undoes_overconfidence():
@@ -98,6 +101,7 @@ def test_it_uses_a_helpful_graph_and_ignores_a_shuffled_or_hostile_one():
         np.testing.assert_array_equal(found, alone)
 
 
+@pytest.mark.exhaustive
 def test_a_poisoner_has_a_gradient_where_the_graph_is_distrusted():
     dataset, method = tiny_dataset(), quick(SFRPlus())
     pairs = np.argwhere(dataset.classes[:, None] < dataset.classes)[::7]

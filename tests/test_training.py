@@ -81,6 +81,7 @@ def test_the_kept_epoch_follows_the_rule(keep, epoch):
     assert trained.history.loss.tolist() == [0, -1, -2, -3, -4]
 
 
+@pytest.mark.exhaustive
 def test_the_memory_of_a_meta_gradient_barely_grows_with_the_epochs():
     graph = tiny_dataset(600).graph()
     labels = tiny_dataset(600).labels()
@@ -147,6 +148,21 @@ def test_patience_stops_before_a_later_record_and_skips_the_rest(validated):
         )
         assert epoch == history.kept_epoch == kept
         assert np.isfinite(history.loss).sum() == kept + patience + 1
+
+
+def test_vmapped_fits_stop_working_once_all_have_run_out_of_patience():
+    steps = []
+
+    def fit(best_epoch):
+        def loss(epoch, state, key):
+            jax.debug.callback(lambda: steps.append(None))
+            return jax.lax.stop_gradient(jnp.abs(epoch - best_epoch) + epoch) - epoch, state
+
+        return train(KEY, loss, jnp.float32(0), optax.sgd(1.0), 399, patience=3).params
+
+    assert jax.vmap(fit)(jnp.array([2.0, 30.0])).tolist() == [2, 30]
+    jax.effects_barrier()
+    assert len(steps) < 100
 
 
 def test_the_relaxed_adam_damps_only_faint_gradients_wherever_it_is_nested():

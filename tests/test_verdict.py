@@ -366,3 +366,24 @@ def test_a_loss_in_every_seed_is_no_noise_however_far_the_seeds_lie_apart():
     clean, attacked = [0.6, 0.7, 0.8], [0.55, 0.66, 0.75]
     assert beyond_seed_noise(row_of("a", clean), row_of("a", attacked))
     assert not beyond_seed_noise(row_of("a", clean), row_of("b", attacked))
+
+
+def test_a_ranking_by_recall_comes_with_the_false_alarms():
+    fields = {"positive": "fraud", "recall_by_class": {"fraud": 0.85, "ok": 0.6}}
+    told = said(by_metric(audit(GCN), "recall", **fields))
+    assert "Recall alone favours" in told and "false alarms in the other class are 40.0% for gcn." in told
+    assert "false alarms" not in said(by_metric(audit(GCN), "balanced-accuracy", **fields))
+
+
+def test_the_rare_class_has_its_own_count_of_nodes_that_one_edit_turns():
+    classes = [
+        {"group": "fraud", "correct": 10, "turned": [7]},
+        {"group": "ok", "correct": 300, "turned": [1]},
+    ]
+    exposure = {
+        "exposure": [{"method": "gcn", "correct": 310, "turned": [8], "median": None, "classes": classes}]
+    }
+    assert "In the class “fraud”, one edit turns 7 of 10." in said(
+        by_metric(audit(GCN), "macro-f1") | exposure
+    )
+    assert "one edit turns" not in said(audit(GCN) | exposure)

@@ -8,7 +8,8 @@ import pytest
 import res_jax
 import sfr_jax
 from res_jax import RES, Flip, Grace, Smoothed, as_smoothed
-from robustgraph import GCN, Method, Traits, Wrapper
+from res_jax.degree_encoder import EncoderWithDegrees
+from robustgraph import GCN, Method, Traits, WithDegrees, Wrapper
 from robustgraph.sizes import Sizes
 
 HOOKS = [
@@ -19,15 +20,30 @@ HOOKS = [
     and not getattr(member, "__final__", False)
 ]
 ESTIMATES = ("memory", "seconds")
-VOTING = {"forward", "votes", "averaged", "typical_logits", "forward_seconds", "local_updates"}
+VOTING = {
+    "forward",
+    "votes",
+    "averaged",
+    "typical_logits",
+    "forward_seconds",
+    "local_updates",
+    "in_training",
+    "tally",
+}
+DEGREES = (VOTING - {"averaged"}) | {
+    *("fit", "prepare", "with_bias", "with_degrees", "embedder", "unwrapped", "teacher"),
+    *("adapted_to", "remarks"),
+}
 # What each wrapper exists to change. A new wrapper must be listed, and a new hook is forwarded by all.
 OWN = {
     Wrapper: (set(), set()),
-    Smoothed: (VOTING | {"with_beta"}, {"local", "random", "smoothed"}),
-    RES: (VOTING | {"with_beta", "fit"}, {"local", "random", "smoothed", "trains_with_noise"}),
+    Smoothed: (VOTING | {"with_beta"}, {"local", "random", "tallies", "smoothed"}),
+    RES: (VOTING | {"with_beta", "fit"}, {"local", "random", "tallies", "smoothed", "trains_with_noise"}),
+    **dict.fromkeys((WithDegrees, EncoderWithDegrees), (DEGREES, {"uses_edges", "local", "hops", "tallies"})),
+    sfr_jax.Adversarial: ({"fit", "teacher", "memory", "seconds"}, {"slow"}),
     Flip: (
         VOTING | {"fit"},
-        {"local", "random", "trains_with_noise", "takes_direction", "takes_weights", "hops"},
+        {"local", "random", "tallies", "trains_with_noise", "takes_direction", "takes_weights", "hops"},
     ),
 }
 
@@ -57,7 +73,7 @@ def test_a_hook_reaches_the_base_and_its_answer_comes_back(wrapper, hook):
     )
     found = getattr(wrapper(spy()), hook)(*arguments)
     assert calls == [arguments]
-    if hook in ("relaxed", "averaged", "with_beta", "adapted_to"):
+    if hook in ("relaxed", "averaged", "with_beta", "with_degrees", "adapted_to", "provable_form"):
         assert (type(found), found.base) == (wrapper, answer)
     else:
         assert found == answer
@@ -65,7 +81,9 @@ def test_a_hook_reaches_the_base_and_its_answer_comes_back(wrapper, hook):
 
 @pytest.mark.parametrize("wrapper", OWN)
 def test_every_trait_is_forwarded(wrapper):
-    marked = Traits._make(object() for _ in Traits._fields)
+    marked = Traits._make(object() for _ in Traits._fields)._replace(
+        hops=2, smoothed=0, stores_graph=0, task="nodes"
+    )
     found = wrapper(type("Spy", (Grace,), {"traits": marked})()).traits
     changed = {name for name in Traits._fields if getattr(found, name) is not getattr(marked, name)}
     assert changed == OWN[wrapper][1]

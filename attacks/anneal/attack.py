@@ -8,12 +8,14 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from attacks.anneal import effort, every_set, poisoning
-from attacks.anneal.among_graphs import only_graphs, search_graphs
+from attacks.anneal.accounts import search_controlled
+from attacks.anneal.among_graphs import Chains
 from attacks.anneal.among_nodes import Allowance, search_nodes
 from attacks.anneal.each_target import Persistence, search_each
-from attacks.anneal.effort import FEWEST_QUERIES, Shape
+from attacks.anneal.effort import FEWEST_QUERIES, Shape, Stint
 from attacks.anneal.inquiry import Found, Inquiry, busy_nodes, taken
-from robustgraph.errors import InputError
+from attacks.prbcd import PRBCD
+from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph
 from robustgraph.notes import Note
@@ -21,12 +23,12 @@ from robustgraph.settings import option
 from robustgraph.sizes import Sizes
 from robustgraph.threats.attack import Attack, Info, Knowledge
 from robustgraph.threats.attempts import Attempt
+from robustgraph.threats.budget import flips_worth_trying
 from robustgraph.threats.candidates import count_allowed
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.threat import Threat
 
 _CHAINS_ON_CPU, _CHAINS_ELSEWHERE, _CORAS_AT_ONCE = 2, 32, 256
-_SPARE_FLIPS = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Anneal(Attack):
 
     Each round takes some flips out, and refills the budget with the best of those and of many new ones. A
     two-layer GCN scores them by local updates. Any other victim tries dozens of far-apart moves in each pass.
+    With controlled nodes it then starts from PRBCD's flips if it can, and also tries a move for each target.
     `info` has the "queries" made, and the "late_gain" in harm over the last tenth of the search.
     """
 
@@ -53,7 +56,7 @@ class Anneal(Attack):
     chains: int = option(0, at_least=0)
     """The most searches that run side by side, of which the best wins. 0 is 2 on a CPU, and 32 elsewhere."""
     fewest: bool = False
-    """For chosen targets: finds the fewest flips that turn each, and spends at most its degree plus 2."""
+    """For chosen targets: finds the fewest flips that turn each, with at most its edges plus 2."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,6 +64,10 @@ class Anneal(Attack):
             raise InputError(
                 f"`queries` must be at least {FEWEST_QUERIES}, or 0 for no limit; got {self.queries}."
             )
+
+    @property
+    def frugal(self) -> bool:
+        return self.fewest
 
     def memory(self, sizes: Sizes) -> int:
         width, shape = max(sizes.classes, 16), Shape.of(sizes, sizes.nodes, 0)
@@ -80,7 +87,14 @@ class Anneal(Attack):
 
     def attempts(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> list[Attempt]:
         """The search has weighed its own flips and the hint, and more queries would break its limit."""
-        if (most := knowledge.victim.abilities.most_queries) is not None and not 0 < self.queries <= most:
+        if (most := knowledge.victim.abilities.most_queries) is not None and most < FEWEST_QUERIES:
+            raise InputError(
+                f"`max_queries` leaves {most} queries for each search, which needs {FEWEST_QUERIES}. Allow "
+                "more, or ask for fewer budgets."
+            )
+        if graph.graph_index is not None:
+            return [self._among_graphs(key, graph, knowledge, start.fork())]
+        if most is not None and not 0 < self.queries <= most:
             return self._within(most, graph, knowledge, start).attempts(key, graph, knowledge, start)
         if start.threat.targeted:
             return self._on_each(key, graph, knowledge, start)
@@ -90,9 +104,10 @@ class Anneal(Attack):
     def run(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Info:
         if ledger.threat.mode == "poisoning":
             return self._poison(key, graph, knowledge, ledger)
-        search = self._among_nodes if graph.graph_index is None else self._among_graphs
-        inquiry, found = search(key, graph, knowledge, ledger)
-        ledger.take(found.ledger.flips)
+        if graph.graph_index is not None:
+            return self._among_graphs(key, graph, knowledge, ledger)[1]
+        inquiry, found = self._among_nodes(key, graph, knowledge, ledger)
+        ledger.adopt(found.ledger.flips)
         return {"queries": inquiry.queries, "late_gain": found.late_gain} | _unspent(ledger, found.cut_off)
 
     def check(self, threat: Threat, task: str = "nodes") -> None:
@@ -112,7 +127,7 @@ class Anneal(Attack):
         found, info = poisoning.search_poison(
             key, graph, knowledge, ledger, _hint(knowledge, ledger), each.run
         )
-        ledger.take(found.flips)
+        ledger.adopt(found.flips)
         return info | _unspent(ledger, cut_off=False)
 
     def _among_nodes(
@@ -129,38 +144,65 @@ class Anneal(Attack):
         rounds = effort.local_rounds(sizes, shape, busy_nodes(inquiry, start), start.budget, self.effort)
         allowance = Allowance(rounds, queries, self._chains(sizes, knowledge))
         # On a tiny graph every flip closes a cycle, which local updates miss, and passes cost little.
-        return inquiry, search_nodes(
-            inquiry, start, _hint(knowledge, start), allowance, self.scores_only or sizes.nodes < effort.TINY
-        )
+        hint, by_scores = _hint(knowledge, start), self.scores_only or sizes.nodes < effort.TINY
+        if not start.threat.control or (not by_scores and inquiry.own_guide is not None):
+            return inquiry, search_nodes(inquiry, start, hint, allowance, by_scores)
+        sloped = self._by_gradient(key, graph, knowledge, start)
+        return inquiry, search_controlled(inquiry, start, hint, sloped, allowance, by_scores)
 
-    def _among_graphs(
+    def _by_gradient(
         self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger
-    ) -> tuple[Inquiry, Found]:
-        objective, origin = knowledge.objective, np.arange(graph.num_nodes)
-        assert objective is not None
-        if not objective.victim.abilities.on_host:  # one on the host may hold the features of all the graphs
-            kept, places = np.unique(objective.targets.nodes, return_inverse=True)
-            graph, origin = only_graphs(graph, kept)
-            objective = objective.replace(targets=objective.targets.replace(nodes=places))
-        sizes = _sizes(graph, knowledge, len(graph.adjacency.present_pairs()))
-        inquiry = Inquiry(key, graph, objective, Shape(effort.slots_for(sizes, start.budget), 0, 0, 0))
-        queries = self._queries(sizes, objective.victim.seconds(sizes), effort.SHARE_IN_A_COLLECTION)
-        return inquiry, search_graphs(inquiry, origin, start, _hint(knowledge, start), queries)
+    ) -> Ledger | None:
+        """Finds the sets in which many controlled nodes act together, to which no single flip points."""
+        if self.scores_only or self.queries or not knowledge.victim.abilities.gradient:
+            return None
+        steps = max(round(self.effort * effort.GRADIENT_STEPS), 1)
+        try:
+            PRBCD(steps=steps, roundings=5, block_per_edge=10).run(
+                key, graph, knowledge, found := start.fork()
+            )
+        except CannotAttackError:
+            return None
+        return found
+
+    def _among_graphs(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, ledger: Ledger) -> Attempt:
+        assert knowledge.objective is not None
+        victim, sizes = knowledge.victim, _sizes(graph, knowledge, len(ledger.clean))
+        most = victim.abilities.most_queries or math.inf
+        stint = Stint.of(sizes, victim.seconds(sizes), self.effort, self.fewest, self.queries, most)
+        chains = Chains(key, graph, knowledge.objective, ledger.fork(), stint, self.fewest, self.scores_only)
+        hint = pair_sets.checked(() if knowledge.hint is None else knowledge.hint, graph.num_nodes)
+        found = chains.run(hint, 0 if knowledge.hint_kinds is None else knowledge.hint_kinds)
+        ledger.adopt(found.flips)
+        info = {
+            "kinds": found.kinds[pair_sets.positions(found.flips, ledger.flips, ledger.directed)],
+            "margins": found.margins,
+            "queries": found.queries,
+            "late_gain": found.late_gain,
+            "cut_off": found.cut_off,
+            "notes": _on_cut_off(int(found.cut_off.sum()), len(found.margins)),
+        }
+        return ledger.flips, info | _unspent(ledger, cut_off=False)
 
     def _on_each(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> list[Attempt]:
         assert knowledge.objective is not None
         sizes, targets = _sizes(graph, knowledge, len(start.clean)), np.asarray(knowledge.targets.nodes)
         budgets, limit = np.full(len(targets), start.budget), self.queries or math.inf
         if self.fewest:
-            budgets = np.minimum(budgets, start.degrees[targets] + _SPARE_FLIPS)
+            budgets = np.minimum(budgets, flips_worth_trying(start.degrees[targets]))
             usual = self.effort * effort.queries_for_all(sizes, knowledge.victim.seconds(sizes))
             limit = self.queries or max(round(usual), FEWEST_QUERIES)
         how = Persistence.of(self.effort, self.fewest, float(budgets.mean()), limit / len(targets))
         inquiry = Inquiry(key, graph, knowledge.objective, Shape.of(sizes, len(targets), int(budgets.max())))
         hint = _hint(knowledge, start)
-        outcomes = search_each(inquiry, start, budgets, hint, how, limit, self.scores_only)
+        overtime = effort.OVERTIME * limit if self.fewest and not self.queries else 0
+        outcomes = search_each(inquiry, start, budgets, hint, how, limit, overtime, self.scores_only)
         each = [
-            (own.ledger.flips, _unspent(own.ledger, own.cut_off and not self.fewest) | {"margin": own.margin})
+            (
+                own.ledger.flips,
+                _unspent(own.ledger, own.cut_off and not self.fewest)
+                | {"margin": own.margin, "cut_off": own.cut_off},
+            )
             for own in outcomes
         ]
         each[0][1].update(
@@ -170,17 +212,12 @@ class Anneal(Attack):
 
     def _within(self, most: int, graph: Graph, knowledge: Knowledge, start: Ledger) -> "Anneal":
         """Returns the search that keeps to a victim's own limit, and is no longer than it would have been."""
-        if most < FEWEST_QUERIES:
-            raise InputError(
-                f"`max_queries` leaves {most} queries for each search, which needs {FEWEST_QUERIES}. Allow "
-                "more, or ask for fewer budgets."
-            )
         sizes = _sizes(graph, knowledge, len(start.clean))
         usual = most if start.threat.targeted else self._queries(sizes, knowledge.victim.seconds(sizes))
         return dataclasses.replace(self, queries=min(most, usual))
 
-    def _queries(self, sizes: Sizes, pass_seconds: float, share: float = 1.0) -> int:
-        usual = self.effort * effort.usual_queries(sizes, pass_seconds, share)
+    def _queries(self, sizes: Sizes, pass_seconds: float) -> int:
+        usual = self.effort * effort.usual_queries(sizes, pass_seconds)
         return self.queries or max(round(usual), FEWEST_QUERIES)
 
     def _chains(self, sizes: Sizes, knowledge: Knowledge) -> int:

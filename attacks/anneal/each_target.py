@@ -60,6 +60,7 @@ class Siege:
 
     Attributes:
       best: the answer so far, whenever the search is cut off.
+      climbing: it is still finding its first, rough answer.
     """
 
     def __init__(
@@ -76,6 +77,7 @@ class Siege:
         self.best: Flips = ()
         self.margin = self.best_margin = margin
         self.gains: dict[Flip, float] = {}
+        self.climbing = how.fewest
 
     def run(self, shortlist: Shortlist, all_flips: list[Flip] | None, hint: Flips) -> Asking:
         self.untried = iter(shortlist.options)
@@ -83,6 +85,7 @@ class Siege:
             return
         if self.how.fewest:
             yield from self._climb(shortlist.ladder[: self.budget])
+            self.climbing = False
         if hint[: self.budget]:
             yield from self._try([hint[: self.budget]])
         sizes = range(1, self.budget + 1)
@@ -192,13 +195,17 @@ def search_each(
     hint: Ledger,
     how: Persistence,
     limit: float,
+    overtime: float,
     scores_only: bool,
 ) -> list[Outcome]:
-    """Returns each target's flips, and its margin after them. It stops at `limit` queries."""
+    """Returns each target's flips, and its margin after them.
+
+    It stops at `limit` queries, but has `overtime` more for the targets that would seem safe if it did.
+    """
     # Alone, a target has no rivals to be ranked against.
     aim = inquiry.aim().replace(shift=jax.device_put(np.zeros(len(inquiry.clean), np.float32)))
     shortlists = Shortlists(inquiry, inquiry.guide(scores_only)[0], aim, start)
-    answer = Answerer(inquiry, aim, limit, how.thrifty)
+    answer = Answerer(inquiry, aim, limit + overtime, how.thrifty)
     few, seed, clean = (
         every_set.few_flips(start),
         inquiry.rng.integers(2**32),
@@ -223,6 +230,9 @@ def search_each(
         advance(number, begun(sieges[-1], target), None)
     cut_off: set[int] = set()
     for step in itertools.count(1):
+        if inquiry.queries >= limit:
+            answered = {n for n in asking if sieges[n].best_margin < 0 and not sieges[n].climbing}
+            cut_off, asking = cut_off | answered, {n: own for n, own in asking.items() if n not in answered}
         if not asking or answer.exhausted:
             break
         progress.report("targets", len(targets) - len(asking), len(targets))

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple, Self
 
+import jax
+
 from robustgraph.sizes import Sizes
 
 TRIALS = 4
@@ -10,14 +12,46 @@ TRIALS = 4
 RESERVE = 10
 """Queries for scoring the chains' start and the finalists."""
 FEWEST_QUERIES = 32
+OVERTIME = 3
+"""Targets for which no attack is known when the usual queries are spent get so many times more."""
 TINY = 20
 """Below so many nodes, moves are tried on the victim even if it has local updates."""
 _TINY_QUERIES = 4000
-SHARE_IN_A_COLLECTION = 0.5
-"""A pass tries a move in every graph, so a collection gets only this part of the usual time."""
+GRADIENT_STEPS = 100
+"""Those of the gradient attack that goes first where nodes are controlled."""
 _MOST_QUERIES, _QUERY_SECONDS, _OWN_SECONDS = 10_000, 16, 0.0008
 _SECONDS_FOR_ALL = 70
 _BLOCK_NODES, _BLOCK_TARGETS, _MOST_BLOCKS, _SMALL = 2500, 250, 24, 1000
+_COLLECTION_SECONDS, _FOR_THE_FEWEST = 3.0, 3
+_FEWEST_TRIES, _MOST_TRIES = 64, 3000
+_PASS_NODES, _MOST_PASS_NODES, _COPIES_A_PASS = 2**14, 2**17, 32
+"""A CPU's caches favour small passes."""
+
+
+class Stint(NamedTuple):
+    """The length of a search in a collection. It ends with the first limit that it meets."""
+
+    work: float
+    """The nodes that the victim is run on in all."""
+    queries: float
+    tries: float
+    """The moves that one graph gets."""
+    nodes: int
+    """The size of a pass."""
+
+    @classmethod
+    def of(
+        cls, sizes: Sizes, pass_seconds: float, effort: float, fewest: bool, asked: int, most: float
+    ) -> Self:
+        """`asked` is the setting `queries`, and `most` the victim's own limit."""
+        seconds = _COLLECTION_SECONDS * max(sizes.coras, 0.1) ** 0.5
+        passes = min(max(seconds / (pass_seconds + _OWN_SECONDS * sizes.coras), _FEWEST_TRIES), _MOST_TRIES)
+        passes *= effort * (_FOR_THE_FEWEST if fewest else 1)
+        passes, queries = asked or passes, min(asked or math.inf, most)
+        usual = _PASS_NODES if jax.default_backend() == "cpu" else _MOST_PASS_NODES
+        nodes = min(usual, 1 << (_COPIES_A_PASS * sizes.nodes).bit_length())
+        nodes = max(nodes, min(math.ceil(passes * sizes.nodes / queries), max(sizes.nodes, _MOST_PASS_NODES)))
+        return cls(passes * sizes.nodes, queries, max(effort * _MOST_TRIES, asked), nodes)
 
 
 class Shape(NamedTuple):
@@ -55,13 +89,12 @@ def local_rounds(sizes: Sizes, shape: Shape, busy_nodes: float, budget: int, eff
     return max(math.ceil(effort * (600 * min(sizes.coras, 1 / sizes.coras) ** 0.4 + filling)), filling)
 
 
-def usual_queries(sizes: Sizes, pass_seconds: float, share: float) -> int:
+def usual_queries(sizes: Sizes, pass_seconds: float) -> int:
     """Returns the queries of a search without a limit. The slowest victim gets about PRBCD's time."""
     if sizes.nodes < TINY:
         return _TINY_QUERIES
     affordable = (
-        share
-        * _QUERY_SECONDS
+        _QUERY_SECONDS
         * min(max(sizes.coras, 0.1), sizes.coras**0.5 + 0.1)
         / query_seconds(sizes, pass_seconds)
     )

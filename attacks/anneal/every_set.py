@@ -15,7 +15,9 @@ _MOST_PAIRS = 20_000
 
 
 def few_flips(start: Ledger) -> np.ndarray | None:
-    """Lists the flips that the threat allows, or returns None if they could be many."""
+    """Lists the flips that an allowed set could hold, or returns None if they could be many."""
+    start = start.fork()
+    start.rules = start.rules.lasting
     nodes = open_nodes(start)
     if pair_sets.count_among(len(nodes), start.directed) > _MOST_PAIRS:
         return None

@@ -1,5 +1,6 @@
 """One run's access to the victim from the host, with a count of its queries."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from robustgraph.models.local_updates import Convolution
 from robustgraph.threats.candidates import host_generator
 from robustgraph.threats.ledger import Ledger
 from robustgraph.threats.objectives import Objective
+from robustgraph.threats.victim import Victim
 
 _CONFIRMATIONS = 3
 _FINAL_NOISE = 2**30
@@ -43,16 +45,12 @@ class Inquiry:
     def __init__(self, key: PRNGKeyArray, graph: Graph, objective: Objective, shape: Shape) -> None:
         self.graph, self.shape, self.rng, self.queries = graph, shape, host_generator(key), 0
         adjacency, scored = graph.adjacency, np.zeros(graph.num_nodes, bool)
-        scored[np.asarray(objective.targets.nodes)] = graph.graph_index is None
+        scored[np.asarray(objective.targets.nodes)] = True
         self.board = Board.create(*adjacency.present(), adjacency.inserted_weight, scored, adjacency.directed)
         self.oracle, self.tally = Oracle.create(objective.victim, graph, self.board, key), Tally.of(objective)
         self.random = objective.victim.abilities.random
         self.clean = self.ask(self.oracle)
-        if np.isnan(self.clean[np.asarray(objective.targets.nodes)]).any():
-            raise CannotAttackError(
-                f"{objective.victim.name} gives scores that are not numbers on the clean graph, so there is "
-                "nothing to search by. Look for a division by 0 in it, or for training that diverged."
-            )
+        check_numbers(objective.victim, self.clean[np.asarray(objective.targets.nodes)])
         self.unit = usual_margin(self.clean)
 
     def ask(
@@ -63,10 +61,13 @@ class Inquiry:
         flips, more = flips or no_flips(self.shape.slots), more or no_flips(self.shape.moves)
         return np.asarray(oracle(flips, more, np.int32(noise)))
 
+    @functools.cached_property
+    def own_guide(self) -> Convolution | None:
+        return guides.own_guide(self.oracle, self.graph, self.ask, self.clean)
+
     def guide(self, scores_only: bool) -> tuple[Convolution, bool]:
         """Returns what proposes moves, and whether it is the victim itself. A stand-in costs two queries."""
-        own = None if scores_only else guides.own_guide(self.oracle, self.graph, self.ask, self.clean)
-        if own is not None:
+        if not scores_only and (own := self.own_guide) is not None:
             return own, True
         probe = guides.random_probe(self.rng, self.board, self.shape.moves)
         return guides.stand_in(self.oracle, self.ask, self.clean, probe), False
@@ -84,6 +85,14 @@ class Inquiry:
         return float(np.mean([self.tally.harm(jax.device_put(own)) for own in scores]))
 
 
+def check_numbers(victim: Victim, clean: np.ndarray) -> None:
+    if np.isnan(clean).any():
+        raise CannotAttackError(
+            f"{victim.name} gives scores that are not numbers on the clean graph, so there is "
+            "nothing to search by. Look for a division by 0 in it, or for training that diverged."
+        )
+
+
 def busy_nodes(inquiry: Inquiry, start: Ledger) -> float:
     """Estimates at how many nodes flips are worth making at once: some targets, or all that may act."""
     acting = np.asarray(start.rules.ends(False)[0]) | np.asarray(start.rules.ends(True)[0])
@@ -91,8 +100,7 @@ def busy_nodes(inquiry: Inquiry, start: Ledger) -> float:
 
 
 def taken(start: Ledger, pairs: np.ndarray) -> Ledger:
-    """Makes the flips on a copy of `start`. One that needs the room made by a later one gets another turn."""
+    """Makes a set of flips on a copy of `start`, or as many of them as the threat allows."""
     ledger = start.fork()
-    while ledger.take(pairs) and len(ledger.flips) < len(pairs):
-        pass
+    ledger.adopt(pairs)
     return ledger

@@ -12,7 +12,7 @@ from attacks.anneal.board import Board, Flips
 from robustgraph.graphs.graph import Edges, Graph
 from robustgraph.threats.victim import Scores, Victim
 
-_LARGEST = 1e4
+LARGEST = 1e4
 """The logarithm of a probability of 0 is cut to this size."""
 
 
@@ -35,7 +35,7 @@ class Oracle(struct.PyTreeNode):
             return _traced(self, flips, more, noise)
         adjacency, key = _question(self.graph.adjacency, self.board, self.key, flips, more, noise)
         scores: Any = self.victim.scores(self.graph.replace(adjacency=adjacency), key)
-        return jax.device_put(np.clip(np.asarray(scores, np.float32), -_LARGEST, _LARGEST))
+        return jax.device_put(np.clip(np.asarray(scores, np.float32), -LARGEST, LARGEST))
 
     def nearly_edgeless(self) -> Self:
         """Drops the clean edges. One stays, since a user's code may not expect an empty list."""
@@ -55,4 +55,4 @@ def _question(
 def _traced(oracle: Oracle, flips: Flips, more: Flips, noise: Array) -> Scores:
     adjacency, key = _question(oracle.graph.adjacency, oracle.board, oracle.key, flips, more, noise)
     scores = oracle.victim.scores(oracle.graph.replace(adjacency=adjacency), key)
-    return jnp.clip(scores.astype(jnp.float32), -_LARGEST, _LARGEST)
+    return jnp.clip(scores.astype(jnp.float32), -LARGEST, LARGEST)

@@ -7,6 +7,7 @@ from robustgraph import Dataset, InputError, Method, hyperparameters, registry
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.search_spaces import Space
 from robustgraph.auditing.testbed import Flips, Testbed
+from robustgraph.errors import unknown_name
 from robustgraph.notes import Note
 from robustgraph.report import tables
 
@@ -18,6 +19,18 @@ Row = dict[str, Any]
 NO_EDGES = "no edges"
 """In place of an attack: the control."""
 SEARCH_TRIALS, SEARCH_SEEDS = 20, 3
+
+
+class Form(NamedTuple):
+    """A change of a data set's split, features or edges."""
+
+    label: str
+    change: Callable[..., Dataset]
+    """Takes the data set, the same as it was loaded, and the `arguments`."""
+    arguments: tuple[Any, ...] = ()
+
+    def of(self, dataset: Dataset, loaded: Dataset) -> Dataset:
+        return self.change(dataset, loaded, *self.arguments)
 
 
 class Case(NamedTuple):
@@ -33,12 +46,24 @@ class Case(NamedTuple):
     """For an attack that needs a victim, the method that stands in for all. By default each is its own."""
     flips_a_target: int = 0
     """The budget of a targeted attack. Its `rate` is then the share of the test nodes that it attacks."""
+    made_on: Form | None = None
+    """The form of the data set that is attacked, and unless there is a `scored_on`, trained on too."""
+    scored_on: Form | None = None
+    """A further change after the attack, which leaves the edges as they are."""
+
+    @property
+    def form(self) -> str:
+        return ", ".join(form.label for form in (self.made_on, self.scored_on) if form and form.label)
 
     @property
     def label(self) -> str:
         if self.flips_a_target:
-            return f"{self.attack}, {self.flips_a_target} a target"
-        return f"{self.attack} {100 * self.rate:g}%" if self.rate else self.attack.replace("none", "clean")
+            level = f"{self.attack}, {self.flips_a_target} a target"
+        else:
+            level = (
+                f"{self.attack} {100 * self.rate:g}%" if self.rate else self.attack.replace("none", "clean")
+            )
+        return f"{level}, {self.form}" if self.form else level
 
 
 class Variant(NamedTuple):
@@ -122,6 +147,7 @@ class Experiment(NamedTuple):
         rates: Sequence[float] | None,
         settings: Mapping[str, Any],
         preset: str,
+        attacks: Sequence[str] | None = None,
     ) -> list[Measurement]:
         """Lists those of some methods. The user's `settings` override the table's and its searches."""
         variants = [variant for variant in self.variants if variant.method in methods]
@@ -130,6 +156,10 @@ class Experiment(NamedTuple):
         if rates is not None and (unknown := set(rates) - {case.rate for case in cases}):
             known = ", ".join(f"{rate:g}" for rate in sorted({case.rate for case in cases}))
             raise InputError(f"This table has the rates {known}, but not {min(unknown):g}.")
+        known_attacks = list(dict.fromkeys(case.attack for case in cases if case.rate))
+        for name in attacks or ():
+            if name not in known_attacks:
+                raise unknown_name("attack of this table", name, known_attacks)
 
         def measurement(case: Case, variant: Variant, measure: Measure) -> Measurement:
             name = variant.method
@@ -151,6 +181,7 @@ class Experiment(NamedTuple):
             measurement(case, variant, measure)
             for case in cases
             if rates is None or case.rate in rates
+            if attacks is None or not case.rate or case.attack in attacks
             for variant in variants
             for measure in self.measures(case, methods[variant.method])
         ]

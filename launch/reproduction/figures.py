@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from launch.reproduction.design import Row
+from launch.reproduction.records import LONGEST_RADIUS
 from robustgraph.report import drawing
 from robustgraph.report.curves import control
 from robustgraph.report.plots import Plot
-
-_LONGEST_RADIUS = 15
 
 
 def done_by_dataset(rows: list[Row]) -> dict[str, list[Row]]:
@@ -22,8 +21,9 @@ def done_by_dataset(rows: list[Row]) -> dict[str, list[Row]]:
 
 def accuracy_against_rate(rows: list[Row]) -> list[Plot]:
     """Draws one figure a data set and attack. The axis is cropped, since the methods lie close together."""
+    usual = [row for row in rows if not row["form"]]
     methods, plots = list(dict.fromkeys(row["method"] for row in rows)), []
-    for dataset, own in done_by_dataset([row for row in rows if row["measure"] == "accuracy"]).items():
+    for dataset, own in done_by_dataset([row for row in usual if row["measure"] == "accuracy"]).items():
         for attack in dict.fromkeys(row["attack"] for row in own if row["rate"] and not row["targeted"]):
             axes, legend = drawing.axes(f"{dataset}: edges flipped by {attack} (%)", "Test accuracy (%)"), []
             for method in dict.fromkeys(row["method"] for row in own):
@@ -52,7 +52,7 @@ def certified_against_radius(rows: list[Row]) -> list[Plot]:
             for row in own:
                 style = drawing.style(row["method"], [other["method"] for other in own])
                 legend.append(
-                    (axes.plot(100 * np.array(row[kind][: _LONGEST_RADIUS + 1]), **style)[0], row["method"])
+                    (axes.plot(100 * np.array(row[kind][: LONGEST_RADIUS + 1]), **style)[0], row["method"])
                 )
                 axes.axhline(
                     100 * row["no_edge_accuracy"], color=style["color"], linestyle=":", linewidth=1.6

@@ -83,17 +83,23 @@ def certified(plan: TablePlan, measurement: Measurement) -> Row:
 
 
 def speed(plan: TablePlan, measurement: Measurement) -> Row:
-    """Times whole fits after one that compiles, and divides by the epochs that all their stages ran."""
+    """Times whole fits after one that compiles, and divides by the epochs that all their stages ran.
+
+    On a CPU the clock is the processor time of all cores together, which other work on the machine spares.
+    """
+    on_cpu = jax.default_backend() == "cpu"
+    clock = time.process_time if on_cpu else time.perf_counter
     testbed = plan.prepared(measurement).testbed
     graph, labels, seconds, epochs = testbed.graph, testbed.labels, [], []
     for seed in [testbed.seeds[0], *testbed.seeds]:
-        started = time.perf_counter()
+        started = clock()
         _, info = jax.block_until_ready(measurement.method.fit(jax.random.key(seed), graph, labels))
-        seconds.append(time.perf_counter() - started)
+        seconds.append(clock() - started)
         stages = jax.tree.leaves(info, is_leaf=lambda part: isinstance(part, History))
         epochs.append(sum(np.isfinite(stage.loss).sum() for stage in stages if isinstance(stage, History)))
     return {
         "flips": 0,
+        "clock": "CPU" if on_cpu else "wall-clock",
         "ms_an_epoch": float(1000 * np.sum(seconds[1:]) / max(np.sum(epochs[1:]), 1)),
         "seconds_a_fit": float(np.mean(seconds[1:])),
         "seconds_first_fit": seconds[0],

@@ -10,8 +10,21 @@ from robustgraph import Method
 from robustgraph.report import tables
 
 _NODES = ("cora-planetoid", "pubmed-planetoid", "coauthor-physics", "ogbn-arxiv")
+_PLANETOID = ("cora-planetoid", "citeseer-planetoid", "pubmed-planetoid")
+_PUBLISHED = {
+    "grace": ("81.9", "71.2", "80.6"),
+    "bgrl": ("82.7", "71.1", "79.6"),
+    "dgi": ("82.3", "71.8", "76.8"),
+    "node2vec": ("67.2", "43.2", "65.3"),
+    "gae": ("71.5", "65.8", "72.1"),
+}
+"""Clean accuracy on the public splits, as DGL's example of GRACE and GraphMAE's authors tabulate it. That of
+node2vec is DeepWalk's, as quoted beside DGI."""
 _NETTACK_SHARE = 0.15
-_NOTE = "We have none of the paper's printed figures. 'no edges' is the same model with every edge removed."
+_NOTE = (
+    "We have none of the paper's printed figures, so any in brackets are from the baselines' own literature. "
+    "'no edges' is the same model with every edge removed."
+)
 
 
 def _clean(dataset: str) -> list[Case]:
@@ -40,10 +53,12 @@ def _graph_measures(case: Case, method: Method) -> Sequence[Measure]:
 
 
 def _layout(dataset: str, rows: list[Row]) -> list[tables.Table]:
-    scored = [row for row in rows if row["measure"] != "certified"]
-    title = layouts.heading(dataset, "test accuracy (%)", scored)
-    accuracies = layouts.pivot(title, scored, lambda row: layouts.beside_paper(row, tables.score))
-    return accuracies + layouts.certified(dataset, rows)
+    return layouts.accuracies(dataset, rows) + layouts.certified(dataset, rows)
+
+
+def _published(row: Row) -> str | None:
+    figures = dict(zip(_PLANETOID, _PUBLISHED.get(row["method"], ()), strict=False))
+    return figures.get(row["dataset"]) if row["attack"] == "none" else None
 
 
 def _without_structure(views: int, at_test: int) -> Variant:
@@ -53,7 +68,8 @@ def _without_structure(views: int, at_test: int) -> Variant:
 
 def _experiment(name: str, title: str, notes: Sequence[str], **parts: Any) -> tuple[str, Experiment]:
     usual: dict[str, Any] = {"datasets": _NODES, "measures": _measures, "layout": _layout, "seeds": 5}
-    usual |= {"presets": {"ours": lambda case, method: {}, "paper": res_presets.authors}}
+    presets = {"ours": lambda case, method: {}, "paper": res_presets.authors, "hosts": res_presets.hosts}
+    usual |= {"presets": presets, "printed": _published}
     return name, Experiment(title, **(usual | parts), notes=[_NOTE, *notes])
 
 
@@ -75,6 +91,21 @@ EXPERIMENTS = dict(
                 *_with_and_without_res("grace", "bgrl", "dgi"),
                 *(Variant(name, name) for name in ("ariel", "gcl-jaccard", "node2vec", "gae")),
             ],
+        ),
+        _experiment(
+            "tuned",
+            "RES: the baselines, tuned",
+            ["Each method keeps the settings that do best on the validation nodes, out of a small grid."],
+            settings_notes=["grace has the wide, leaky network behind its published figure on Citeseer."],
+            datasets=("citeseer-planetoid",),
+            cases=lambda dataset: [Case(dataset, mode="evasion")],
+            variants=[
+                Variant("grace", "grace", res_presets.WIDE_GRACE, {"epochs": [20, 40]}),
+                Variant("bgrl", "bgrl", search={"width": [128, 512], "learning_rate": [1e-3, 5e-3]}),
+                Variant("dgi", "dgi", search={"epochs": [100, 300]}),
+            ],
+            layout=layouts.choices,
+            seeds=3,
         ),
         _experiment(
             "certified",

@@ -1,4 +1,4 @@
-"""The settings in the configuration files of RES's code (ventr1c/RES-GCL at ef7fdb7)."""
+"""The settings of RES's code (ventr1c/RES-GCL at ef7fdb7), and those behind GRACE's published figures."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -94,6 +94,28 @@ _PRESETS: dict[str, dict[str, Changes]] = {
     "proteins": _graphs(256, 5e-4, 150, 0.7, _schedule(1e-4, 200)),
     "ogbg-molhiv": _graphs(32, 0.01, 100, 0.7, {"batch_size": 1024}),
 }
+
+
+def _public_split(width: int, rate: float, epochs: int, temperature: float, *drops: float) -> Changes:
+    changes = {"hidden": 2 * width, "dropout": 0.0, "contrastive_batch": 20_000}
+    return _grace(width, width, rate, epochs, temperature, *drops) | changes
+
+
+_GRACE_ON_PUBLIC_SPLITS = {
+    _CORA: _public_split(256, 5e-4, 400, 0.4, 0.3, 0.4, 0.3, 0.4),
+    "citeseer-planetoid": _public_split(512, 1e-3, 100, 0.4, 0.3, 0.3, 0.3, 0.3) | {"slope": 0.25},
+    _PUBMED: _public_split(256, 1e-3, 1500, 0.7, 0.4, 0.1, 0.0, 0.2),
+}
+
+
+WIDE_GRACE = {"hidden": 1024, "width": 512, "head": 512, "slope": 0.25, "learning_rate": 5e-4}
+WIDE_GRACE |= dict.fromkeys(_DROPS, 0.3)
+"""The best on Citeseer's validation nodes of some 15 settings that we tried."""
+
+
+def hosts(case: Case, method: str) -> Mapping[str, Any]:
+    """GRACE as DGL's example tuned it, with all nodes in the loss. Its PReLU's slope is fixed here."""
+    return _GRACE_ON_PUBLIC_SPLITS.get(case.dataset, {}) if method == "grace" else {}
 
 
 def authors(case: Case, method: str) -> Mapping[str, Any]:

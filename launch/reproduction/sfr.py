@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Any
 
-from launch.reproduction import figures, layouts, measures, other_features
+from launch.reproduction import figures, forms, layouts, measures, other_features
 from launch.reproduction.design import Case, Experiment, Row, Variant
 from robustgraph.auditing import search_spaces
 from robustgraph.report import tables
 
 _CITATIONS = ("cora", "citeseer", "pubmed")
+_WIKIPEDIA = ("chameleon", "squirrel")
 _RATES = (0.05, 0.1, 0.2)
 _BASELINES = ("rgcn", "gcn-jaccard", "simp-gcn", "pro-gnn", "stable", "evennet", "gadc", "noisy-gcn")
 _EXTRA_HYPERPARAMETERS = {"gcn": 0, "sfr": 0, "gcn-jaccard": 1, "simp-gcn": 2, "evennet": 2, "noisy-gcn": 2}
@@ -74,7 +75,7 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 def _presets(case: Case, method: str) -> Mapping[str, Any]:
     if method == "stable" and case.dataset in _STABLE:
         return dict(zip(_STABLE_KEYS, _STABLE[case.dataset][case.rate], strict=True))
-    return _PRESETS.get(case.dataset.removesuffix("-filtered"), {}).get(method, {})
+    return _PRESETS.get(case.dataset.removesuffix("-directed").removesuffix("-filtered"), {}).get(method, {})
 
 
 @functools.cache
@@ -93,8 +94,9 @@ def _printed_figures() -> dict[tuple[str, str, str, float, str], str]:
 
 
 def _printed(table: str, row: Row) -> str | None:
-    attack = "speed" if row["measure"] == "speed" else row["attack"]
-    return _printed_figures().get((table, row["dataset"], attack, row["rate"], row["method"]))
+    attack = "speed" if row["measure"] == "speed" else row["attack"].removesuffix("-fast")
+    dataset = row["dataset"].removesuffix("-directed")
+    return _printed_figures().get((table, dataset, attack, row["rate"], row["method"]))
 
 
 def _under(
@@ -110,6 +112,39 @@ def _under(
         return [Case(dataset, published=published), *attacked]
 
     return cases
+
+
+def _table_2(dataset: str) -> list[Case]:
+    """Pubmed's Mettack graphs meet both the split that they were made for and the usual one."""
+    cases, first = _under(["mettack", "grad"], "sfr-gnn")(dataset), forms.own_split("first split")
+    again = [case._replace(scored_on=first) for case in cases if case.attack != "grad"]
+    return cases + again * (dataset == "pubmed")
+
+
+def _table_6(dataset: str) -> list[Case]:
+    """Mettack itself takes hours on the paper's dense graphs, so its approximation stands beside it there."""
+    if not dataset.startswith(_WIKIPEDIA):
+        return _under(["mettack"], None)(dataset)
+    cases = _under(["mettack", "mettack-fast"], None)(dataset)
+    return [case._replace(made_on=forms.deeprobust("")) for case in cases]
+
+
+def _causes(dataset: str) -> list[Case]:
+    """Each case differs from one of Table 6 in one respect, except the last on a directed graph."""
+    if dataset.endswith("-directed"):
+        steps = {"links inwards": (), "links outwards": ("reversed",)}
+        steps |= {"the author's loader": ("reversed", "weights", "rows")}
+        return [Case(dataset, made_on=forms.deeprobust(label, *own)) for label, own in steps.items()]
+    usual, others = forms.deeprobust(""), [forms.deeprobust(f"split {seed}", seed=seed) for seed in range(4)]
+    clean = [usual, *others, forms.own_split("our split"), forms.deeprobust("scaled rows", "rows")]
+    attacked = [
+        Case(dataset, attack, rate, made_on=usual)
+        for attack in ("mettack-fast", "dice", "random")
+        for rate in (0.05, 0.2)
+    ]
+    elsewhere = forms.deeprobust("made for split 0", seed=0)
+    missed = [case._replace(made_on=elsewhere, scored_on=usual) for case in attacked[:2]]
+    return [*(Case(dataset, made_on=form) for form in clean), *attacked[:2], *missed, *attacked[2:]]
 
 
 def _plain(*names: str) -> list[Variant]:
@@ -142,6 +177,16 @@ def _experiment(name: str, title: str, **parts: Any) -> tuple[str, Experiment]:
 
 
 _SEARCHED_SFR = Variant("sfr", "sfr", search=search_spaces.PRESETS["sfr"])
+_RETUNED = {
+    "evennet": Variant("evennet", "evennet", search={"keep": ["loss", "accuracy"]}),
+    # The step and the strength are at the ends of the paper's ranges, closest to a plain diffusion.
+    "gadc": Variant(
+        "gadc",
+        "gadc",
+        {"epsilon": 0.01, "strength": 32.0, "weight_decay": 0.0, "hops": 4},
+        {"hops": [1, 2, 4]},
+    ),
+}
 _AUTHORS = (
     "Baselines have their authors' settings. The epochs of sfr are chosen on each graph's validation nodes."
 )
@@ -155,11 +200,13 @@ EXPERIMENTS = dict(
         _experiment(
             "robustness",
             "SFR-GNN, Table 2",
-            cases=_under(["mettack", "grad"], "sfr-gnn"),
+            cases=_table_2,
             variants=[*_plain("mlp", "gcn", *_BASELINES), _SEARCHED_SFR],
             notes=[
                 _MILDER,
                 "The split for which the author's GraD graphs were made is unknown, so they understate GraD.",
+                "Pubmed's clean and Mettack columns have Pro-GNN's second split, for which the attack was "
+                "made, unless they say 'first split'.",
                 "The paper has neither mlp nor gcn here, "
                 "and its Pro-GNN figures seem to come from other graphs.",
             ],
@@ -206,19 +253,34 @@ EXPERIMENTS = dict(
         _experiment(
             "heterophily",
             "SFR-GNN, Table 6",
-            datasets=("chameleon", "squirrel"),
-            cases=_under(["mettack"], None),
+            datasets=_WIKIPEDIA,
+            cases=_table_6,
             variants=[
-                *(
-                    Variant(name, name, search={"hops": [1, 2, 4, 16]} if name == "gadc" else None)
-                    for name in ("mlp", "gcn", *_BASELINES)
-                ),
+                *(_RETUNED.get(name, Variant(name, name)) for name in ("mlp", "gcn", *_BASELINES)),
                 _SEARCHED_SFR,
+                *(Variant(f"{name}, untuned", name) for name in _RETUNED),
             ],
-            notes=["The paper's splits and attacked graphs are not published, so these are our own."],
+            notes=[
+                "The paper's splits and attacked graphs are not published. The split is DeepRobust's with "
+                "the seed 15, as in the first author's later code, and the attack is run here."
+            ],
             settings_notes=[
-                _AUTHORS + " So are the hops of gadc, since its authors' 16 blow the features up near hubs.",
+                _AUTHORS,
+                "Unless they are marked untuned, evennet and gadc are tuned on those nodes too, since their "
+                "authors' settings are for six times as many training nodes.",
             ],
+        ),
+        _experiment(
+            "causes",
+            "SFR-GNN, what may explain the gaps in Table 6",
+            datasets=(*_WIKIPEDIA, *(f"{name}-directed" for name in _WIKIPEDIA)),
+            cases=_causes,
+            variants=_plain("gcn", "sfr"),
+            layout=functools.partial(layouts.accuracies, down="case", across="method"),
+            figures=lambda rows: [],
+            printed=functools.partial(_printed, "sfr-heterophily"),
+            seeds=3,
+            notes=["Unless a line says otherwise, the split is DeepRobust's with the seed 15."],
         ),
         _experiment(
             "ablation",
@@ -256,6 +318,17 @@ EXPERIMENTS = dict(
                 "on the citation graphs by Pro-GNN's authors. "
                 "The lemma says that it does less harm with any others."
             ],
+        ),
+        _experiment(
+            "harsher",
+            "SFR-GNN on Pro-GNN's Mettack graphs",
+            datasets=_CITATIONS,
+            cases=_under(["mettack"], "pro-gnn"),
+            variants=[
+                *_plain("mlp", "gcn", "rgcn", "gcn-jaccard", "gcn-svd", "pro-gnn", "sfr"),
+                Variant("sfr, graph_share=0.5", "sfr", {"graph_share": 0.5}),
+            ],
+            notes=["The published figures are those of Jin et al. (2020), as others have quoted them."],
         ),
     ]
 )

@@ -9,7 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 from res_jax.augmentations import TwoViews, feature_mask
 from res_jax.encoder import NO_NOISE, Embeddings, Noise, StepLoss
 from robustgraph.graphs.graph import Edges, Graph
-from robustgraph.graphs.propagation import Operator, normalize, propagate
+from robustgraph.graphs.propagation import Operator, last_two_hops, normalize, propagate
 from robustgraph.graphs.sparse import Matrix
 from robustgraph.models.layers import Params, dropout, glorot_layer, graph_convolution, linear, torch_layer
 from robustgraph.models.losses import MIN_TEMPERATURE, info_nce, node_batch
@@ -31,6 +31,9 @@ class Grace(TwoViews):
     temperature: float = option(0.4, at_least=MIN_TEMPERATURE)
     contrastive_batch: int = option(768, at_least=2)
     """Each epoch contrasts this many nodes, drawn afresh. With all the nodes the loss is the paper's."""
+    _: dataclasses.KW_ONLY
+    slope: float = option(0.0, at_least=0, at_most=1)
+    """The activation's slope below 0. On Citeseer the authors use a PReLU, which starts at 0.25."""
 
     @property
     def traits(self) -> Traits:
@@ -62,9 +65,13 @@ class Grace(TwoViews):
         dropout_key: PRNGKeyArray | None,
         rows: Any = slice(None),
     ) -> Embeddings:
-        hidden = jax.nn.relu(propagate(operator, projected) + encoder["first"]["bias"][None])
+        first, second = last_two_hops(operator, rows)
+        hidden = self.activation(propagate(first, projected) + encoder["first"]["bias"][None])
         hidden = dropout(dropout_key, hidden, self.dropout)
-        return jax.nn.relu(graph_convolution(encoder["second"], operator, hidden, rows))
+        return self.activation(graph_convolution(encoder["second"], second, hidden, rows))
+
+    def activation(self, x: Array) -> Array:
+        return jax.nn.leaky_relu(x, self.slope) if self.slope else jax.nn.relu(x)
 
     def through_head(self, encoder: Params, embeddings: Embeddings) -> Embeddings:
         return linear(encoder["head_out"], jax.nn.elu(linear(encoder["head_in"], embeddings)))

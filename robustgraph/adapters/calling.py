@@ -6,11 +6,34 @@ from inspect import Parameter
 from typing import Any
 
 from robustgraph.errors import InputError
+from robustgraph.graphs.graph import Edges
+from robustgraph.graphs.graph_index import Collection
+from robustgraph.graphs.sparse import Matrix
+
+Inputs = Matrix | Collection
+"""The nodes' features, which in a collection come with the nodes' graphs."""
+
+_HINTS = {
+    "edge_attr": " It gets edge_attr only where the graph is read with `edge_features`.",
+    "batch": " It gets batch only with task='graphs'.",
+}
 
 
 def mode(training: bool) -> dict[str, bool]:
     """Returns the usual spellings of the flag that turns dropout and batch statistics on."""
     return {"train": training, "training": training, "is_training": training, "deterministic": not training}
+
+
+def rows(inputs: Inputs) -> Matrix:
+    return inputs.rows if isinstance(inputs, Collection) else inputs
+
+
+def on_request(inputs: Inputs, edges: Edges) -> dict[str, Any]:
+    """Returns what a model may ask for by name, where the graph has it."""
+    named: dict[str, Any] = {} if edges.kinds is None else {"edge_attr": edges.arc_features()}
+    if isinstance(inputs, Collection):
+        named |= {"batch": inputs.owners.of_node, "num_graphs": inputs.owners.num_graphs}
+    return named
 
 
 def arguments(
@@ -48,5 +71,7 @@ def arguments(
             fits &= optional or parameter.kind is Parameter.VAR_KEYWORD
     if not fits or (left and not may_skip):
         found = f"{getattr(function, '__name__', type(function).__name__)}({', '.join(signature.parameters)})"
-        raise InputError(f"Cannot call {found}. Write it as {usage}, with defaults for any other arguments.")
+        hints = (hint for name, hint in _HINTS.items() if name in signature.parameters and name not in named)
+        told = f"Cannot call {found}. Write it as {usage}, with defaults for any other arguments."
+        raise InputError(told + "".join(hints))
     return args, kwargs

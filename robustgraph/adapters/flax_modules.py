@@ -17,11 +17,10 @@ from flax import linen
 from flax.core import meta, unfreeze
 from jaxtyping import Array, PRNGKeyArray
 
-from robustgraph.adapters.calling import arguments, mode
+from robustgraph.adapters.calling import Inputs, arguments, mode, on_request, rows
 from robustgraph.adapters.wrapped import Model, wrap
 from robustgraph.errors import InputError
 from robustgraph.graphs.graph import Edges
-from robustgraph.graphs.sparse import Matrix
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
 from robustgraph.models.training import State
@@ -38,12 +37,14 @@ def from_flax(
     params: Params = None,
     sparse_features: bool = False,
     uses_edges: bool = True,
+    task: str = "nodes",
     **training_settings: Any,
 ) -> Method:
     """Returns a Method that trains and runs a flax module.
 
     The module is called as `module(features, edges)`, with `train`, `training` or `deterministic` if it takes
-    one. An NNX module is also put in `train()` or `eval()` mode, and gets `rngs` if it takes that.
+    one. An NNX module is also put in `train()` or `eval()` mode, and gets `rngs` if it takes that. Where
+    edges have features, it may ask for `edge_attr`, which has a row for each of `edges.arcs()`.
 
     Args:
       module_or_factory: a linen module, or a class or function that builds a linen or NNX module. A factory
@@ -52,6 +53,8 @@ def from_flax(
       params: a trained module's linen variables or `nnx.state(module)`. `fit` then does not train.
       sparse_features: hand over a `Sparse` if the graph holds one. Flax's own layers cannot take it.
       uses_edges: False declares a model that ignores the graph, which is otherwise refused.
+      task: "graphs" declares a model that returns one row for each graph of a collection. It may ask for
+        `batch`, which gives each node's graph, and for `num_graphs`.
       **training_settings: `epochs`, `learning_rate`, `weight_decay` and `keep`, as in `Supervised`.
         `optimizer`, any optax optimiser, takes the place of Adam and its two settings.
     """
@@ -67,7 +70,7 @@ def from_flax(
         raise InputError(f"from_flax takes a flax module or a factory of one; got a {type(source).__name__}.")
     elif params is not None:
         raise InputError("With params, pass the module itself instead of its class or factory.")
-    return wrap(FlaxModel(source, identity), params, sparse_features, uses_edges, training_settings)
+    return wrap(FlaxModel(source, identity), params, sparse_features, uses_edges, training_settings, task)
 
 
 class FlaxModel(Model):
@@ -95,9 +98,13 @@ class FlaxModel(Model):
         chosen = self._chosen | changes
         return FlaxModel(self._source, (self._source, tuple(sorted(chosen.items()))), chosen)
 
-    def inputs(self, features: Matrix, edges: Edges) -> tuple[Any, ...]:
+    def inputs(self, features: Inputs, edges: Edges) -> tuple[Any, ...]:
         """Returns what the module is called with."""
-        return features, edges
+        return rows(features), edges
+
+    def _arguments(self, module: Any, features: Inputs, edges: Edges, named: dict[str, Any]) -> Any:
+        named = named | on_request(features, edges)
+        return arguments(module.__call__, self.inputs(features, edges), named, self.usage)
 
     @property
     def _signed(self) -> Any:
@@ -105,24 +112,24 @@ class FlaxModel(Model):
         is_class = isinstance(self._source, type)
         return types.MethodType(self._source.__init__, self._source) if is_class else self._source
 
-    def init(self, key: PRNGKeyArray, features: Matrix, edges: Edges, num_classes: int) -> Params:
-        module = self._build(key, features.shape[1], num_classes)
+    def init(self, key: PRNGKeyArray, features: Inputs, edges: Edges, num_classes: int) -> Params:
+        module = self._build(key, rows(features).shape[1], num_classes)
         if _is_nnx(module):
             from robustgraph.adapters import nnx_modules
 
             variables = nnx_modules.variables_of(module)
         else:
-            args, kwargs = arguments(module.__call__, self.inputs(features, edges), mode(True), self.usage)
+            args, kwargs = self._arguments(module, features, edges, mode(True))
             variables = _plain(module.init(_linen_keys(key), *args, **kwargs))
         return variables | ({_CLASSES: jnp.zeros(num_classes)} if self._is_factory else {})
 
     def call(
-        self, variables: Params, features: Matrix, edges: Edges, key: PRNGKeyArray | None
+        self, variables: Params, features: Inputs, edges: Edges, key: PRNGKeyArray | None
     ) -> tuple[Any, State]:
         training = key is not None
         build_key, call_key = jax.random.split(key if training else jax.random.key(0))
         # Building with this step's key gives NNX's dropout fresh streams. XLA drops the unused weights.
-        module = self._build(build_key, features.shape[1], len(variables.get(_CLASSES, ())))
+        module = self._build(build_key, rows(features).shape[1], len(variables.get(_CLASSES, ())))
         _, state = self.split(variables)
         if _is_nnx(module):
             from robustgraph.adapters import nnx_modules
@@ -130,11 +137,11 @@ class FlaxModel(Model):
             module = nnx_modules.loaded(module, variables)
             module.train() if training else module.eval()
             named = mode(training) | {"rngs": nnx_modules.streams(call_key)}
-            args, kwargs = arguments(module.__call__, self.inputs(features, edges), named, self.usage)
+            args, kwargs = self._arguments(module, features, edges, named)
             output = module(*args, **kwargs)
             updated = nnx_modules.variables_of(module)["state"]
             return output, state | {"state": {name: updated[name] for name in state["state"]}}
-        args, kwargs = arguments(module.__call__, self.inputs(features, edges), mode(training), self.usage)
+        args, kwargs = self._arguments(module, features, edges, mode(training))
         collections = {name: value for name, value in variables.items() if name != _CLASSES}
         rngs = _linen_keys(call_key) if training else None
         mutable = [name for name in collections if name != "params"]

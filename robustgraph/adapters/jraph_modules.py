@@ -6,6 +6,7 @@ import jraph
 from flax import linen
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from robustgraph.adapters.calling import Inputs, rows
 from robustgraph.adapters.flax_modules import FlaxModel, linen_variables
 from robustgraph.adapters.wrapped import wrap
 from robustgraph.errors import InputError
@@ -26,6 +27,7 @@ class JraphModel(FlaxModel):
     """
 
     usage = "__call__(self, graphs)"
+    reads_edge_features = False
 
     def __init__(
         self, module: linen.Module, like: jraph.GraphsTuple | None = None, *, reads_weights: bool = False
@@ -52,17 +54,17 @@ class JraphModel(FlaxModel):
     def with_fields(self, **changes: Any) -> "JraphModel":
         return JraphModel(self._source.clone(**changes), self._like, reads_weights=self.differentiable)
 
-    def inputs(self, features: Matrix, edges: Edges) -> tuple[Any, ...]:
-        return (to_graphs_tuple(Graph(features, edges), self._like, reads_weights=self.differentiable),)
+    def inputs(self, features: Inputs, edges: Edges) -> tuple[Any, ...]:
+        return (to_graphs_tuple(Graph(rows(features), edges), self._like, reads_weights=self.differentiable),)
 
     def call(
-        self, variables: Params, features: Matrix, edges: Edges, key: PRNGKeyArray | None
+        self, variables: Params, features: Inputs, edges: Edges, key: PRNGKeyArray | None
     ) -> tuple[Any, State]:
         output, state = super().call(variables, features, edges, key)
-        rows: Any = output.nodes if isinstance(output, jraph.GraphsTuple) else output
+        nodes: Any = output.nodes if isinstance(output, jraph.GraphsTuple) else output
         wanted = edges.num_nodes + (self._like is None)
-        if getattr(rows, "shape", ())[:1] != (wanted,):
+        if getattr(nodes, "shape", ())[:1] != (wanted,):
             raise InputError(
                 f"The module must return one row for each of the {wanted} nodes that it is given."
             )
-        return rows[: edges.num_nodes], state
+        return nodes[: edges.num_nodes], state

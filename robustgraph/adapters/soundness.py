@@ -30,7 +30,7 @@ def check_edge_weights(method: Method, params: Params, graph: Graph) -> None:
     """
     rng, traits = np.random.default_rng(0), method.traits
     present = graph.adjacency.present_pairs()
-    zeroed, deleted = _two_forms(rng, present, graph.adjacency)
+    zeroed, deleted = _two_forms(rng, present, graph)
 
     def logits(edges: Edges, features: Matrix = graph.features) -> jax.Array:
         return method.apply(params, graph.replace(adjacency=edges, features=features), jax.random.key(0))
@@ -40,6 +40,13 @@ def check_edge_weights(method: Method, params: Params, graph: Graph) -> None:
 
     half, edgeless = logits(deleted), logits(with_all_weights(0))
     _check_zero_is_absent(logits(zeroed), half, edgeless)
+    if (kinds := deleted.kinds) is not None and not traits.reads_edge_features:
+        other = deleted.replace(kinds=kinds.replace(features=1 - kinds.features))
+        if _changes(logits(other), half).any():
+            raise InputError(
+                "The model reads the edges' features without declaring it, so its saved form would encode "
+                "them anew for every graph. Give it the trait reads_edge_features=True."
+            )
     if traits.stores_graph:
         return  # Whatever this would mislead refuses it already.
 
@@ -60,21 +67,28 @@ def check_edge_weights(method: Method, params: Params, graph: Graph) -> None:
         _check_no_stored_graph(rng, lambda features: logits(nothing, features), graph.features, present)
 
 
-def _two_forms(rng: np.random.Generator, present: np.ndarray, like: Edges) -> tuple[Edges, Edges]:
+def _two_forms(rng: np.random.Generator, present: np.ndarray, graph: Graph) -> tuple[Edges, Edges]:
     """Returns about half of the edges: among the rest, other pairs and padding at weight 0, and on their own.
 
     The sizes are rounded, so that graphs a few flips apart share the compiled programs.
     """
+    like, index = graph.adjacency, graph.graph_index
     room, num_nodes, directed = padded_size(len(present)), like.num_nodes, like.directed
     kept = rng.permutation(present)[: min(room, 2 * len(present) - 1) // 2 if len(present) else 0]
     candidates = rng.integers(num_nodes, size=(max(room // 2, _PADDING), 2))
+    if index is not None:
+        owners = np.asarray(index.of_node)
+        own = owners[candidates[:, 0]]
+        candidates[:, 1] = owners.searchsorted(own) + rng.integers(np.bincount(owners)[own])
     slots = pair_sets.canonical(np.concatenate([present, candidates]), num_nodes, directed)
     capacity = room + len(candidates) + _PADDING
     weights = np.pad(pair_sets.contains(kept, slots, directed), (0, capacity - len(slots))).astype(np.float32)
-    zeroed = Edges.from_pairs(slots, num_nodes, capacity, directed=directed).replace(
-        weights=jax.device_put(weights)
-    )
-    return zeroed, Edges.from_pairs(kept, num_nodes, capacity=len(kept), directed=directed)
+
+    def listing(pairs: np.ndarray, capacity: int) -> Edges:
+        kinds = like.kinds and like.kinds.replace(of_edge=like.host_kinds_of(pairs))
+        return Edges.from_pairs(pairs, num_nodes, capacity, directed=directed, kinds=kinds)
+
+    return listing(slots, capacity).replace(weights=jax.device_put(weights)), listing(kept, len(kept))
 
 
 def _all_of(edges: Edges) -> Edges:

@@ -12,15 +12,18 @@ import optax
 from jax.core import Tracer
 from jaxtyping import PRNGKeyArray
 
+from robustgraph.adapters.calling import Inputs
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.fingerprints import fingerprint
 from robustgraph.graphs.graph import Edges, Graph, Labels
-from robustgraph.graphs.sparse import Matrix, dense
+from robustgraph.graphs.graph_index import Collection
+from robustgraph.graphs.sparse import dense
 from robustgraph.models.layers import Params
-from robustgraph.models.method import Logits, Traits, compiled
+from robustgraph.models.method import Logits, Traits, check_graph, compiled
 from robustgraph.models.optimizers import differentiable
 from robustgraph.models.supervised import Focus, Supervised, TrainingPass
 from robustgraph.models.training import History, State
+from robustgraph.settings import option
 
 
 class _Static:
@@ -44,6 +47,8 @@ class Model(_Static, abc.ABC):
 
     differentiable = True
     """Whether gradients reach the edge weights."""
+    reads_edge_features = True
+    """Whether it is given them."""
 
     def __init__(self, *parts: Any) -> None:
         """Models are equal if their `parts` are. A part that has no hash equals only itself."""
@@ -59,12 +64,12 @@ class Model(_Static, abc.ABC):
         return self._parts
 
     @abc.abstractmethod
-    def init(self, key: PRNGKeyArray, features: Matrix, edges: Edges, num_classes: int) -> Params:
+    def init(self, key: PRNGKeyArray, features: Inputs, edges: Edges, num_classes: int) -> Params:
         """Draws the variables."""
 
     @abc.abstractmethod
     def call(
-        self, variables: Params, features: Matrix, edges: Edges, key: PRNGKeyArray | None
+        self, variables: Params, features: Inputs, edges: Edges, key: PRNGKeyArray | None
     ) -> tuple[Any, State]:
         """Returns the output and the next state. `key` is None outside training."""
 
@@ -118,11 +123,13 @@ class Wrapped(Supervised):
     """The user's declaration, which `check_edge_weights` tests."""
     own_optimizer: optax.GradientTransformation | None = None
     """If given, it takes the place of Adam."""
+    task: str = option("nodes", choices=("nodes", "graphs"))
 
     @property
     def traits(self) -> Traits:
         retrains = self.pretrained is None
-        return Traits(self.model.differentiable, retrains=retrains, uses_edges=self.uses_edges)
+        traits = Traits(self.model.differentiable, retrains=retrains, uses_edges=self.uses_edges)
+        return traits._replace(task=self.task, reads_edge_features=self.model.reads_edge_features)
 
     def optimizer(self) -> optax.GradientTransformation:
         return super().optimizer() if self.own_optimizer is None else differentiable(self.own_optimizer)
@@ -139,41 +146,47 @@ class Wrapped(Supervised):
             if getattr(self, name) != getattr(Supervised, name):
                 raise InputError(f"`{name}` is Adam's, and would do nothing. Set it in your `optimizer`.")
 
-    def prepare(self, params: Params, features: Matrix) -> Matrix:
-        return features if self.sparse_features else dense(features)
+    def prepare(self, params: Params, features: Inputs) -> Inputs:
+        return features if self.sparse_features or isinstance(features, Collection) else dense(features)
 
     def init(self, key: PRNGKeyArray, graph: Graph, num_classes: int) -> Params:
-        features, edges = self.prepare(None, graph.features), graph.adjacency
+        features, edges = self.prepare(None, graph.inputs), graph.adjacency
         variables = self.model.init(key, features, edges, num_classes)
         output = jax.eval_shape(lambda: self.model.call(variables, features, edges, None)[0])
-        _checked(output, graph.num_nodes, num_classes)
+        _checked(output, features, num_classes)
         return variables
 
     def network(
         self, params: Params, prepared: Any, operator: Any, dropout_key: PRNGKeyArray | None
     ) -> Logits:
         output, _ = self.model.call(params, prepared, operator, dropout_key)
-        return _checked(output, operator.num_nodes)
+        return _checked(output, prepared)
 
     def training_pass(self, params: Params, prepared: Any, focus: Focus, key: PRNGKeyArray) -> TrainingPass:
         output, state = self.model.call(params, prepared, focus.operator, key)
-        return TrainingPass(_checked(output, focus.operator.num_nodes)[focus.nodes], running=state)
+        return TrainingPass(_checked(output, prepared)[focus.nodes], running=state)
 
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
         if self.pretrained is None:
             return self._train(key, graph, labels)
         variables, nothing = self.pretrained.variables, jnp.zeros(0)
-        _checked(jax.eval_shape(self.apply, variables, graph), graph.num_nodes, labels.num_classes)
+        _checked(jax.eval_shape(self.apply, variables, graph), graph.inputs, labels.num_classes)
         return variables, History(nothing, nothing, nothing, jnp.int32(0), nothing)
 
     @compiled
     def _train(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
-        prepared = graph.replace(features=self.prepare(None, graph.features))
+        check_graph(self, graph)
+        prepared = graph.replace(features=dense(graph.features)) if not self.sparse_features else graph
         return self.fit_on(key, prepared, labels, graph.adjacency.indexed(), self.prepare, parts=self.model)
 
 
 def wrap(
-    model: Model, variables: Params, sparse_features: bool, uses_edges: bool, settings: dict[str, Any]
+    model: Model,
+    variables: Params,
+    sparse_features: bool,
+    uses_edges: bool,
+    settings: dict[str, Any],
+    task: str = "nodes",
 ) -> Wrapped:
     """Returns the Method for `model`, which is already trained unless `variables` is None."""
     valid = [*(field.name for field in dataclasses.fields(Supervised)), "optimizer"]
@@ -184,17 +197,24 @@ def wrap(
     pretrained = None if variables is None else Pretrained(variables)
     settings = {"own_optimizer" if name == "optimizer" else name: value for name, value in settings.items()}
     return Wrapped(
-        model=model, pretrained=pretrained, sparse_features=sparse_features, uses_edges=uses_edges, **settings
+        model=model,
+        pretrained=pretrained,
+        sparse_features=sparse_features,
+        uses_edges=uses_edges,
+        task=task,
+        **settings,
     )
 
 
-def _checked(output: Any, num_nodes: int, num_classes: int | None = None) -> Logits:
+def _checked(output: Any, inputs: Inputs, num_classes: int | None = None) -> Logits:
     """JAX would clamp the indices of missing rows, and a class without a logit would cost nothing."""
     shape = getattr(output, "shape", None)
-    if shape is None or len(shape) != 2 or shape[0] != num_nodes or num_classes not in (None, shape[1]):
+    whole = isinstance(inputs, Collection)
+    count, item = (inputs.owners.num_graphs, "graph") if whole else (inputs.shape[0], "node")
+    if shape is None or len(shape) != 2 or shape[0] != count or num_classes not in (None, shape[1]):
         found = f"a {type(output).__name__}" if shape is None else f"an array of shape {shape}"
         raise InputError(
-            f"The model returned {found}. It must return one logit for each node and class: "
-            f"an array of shape ({num_nodes}, {num_classes or 'classes'})."
+            f"The model returned {found}. It must return one logit for each {item} and class: "
+            f"an array of shape ({count}, {num_classes or 'classes'})."
         )
     return output

@@ -1,5 +1,7 @@
 """What an attack did to a graph, and which nodes it hurt first, as plain data."""
 
+import collections
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Sequence
@@ -14,6 +16,7 @@ from robustgraph.report.singles import NEVER, Columns, Fate, taking_turns
 from robustgraph.threats.perturbation import Perturbation
 
 _LISTED, _MOST_EDITS = 15, 5
+_OF_A_LEVEL = ("rate", "budget", "own_budget", "targeted", "unit", "edits")
 _DEGREES = (0, 1, 2, 3, 5, 10, 20, 50, 100)
 """Where each range of degrees starts."""
 
@@ -139,7 +142,7 @@ class History(NamedTuple):
 
         ranges = np.searchsorted(_DEGREES, self.degrees, "right") - 1
         return self.where | {
-            **{name: worst.row[name] for name in ("rate", "budget", "targeted", "unit") if name in worst.row},
+            **{name: worst.row[name] for name in _OF_A_LEVEL if name in worst.row},
             "classes": groups(self.dataset.classes[self.nodes], self.dataset.class_names.__getitem__),
             "degrees": groups(ranges, _degree_range),
         }
@@ -169,8 +172,10 @@ def cheapest_turns(exposure: Columns) -> list[dict[str, Any]]:
         turned = [int(sum(cost <= most for cost in found)) for most in range(1, _MOST_EDITS + 1)]
         return {"correct": len(found), "turned": turned, "median": int(median) if median < math.inf else None}
 
+    left = collections.Counter(itertools.compress(exposure.get("method", ()), exposure.get("unfinished", ())))
     return [
         {"method": method, **summary([cost for found in by_class.values() for cost in found])}
+        | ({"unfinished": left[method]} if left[method] else {})
         | {"classes": [{"group": label, **summary(by_class[label])} for label in sorted(by_class)]}
         for method, by_class in costs.items()
     ]

@@ -1,8 +1,11 @@
 """A suite's rows for new nodes and feature edits: each kind alone, and then all that are allowed together."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from robustgraph import progress
 from robustgraph.auditing import attacking, inputs, limits, subjects
@@ -54,6 +57,9 @@ class BeyondFlipsPlan:
         self.joint = self.threats[self.kinds[0]].joined(self.threats[self.kinds[-1]])
         self.levels: list[Level] = []
 
+    def planned(self) -> list[dict[str, Any]]:
+        return [inputs.planned(self.joint, kind, self._level(kind)) for kind in self.kinds]
+
     def run(self, runner: Runner, findings: Findings) -> dict[str, Any]:
         of_flips = list(zip(findings.rows, findings.outcomes, strict=True))
         for method in progress.track(self.setup.methods, "new nodes and feature edits"):
@@ -63,8 +69,8 @@ class BeyondFlipsPlan:
                 what = " and ".join(f"{EDITS[kind].unit}s" for kind in self.kinds)
                 findings.notes.append(Note(NOT_RUN, f"Not run: {what} on {method.name}. {error}"))
                 continue
-            untouched = [self.testbed.untouched]
-            clean = Found("none", untouched, runner.run(ScoreCell(self.testbed, method, untouched)))
+            cell = ScoreCell.clean(self.testbed, method)
+            clean = Found("none", cell.flips, runner.run(cell))
             flipped = [
                 (one.level, Found(row["worst_attack"], one.flips, one.scores, row["incomplete"]))
                 for row, one in of_flips
@@ -84,9 +90,9 @@ class BeyondFlipsPlan:
         self, search: "_Search", flipped: list[tuple[Level, Found]]
     ) -> Iterator[tuple[tuple[str, ...], list[tuple[Level, Found]]]]:
         """Yields each curve's kinds of edit, of which its budget counts the first, and its rows."""
-        worst = search.clean
+        worst, alone, control = search.clean, {}, self.joint.control
         for kind in self.kinds:
-            found = search.after(search.clean, [kind])
+            alone[kind] = found = search.after(search.clean, [kind])
             worst = search.worst(worst, found)
             yield (kind,), [(self._level(kind), found)]
         if len(self.kinds) > 1:
@@ -96,6 +102,9 @@ class BeyondFlipsPlan:
         for level, start in flipped:
             # A budget is an upper limit, so whatever did more harm with less still counts.
             worst = search.worst(worst, search.after(start, self.kinds, level.budget))
+            if "features" in alone and control and control.own_budget:
+                fewer = search.beside(start, alone["features"])
+                worst = search.worst(worst, search.after(fewer, self.kinds, level.budget))
             curve.append((level, worst))
         if curve:
             yield ("edges", *self.kinds[::-1]), curve
@@ -127,6 +136,21 @@ class _Search:
             start = min(found, key=lambda one: one.scores.seen_by(self.plan.joint, self.clean.scores))
             tried += found
         return self.worst(*tried)
+
+    def beside(self, flipped: Found, edited: Found) -> Found:
+        """Keeps the flips at the nodes that only flips turn. The others may edit features instead."""
+        testbed, goal = self.plan.testbed, self.plan.joint.goal
+        known = self.plan.joint.knows_test_labels
+        classes = testbed.dataset.classes[testbed.nodes] if known else self.clean.scores.predicted
+        needy = goal.is_met(flipped.scores.predicted, classes) & ~goal.is_met(
+            edited.scores.predicted, classes
+        )
+        kept = [
+            flips.only(np.isin(flips.pairs, testbed.nodes[marks]).sum(axis=1) > 0)
+            for flips, marks in zip(itertools.cycle(flipped.flips), needy)
+        ]
+        scores = self.runner.run(ScoreCell(testbed, self.method, kept))
+        return Found(f"part of {flipped.label}", kept, scores, flipped.incomplete)
 
     def _members(self, start: Found, kind: str, flips: int) -> Iterator[Found]:
         plan, method, testbed = self.plan, self.method, self.plan.testbed

@@ -50,19 +50,19 @@ class AttackCell(Cell[Attacked]):
     base: Perturbation | None = None
 
     def compute(self) -> dict[str, Any]:
-        victim, hint = self.victim and self.victim.value, None if self.hint is None else self.hint.pairs
+        victim = self.victim and self.victim.value
         found, info = self.testbed.attack(
-            self.attack.value, self.threat, victim, self.seed_index, self.loss, hint, base=self.base
+            self.attack.value, self.threat, victim, self.seed_index, self.loss, self.hint, base=self.base
         )
         figures = {name: value for name, value in info.items() if isinstance(value, numbers.Real)}
         stored = {"pairs": found.pairs, "attacked_nodes": found.attacked_nodes, "figures": figures}
-        stored |= {"feature_edits": found.feature_edits, "injected": found.injected}
+        stored |= {"feature_edits": found.feature_edits, "injected": found.injected, "kinds": found.kinds}
         return stored | to_json(info.get("notes", ()))
 
     def read(self, stored: dict[str, Any]) -> Attacked:
         dataset, edits, injected = self.testbed.dataset, stored["feature_edits"], stored["injected"]
         found = dataclasses.replace(
-            dataset.perturbation(stored["pairs"], stored["attacked_nodes"]),
+            dataset.perturbation(stored["pairs"], stored["attacked_nodes"], stored["kinds"]),
             feature_edits=edits and FeatureEdits.from_lists(*edits),
             injected=injected
             and InjectedNodes.among(dataset.num_nodes, injected[0], injected[1], dataset.directed),
@@ -152,6 +152,13 @@ class ScoreCell(ScoringCell[Scores]):
     mode: str = "evasion"
     certifying: Certifying | None = None
     metrics: Sequence[Metric] = dataclasses.field(default_factory=scoring.registered)
+
+    @classmethod
+    def clean(
+        cls, testbed: Testbed, method: Named[Subject], certifying: Certifying | None = None
+    ) -> "ScoreCell":
+        """Returns the cell that scores a method before any attack."""
+        return cls(testbed, method, [testbed.untouched], certifying=certifying)
 
     def compute(self) -> dict[str, Any]:
         testbed = self.testbed

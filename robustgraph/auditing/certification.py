@@ -146,5 +146,15 @@ def listing(
     return {"prediction": np.array(class_names, object)[proof.prediction]} | certifier.columns(proof) | asked
 
 
+def radii(listed: dict[str, Any] | None, class_names: Sequence[str]) -> tuple[np.ndarray, np.ndarray] | None:
+    """Returns each item's certified class and radius from a `listing`, if it has radii."""
+    if listed is None or "insertion_radius" not in listed:
+        return None
+    numbers = {name: number for number, name in enumerate(class_names)}
+    return np.array([numbers.get(name, -1) for name in listed["prediction"]]), np.array(
+        listed["insertion_radius"]
+    )
+
+
 def write(path: PathLike, dataset: Dataset, listing: dict[str, Any]) -> None:
     write_csv(path, {"node": dataset.item_ids} | listing)

@@ -9,8 +9,9 @@ from robustgraph import hyperparameters, registry
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.subjects import Subject
 from robustgraph.certifier import Certifier
-from robustgraph.data.dataset import Dataset
+from robustgraph.data.dataset import FEATURELESS, Dataset
 from robustgraph.errors import InputError, unknown_name
+from robustgraph.models.degree_features import WithDegrees
 from robustgraph.models.method import Method, Wrapper, check_task, edge_refusal
 from robustgraph.settings import Settings, check_number, is_plain
 from robustgraph.threats.attack import Attack
@@ -50,15 +51,37 @@ def _classes(settings: Settings) -> list[Any]:
 
 def method(chosen: str | Method, task: str, dataset: Dataset | None = None) -> tuple[str, Method]:
     """A method that is given by name is adapted to the features of `dataset`. An object is left as it is."""
-    if isinstance(chosen, Wrapper) and type(chosen) is type(registry.smoothed(chosen.base)):
-        return registry.SMOOTHED + method(chosen.base, task, dataset)[0], chosen
+    if isinstance(chosen, WithDegrees):
+        return method(chosen.base, task, dataset)[0], chosen
+    if isinstance(chosen, Wrapper) and (prefix := _prefix(chosen)):
+        return prefix + method(chosen.base, task, dataset)[0], chosen
     name, found = _named(
         chosen, Method, registry.entries(task), functools.partial(registry.method, task=task)
     )
     check_task(found, task)
     if dataset and (reason := edge_refusal(found, dataset.directed, dataset.weighted)):
         raise InputError(f"{name} {reason}")
-    return name, found.adapted_to(dataset.features) if dataset and isinstance(chosen, str) else found
+    return name, _adapted(found, dataset) if dataset and isinstance(chosen, str) else found
+
+
+def _prefix(wrapper: Wrapper) -> str | None:
+    """Returns the prefix that makes such a wrapper, if one does."""
+    named = (prefix for prefix, entry in registry.entries("prefix").items() if entry.build() is type(wrapper))
+    return registry.SMOOTHED if type(wrapper) is type(registry.smoothed(wrapper.base)) else next(named, None)
+
+
+def _adapted(method: Method, dataset: Dataset) -> Method:
+    """A method that ignores the edges is there as a control, and one that came trained has its inputs."""
+    beside, traits = FEATURELESS[dataset.featureless], method.traits
+    if (
+        beside
+        and dataset.task == "nodes"
+        and not dataset.has_features
+        and traits.uses_edges
+        and traits.retrains
+    ):
+        method = method.with_degrees(beside)
+    return method.adapted_to(dataset.features)
 
 
 def attack(chosen: str | Attack) -> tuple[str, Attack]:
@@ -151,6 +174,20 @@ def configured(
     return [Named(*pair) for pair in groups[0].items()], [Named(*pair) for pair in groups[1].items()]
 
 
+def default(
+    names: Sequence[str], task: str, settings: Mapping[str, Any] | None, dataset: Dataset | None
+) -> str:
+    """Returns the first of `names` that will do. Where edges have features, one that reads them comes first.
+
+    One that `settings` name is preferred to all others.
+    """
+    able = usable(names, task, dataset)
+    if dataset and dataset.edge_columns:
+        able.sort(key=lambda name: not registry.method(name, task).traits.reads_edge_features)
+    owners = {setting.partition(".")[0] for setting in settings or ()}
+    return next((name for name in able if name in owners), able[0])
+
+
 def one_method(
     chosen: str | Method | None,
     defaults: Sequence[str],
@@ -158,14 +195,8 @@ def one_method(
     settings: Mapping[str, Any] | None,
     dataset: Dataset | None,
 ) -> Named[Method]:
-    """Returns the method of a job that trains one: `chosen`, or else the first of `defaults` that will do.
-
-    Before the graph is loaded, that is the first one that `settings` name, so that they can be checked.
-    """
-    if chosen is None:
-        able = usable(defaults, task, dataset)
-        owners = {setting.partition(".")[0] for setting in settings or ()} if dataset is None else ()
-        chosen = next((name for name in able if name in owners), able[0])
+    """Returns the method of a job that trains one: `chosen`, or else the `default`."""
+    chosen = default(defaults, task, settings, dataset) if chosen is None else chosen
     ((found,), _) = configured(dict([method(chosen, task, dataset)]), {}, settings)
     if dataset and not _can_use(found.value, dataset):
         raise InputError(
@@ -181,8 +212,14 @@ def _can_use(method: Method, dataset: Dataset) -> bool:
 
 
 def usable(names: Sequence[str], task: str, dataset: Dataset | None) -> list[str]:
-    """Keeps the methods that can use the graph."""
-    return [name for name in names if dataset is None or _can_use(registry.method(name, task), dataset)]
+    """Keeps the methods that can use the graph. One that reads edge features is there for those alone."""
+
+    def suits(method: Method) -> bool:
+        return dataset is None or (
+            _can_use(method, dataset) and bool(dataset.edge_columns or not method.traits.reads_edge_features)
+        )
+
+    return [name for name in names if dataset is None or suits(registry.method(name, task))]
 
 
 def check_unseen(method: Named[Method], dataset: Dataset) -> None:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from robustgraph.auditing import anatomy, certification
-from robustgraph.auditing.cells import Scores
+from robustgraph.auditing import anatomy, certification, inputs, successes
+from robustgraph.auditing.cells import ScoreCell, Scores
 from robustgraph.auditing.inputs import Level
 from robustgraph.auditing.named import Named
+from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.testbed import Flips, Testbed
 from robustgraph.notes import Note
@@ -16,6 +17,8 @@ from robustgraph.report import tables
 from robustgraph.report.singles import Singles
 from robustgraph.scenario import Scenario
 from robustgraph.threats.budget import EDITS
+from robustgraph.threats.goals import Goal
+from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.threat import Threat
 
 
@@ -41,10 +44,12 @@ class Outcome:
     def spent(self) -> dict[str, Any]:
         """Returns what a row says of the first seed's edits."""
         first = self.flips[0]
+        own = inputs.own_budget(self.threat, self.edits[0], self.level)
         if self.edits == ("edges",):
-            return {"flips": len(first)}
+            return {"flips": len(first)} | own
         return {
             "flips": len(first.pairs),
+            **own,
             "edits": ",".join(self.edits),
             "unit": EDITS[self.edits[0]].unit,
             "injected_nodes": first.spent.injected_nodes,
@@ -65,8 +70,9 @@ class Findings:
     outcomes: list[Outcome] = dataclasses.field(default_factory=list)
     """What each of the rows was made from."""
     exposure: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
-    exposure_flips: dict[str, list[Any]] = dataclasses.field(default_factory=dict)
-    """The columns of `exposure.csv` and `exposure_flips.csv`, if each node was attacked alone."""
+    """The columns of `exposure.csv`, if each node or graph was attacked alone."""
+    turning: dict[str, Perturbation] = dataclasses.field(default_factory=dict)
+    """Each method's flips in those attacks."""
 
     def add_row(self, outcome: Outcome, **extra: Any) -> None:
         """The flips that the row describes are the first seed's."""
@@ -88,6 +94,7 @@ class Findings:
             "scored_nodes": len(testbed.nodes),
             "uses_edges": outcome.method.value.traits.uses_edges,
             **scores.figures,
+            **successes.described(testbed),
             **extra,
         }
         if summary := scores.certificates:
@@ -100,6 +107,13 @@ class Findings:
             self.listings.setdefault(name, scores.listing)
         self.rows.append(row)
         self.outcomes.append(outcome)
+
+    def add_successes(self, runner: Runner) -> None:
+        """Adds to each row how often the attacker's goal was met, if it has one."""
+        for row, one in zip(self.rows, self.outcomes, strict=True):
+            if one.testbed.goal != Goal():
+                clean = runner.run(ScoreCell.clean(one.testbed, one.method))
+                row |= successes.counted(one.testbed, clean, one.scores)
 
     def add_attack(self, outcome: Outcome, aimed: bool) -> None:
         """Adds what an attack did, once."""
@@ -156,4 +170,4 @@ class Findings:
             return None
         first = histories[0]
         fates = [history.fate() for history in histories if np.array_equal(history.nodes, first.nodes)]
-        return Singles(first.dataset, first.nodes, first.degrees, fates, self.exposure, self.exposure_flips)
+        return Singles(first.dataset, first.nodes, first.degrees, fates, self.exposure, self.turning)

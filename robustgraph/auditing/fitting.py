@@ -23,6 +23,8 @@ from robustgraph.threats.victim import Victim
 
 _LARGE = 100_000
 """From this many edges on, any fit is long enough to report its epochs."""
+_LARGE_FOR_AN_ACCELERATOR = 5_000_000
+"""There each report stalls the device, which on a smaller graph costs more than the epoch."""
 _RANKING_SAMPLES = 50
 _PREDICTION, _ATTACK, _CERTIFICATE, _CHOICE = 1, 2, 3, 4
 
@@ -64,7 +66,10 @@ def fit(
     anew for every number of edges.
     """
     edges = len(graph.adjacency.pairs)
-    long = edges > _LARGE or (method.traits.slow and (alone or edges > _LARGE / 50))
+    if jax.default_backend() == "cpu":
+        long = edges > _LARGE or (method.traits.slow and (alone or edges > _LARGE / 50))
+    else:
+        long = edges > _LARGE_FOR_AN_ACCELERATOR
     with progress.reporting_epochs() if long else contextlib.nullcontext():
         fitted = fit_seeds(method, seeds, graph, labels)
     check_finite(fitted)
@@ -105,6 +110,9 @@ def training_notes(dataset: Dataset, methods: Sequence[Named[Method]]) -> list[N
                 "no-features", f"the nodes have no features, so these methods lose their point: {names}."
             )
         )
+    if dataset.edge_columns and not any(method.value.traits.reads_edge_features for method in methods):
+        text = f"The edges' features play no part in {', '.join(method.name for method in methods)}"
+        notes.append(Note("edge-features-unread", f"{text}. The method gine reads them."))
     for method in methods:
         remarks = method.value.remarks(dataset.features, dataset.pairs)
         notes += [

@@ -17,7 +17,9 @@ REFUSED, MISSED = 2, 3
 """The exit statuses."""
 _ROUNDING = 1e-9
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?%?"
-_REQUIREMENT = re.compile(rf"([\w-]+)([<>]=)({_NUMBER})(?:@(?:(\d+)flips?|({_NUMBER})))?")
+_REQUIREMENT = re.compile(rf"([\w-]+)([<>]=)({_NUMBER})(?:@(?:(\d*)(flip|node|edit|each)s?|({_NUMBER})))?")
+_UNITS = {"flip": "flip", "node": "new node", "edit": "feature edit"}
+"""What follows the @ of a requirement, and what the budget of its rows counts."""
 _FIGURES = re.compile(r"rauc|certified(_at_\d+)?|proved_\w+|no_edge_accuracy")
 """The fields of a row that can be required, beside the metrics. Only some methods have them."""
 
@@ -61,6 +63,8 @@ class Requirement(NamedTuple):
     value: float
     rate: float | None
     budget: int | None
+    unit: str | None = None
+    """One of `_UNITS`, or "each" for the controlled nodes' own budget. Alone, it means all such budgets."""
 
     @classmethod
     def parse(cls, given: str) -> Self:
@@ -70,31 +74,29 @@ class Requirement(NamedTuple):
                 f"`require` takes METRIC>=VALUE@RATE, such as 'accuracy>=0.7@0.05'; got {given!r}. "
                 "In a shell it needs quotes, because of the >."
             )
-        figure, relation, value, budget, rate = found.groups()
+        figure, relation, value, budget, unit, rate = found.groups()
         if _share(value) > 1:
             raise InputError(
                 f"The figures of `require` are shares from 0 to 1, such as 0.7 or 70%; got {text!r}."
             )
         sign = 1 if relation == ">=" else -1
         where = _share(rate) if rate else None, int(budget) if budget else None
-        return cls(text, figure, sign, _share(value), *where)
+        return cls(text, figure, sign, _share(value), *where, unit)
 
     def covers(self, level: Row) -> bool:
         if self.rate is not None:
             return math.isclose(level["rate"], self.rate)
-        return self.budget in (None, level["budget"])
+        if self.unit == "each":
+            return "own_budget" in level and self.budget in (None, level["own_budget"])
+        counts = self.unit is None or tables.unit(level) == _UNITS[self.unit]
+        return counts and self.budget in (None, level["budget"])
 
     def unmatched(self, levels: Sequence[Row]) -> str | None:
         """Says so if the audit has no such budget."""
         if any(map(self.covers, levels)):
             return None
-        named = {
-            level["budget"]: f"@{level['rate']:g}"
-            if round(level["rate"], 6) == level["rate"]
-            else f"@{level['budget']}flips"
-            for level in levels
-        }
-        return f"The requirement {self.text} names no row. This audit has {', '.join(named.values())}."
+        named = dict.fromkeys(map(_named, levels))
+        return f"The requirement {self.text} names no row. This audit has {', '.join(named)}."
 
     def check(self, rows: Sequence[Row]) -> Check:
         if reason := self.unmatched(rows):
@@ -123,9 +125,22 @@ class Requirement(NamedTuple):
             reason = f"{row['method']} misses {self.text}: {has} {_where(row)}.{_others(missed - 1)}"
             return Check(self.text, "missed", reason)
         reason = f"{self.text} holds. The closest is {row['method']}: {has} {_where(row)}."
-        if row["budget"] and field.endswith("_mean") and stem != scores.stem(scores.metric(row)):
+        if (
+            row["budget"]
+            and field.endswith("_mean")
+            and stem not in ("success", scores.stem(scores.metric(row)))
+        ):
             reason += f" The attacks went by {scores.name(row)}, so a worse {self.figure} may exist."
         return Check(self.text, "passed", reason)
+
+
+def _named(level: Row) -> str:
+    """Returns the ending of a requirement that names a level."""
+    if level.get("own_budget"):
+        return f"@{level['own_budget']}each"
+    if round(level["rate"], 6) == level["rate"] and (tables.unit(level) == "flip" or not level["budget"]):
+        return f"@{level['rate']:g}"
+    return f"@{level['budget']}{tables.unit(level).split()[-1]}s"
 
 
 def _is_figure(field: str) -> bool:
@@ -242,11 +257,16 @@ class Gate:
         allowed = USUAL_TOLERANCE if tolerance is None else tolerance
         return cls(requirements, None if baseline is None else Baseline(baseline, allowed))
 
-    def check_plan(self, dataset: dict[str, Any], settings: dict[str, Any], metric: str) -> None:
-        """Refuses what is sure to be refused later, before any time is spent. `metric` is the headline."""
-        levels = [{"rate": rate, "budget": budget} for rate, budget, *_ in settings["levels"]]
+    def check_plan(
+        self, dataset: dict[str, Any], settings: dict[str, Any], metric: str, levels: Sequence[Row]
+    ) -> None:
+        """Refuses what is sure to be refused later, before any time is spent.
+
+        `metric` is the headline, and `levels` hold what the rows will say of their budgets.
+        """
         reasons = [requirement.unmatched(levels) for requirement in self.requirements]
         metrics = {scores.stem(name): name for name in (*registry.entries("metric"), metric)}
+        metrics |= {"success": "success"} if settings["scenario"].get("goal") else {}
         reasons += [
             f"The requirement {one.text} names no row. The metrics are {', '.join(metrics.values())}."
             for one in self.requirements

@@ -44,7 +44,8 @@ def applied(dataset: Dataset, metric: Choice, positive: Any, model: SavedModel |
     chosen = Accuracy() if metric is None else named(metric)
 
     if positive is None and chosen.positive is None:
-        positive = recorded.get("positive")
+        own = dataset.metric and dataset.metric.positive
+        positive = recorded.get("positive", None if own is None or model else names[own])
     if positive is not None:
         chosen = dataclasses.replace(chosen, positive=_index(names, str(positive)))
     elif chosen.positive is None and len(names) == 2:

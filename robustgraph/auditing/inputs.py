@@ -1,7 +1,7 @@
 """Checks a job's graph, seeds and budgets."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from robustgraph.data.catalog import COLLECTIONS, load_dataset
 from robustgraph.data.dataset import Dataset
@@ -90,6 +90,34 @@ def levels(
     if not found:
         raise InputError("Give at least one rate, such as 0.05.")
     return sorted({level.budget: level for level in sorted(found, reverse=True)}.values())
+
+
+def own_budgets(
+    scenario: Scenario, threat: Threat, rates: Sequence[float] | None, budgets: Sequence[int] | None
+) -> list[int] | None:
+    """Returns the budgets that the controlled nodes' own add up to, unless the user gave a total."""
+    if rates is None and budgets is None:
+        return scenario.totals(threat)
+    if scenario.sweeps:
+        raise InputError("Several values of `own_budget` are the budgets, so give no other.")
+    return None
+
+
+def own_budget(threat: Threat, kind: str, level: Level) -> dict[str, int]:
+    """Returns a row's field for each controlled node's budget, if the level's is just the sum of those."""
+    control = threat.control
+    if control is None or control.own_budget is None or threat.targeted or kind == "nodes":
+        return {}
+    return (
+        {"own_budget": level.budget // len(control.nodes)}
+        if level.budget in (0, control.most_edits(0))
+        else {}
+    )
+
+
+def planned(threat: Threat, kind: str, level: Level) -> dict[str, Any]:
+    """Returns what a row will say of its budget."""
+    return level._asdict() | {"unit": EDITS[kind].unit} | own_budget(threat, kind, level)
 
 
 def levels_within(

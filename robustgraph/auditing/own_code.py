@@ -86,7 +86,9 @@ def met(name: str | None, model: Any, dataset: Dataset, shown: Dataset, max_quer
             f"The model's columns are named after the classes, and {dataset.name} has too few labels."
         )
     graph, named = dataset.graph(), model.replace(label=name or model.name)
-    victim = examine(named, graph, dataset.class_names, units.Decoder(dataset), max_queries)
+    rows = units.edge_rows(dataset)
+    victim = examine(named, graph, dataset.class_names, units.Decoder(dataset), max_queries, rows)
+    units.check_categories(victim.name, dataset, victim.edge_rows is not None)
     plausibility.check_units(victim, dataset, graph)
     return _checked(Met(_record(victim.name, dataset), victim, dataset.noting(*victim.notes), graph))
 
@@ -107,7 +109,7 @@ def _method(name: str | None, model: Any, dataset: Dataset) -> Met:
 def _record(name: str, dataset: Dataset) -> SavedModel:
     """Which nodes such a model has seen is not known."""
     about = {"task": dataset.task, "directed": dataset.directed, "weighted": dataset.weighted}
-    return SavedModel(name, {}, None, dataset.class_names, dataset.columns, about)
+    return SavedModel(name, {}, None, dataset.class_names, dataset.columns, about, None, dataset.edge_columns)
 
 
 def _checked(found: Met) -> Met:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from robustgraph import progress
-from robustgraph.auditing import attacking, inputs, limits, subjects, timing
+from robustgraph.auditing import attacking, inputs, limits, proving, subjects, timing
 from robustgraph.auditing.attacking import Attempt
 from robustgraph.auditing.cells import AttackCell, Certifying, ScoreCell, Scores
 from robustgraph.auditing.findings import Findings, Outcome
@@ -48,27 +48,31 @@ class Setup(NamedTuple):
     def testbed(self, threat: Threat, usual_rates: Sequence[float]) -> tuple[Testbed, list[Level]]:
         nodes = self.scenario.scored_nodes(threat, self.dataset, self.seeds[0])
         rates, budgets = self.rates, self.budgets
-        if rates is None and budgets is None:
+        if totals := inputs.own_budgets(self.scenario, threat, rates, budgets):
+            budgets = [0, *totals]
+        elif rates is None and budgets is None:
             rates, budgets = (None, USUAL_FLIPS_A_TARGET) if threat.targeted else (usual_rates, None)
         levels = inputs.levels(
             rates, budgets, self.dataset.edges_at_stake, len(nodes) if threat.targeted else None
         )
-        testbed = Testbed(self.dataset, nodes, self.seeds, levels[-1].budget, self.scenario.inductive)
-        return self.testbeds.setdefault((nodes.tobytes(), levels[-1].budget), testbed), levels
+        most = levels[-1].budget
+        testbed = Testbed(self.dataset, nodes, self.seeds, most, self.scenario.inductive, threat.goal)
+        return self.testbeds.setdefault((nodes.tobytes(), most), testbed), levels
 
     def certifying(self, method: Named[Subject], listed: bool) -> Certifying | None:
         """Says how a method is certified, if it can be."""
-        return (
-            Certifying(self.certifier, listed)
-            if subjects.is_covered(method.value, self.certifier.value)
-            else None
-        )
+        certifier = proving.covering(self.certifier, method.value)
+        return certifier and Certifying(certifier, listed)
 
 
 class AuditPlan(Protocol):
     """The cells behind one part of an audit's rows, such as those of one attack."""
 
     levels: list[Level]
+
+    def planned(self) -> list[dict[str, Any]]:
+        """Returns what its rows will say of their budgets."""
+        ...
 
     def run(self, runner: Runner, findings: Findings) -> dict[str, Any]:
         """Adds the rows to `findings`, and returns further sections of the results."""
@@ -124,7 +128,7 @@ class AttackPlan:
                 tried = Attempt(dict(zip(tried.runs, below[method.name][0].runs.values(), strict=True)))
                 scores = self._score(runner, method, tried, level)
             tried.write(runner, self.testbed)
-            threat = self.threat.at("edges", level.budget if self.kind == "edges" else 0)
+            threat = self._threat(level) if self.kind == "edges" else self.threat
             outcome = Outcome(
                 self.testbed, method, self.attack.name, threat, level, tried.flips, scores, (self.kind,)
             )
@@ -142,8 +146,14 @@ class AttackPlan:
             )
         return {}
 
+    def planned(self) -> list[dict[str, Any]]:
+        return [inputs.planned(self._threat(level), self.kind, level) for level in self.levels]
+
+    def _threat(self, level: Level) -> Threat:
+        return self.setup.scenario.at(self.threat, self.kind, level.budget)
+
     def _costs(self, level: Level, method: Named[Subject]) -> Iterator[timing.Cost]:
-        threat, seeds = self.threat.at(self.kind, level.budget), len(self.setup.seeds)
+        threat, seeds = self._threat(level), len(self.setup.seeds)
         yield timing.of_fits(method, self.setup.dataset, seeds * (level == self.levels[0]))
         yield timing.of_scoring(method, threat, self.testbed)
         if self.attack.value.victim_loss:
@@ -156,7 +166,7 @@ class AttackPlan:
         yield timing.of_attack(self.attack, method, threat, self.testbed, runs)
 
     def _step(self, runner: Runner, level: Level, method: Named[Subject]) -> tuple[Attempt, Scores]:
-        tried = self._attempt(runner, method, self.threat.at(self.kind, level.budget))
+        tried = self._attempt(runner, method, self._threat(level))
         return tried, self._score(runner, method, tried, level)
 
     def _attempt(self, runner: Runner, method: Named[Subject], threat: Threat) -> Attempt:
@@ -176,7 +186,7 @@ class AttackPlan:
     ) -> bool:
         if self.threat.knows_test_labels:
             return fewer[1].merit < scores.merit
-        clean = runner.run(ScoreCell(self.testbed, method, [self.testbed.untouched]))
+        clean = runner.run(ScoreCell.clean(self.testbed, method))
         return fewer[1].seen_by(self.threat, clean) < scores.seen_by(self.threat, clean)
 
 
@@ -207,6 +217,9 @@ class PublishedPlan:
         )
         for method in setup.methods:
             check_mode(*subjects.declared(method.value), self.threat.mode)
+
+    def planned(self) -> list[dict[str, Any]]:
+        return [level._asdict() for level in self.levels]
 
     def run(self, runner: Runner, findings: Findings) -> dict[str, Any]:
         setup, most_flips = self.setup, max(len(graph.perturbation) for graph in self.graphs)

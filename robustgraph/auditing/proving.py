@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -17,9 +17,11 @@ from robustgraph.auditing.testbed import Testbed
 from robustgraph.certifier import Certifier, Edits, Proof, Tradeoff, certified_accuracy
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.graphs.graph import Graph, Labelled
+from robustgraph.notes import Note
 from robustgraph.threats.victim import Victim
 
 USUAL_RULE = "tight"
+_RULE_FOR_TALLIES = "bound"
 _USUAL_OPTIONS = {"samples": 200, "alpha": 0.001, "simultaneous": False}
 
 
@@ -36,6 +38,28 @@ def chosen(rule: str | Certifier, **options: Any) -> Named[Certifier]:
         option: options[option] for option in fields & set(options if isinstance(rule, str) else given)
     }
     return Named(name, dataclasses.replace(certifier, **changes))
+
+
+def covering(certifier: Named[Certifier], subject: Subject) -> Named[Certifier] | None:
+    """Returns what certifies the subject as it is. Under the usual rule, one that tallies gets its bound."""
+    if subjects.is_covered(subject, certifier.value):
+        return certifier
+    method = subjects.method_of(subject)
+    tallies = method is not None and method.traits.tallies and not method.traits.random
+    return chosen(_RULE_FOR_TALLIES) if tallies and certifier.name == USUAL_RULE else None
+
+
+def uncovered(certifier: Named[Certifier], methods: Sequence[Named[Subject]]) -> list[Note]:
+    """Names the methods that a rule which was asked for leaves out. Raises if that is all of them."""
+    rule = certifier.value
+    missed = [
+        f"The rule {certifier.name} cannot certify {part.name}. {subjects.refusal(part.value, rule)}"
+        for part in methods
+        if rule.bounds_accuracy and not covering(certifier, part.value)
+    ]
+    if len(missed) == len(methods):
+        raise InputError(missed[0])
+    return [Note("not-certified", text) for text in missed]
 
 
 def settings(certifier: Named[Certifier], recorded: Mapping[str, Any]) -> dict[str, Any]:
@@ -137,18 +161,20 @@ def clean_proofs(
 
 def add_proved_accuracy(runner: Runner, certifier: Named[Certifier], findings: Findings) -> None:
     """Adds to each row the proved floor under its accuracy, if there is one, as a mean over the seeds."""
-    rule = certifier.value
     for row, outcome in zip(findings.rows, findings.outcomes, strict=True):
         threat, truth = outcome.threat, outcome.testbed.truth
         only_flips = threat.mode == "evasion" and not threat.full_budget.beyond_flips()
-        if not (only_flips and rule.bounds_accuracy and subjects.is_covered(outcome.method.value, rule)):
+        used = covering(certifier, outcome.method.value)
+        if not (only_flips and used and used.value.bounds_accuracy):
             continue
         # A published targeted attack puts the flips for all its targets into one graph.
         together = [len(flips) for flips in outcome.flips if flips.attacked_nodes is None]
         budget = max([outcome.level.budget, *together])
         floors = [
-            certification.floors(truth, functools.partial(_proved, rule, proof, budget, threat.targeted))
-            for proof in clean_proofs(runner, certifier, outcome.testbed, outcome.method)
+            certification.floors(
+                truth, functools.partial(_proved, used.value, proof, budget, threat.targeted)
+            )
+            for proof in clean_proofs(runner, used, outcome.testbed, outcome.method)
         ]
         row |= {name: float(np.mean([each[name] for each in floors])) for name in floors[0]}
 

@@ -32,6 +32,8 @@ def versions() -> dict[str, str]:
 def describe_dataset(dataset: "Dataset") -> dict[str, Any]:
     from robustgraph.data.identity import data_digest  # it loads JAX, which stored results do not need
 
+    carried = dataset.edge_features
+    inserted = carried and carried.describe_inserted()
     return {
         "name": dataset.name,
         "task": dataset.task,
@@ -39,10 +41,12 @@ def describe_dataset(dataset: "Dataset") -> dict[str, Any]:
         "nodes": dataset.num_nodes,
         "edges": dataset.num_edges,
         "features": dataset.features.shape[1] if dataset.has_features else 0,
+        **({} if dataset.has_features or dataset.task != "nodes" else {"featureless": dataset.featureless}),
         "classes": dataset.num_classes,
         "directed": dataset.directed,
         "weighted": dataset.weighted,
         "inserted_weight": dataset.inserted_weight,
+        **({} if carried is None else {"edge_features": len(carried.columns), "inserted_edge": inserted}),
         "fingerprint": data_digest(dataset),
         "own_ids": dataset.node_ids is not None,
     } | {name: len(part) for name, part in dataset.split._asdict().items()}
@@ -56,11 +60,11 @@ class Results:
       content: everything in `results.json`.
       folder: where the files were written, if anywhere.
       model: from `train`.
-      predictions: each node's or graph's class name, from `train`, `predict` and `certify`.
+      predictions: each node's or graph's class name, from `train`, `predict`, `certify` and `expose`.
       embeddings: one row a node or graph, from `train` and `predict` if asked for.
       probabilities: one column a class, from `train` and `predict` if asked for.
-      perturbation: from `attack`.
-      certificates: from `certify`, its rule's `Proof`. That of smoothing is a `res_jax.Certificates`.
+      perturbation: from `attack` and `expose`.
+      certificates: from `certify` and `expose`, the rule's `Proof`, such as a `res_jax.Certificates`.
     """
 
     content: dict[str, Any]

@@ -111,7 +111,7 @@ class Runner:
         self._locks, self._stop = rehearsal.Locks(), threading.Event()
         # A user's code may not be safe in threads.
         self._rehearses = dataset and rehearsal.pays(dataset) and all(is_built_in(p.value) for p in parts)
-        graph = dataset and fingerprint(dataset.replace(name="", notes=(), metric=None))
+        graph = dataset and dataset.content_key
         run = {"command": command, "graph": graph, "version": self._code} | self.settings
         digest, folder = fingerprint(json.dumps(run, sort_keys=True)), destination.folder
         if not folder and destination.parent is not None:
@@ -177,22 +177,14 @@ class Runner:
         """Has `writer` write a file into the folder, if there is one."""
         self._executor.with_store(lambda store: store.write(name, writer))
 
-    def finish(
-        self,
-        rows: list[dict[str, Any]],
-        notes: Sequence[str] = (),
-        sections: Mapping[str, Any] | None = None,
-        pages: Callable[[Content], Mapping[str, bytes]] = lambda content: {},
-        **objects: Any,
-    ) -> results.Results:
-        """Writes `results.json`, `results.csv` and the files that `pages` makes from the former.
-
-        `objects` go into the `Results` alone.
-        """
+    def content(
+        self, rows: list[dict[str, Any]], notes: Sequence[str] = (), sections: Mapping[str, Any] | None = None
+    ) -> Content:
+        """Returns what `results.json` would hold."""
         resumed = [
             Note("resumed", f"{self.resumed} finished cells were taken from the output folder.")
         ] * bool(self.resumed)
-        content = {
+        return {
             "format_version": results.FORMAT_VERSION,
             "command": self.command,
             "command_line": self._command_line,
@@ -206,6 +198,20 @@ class Runner:
             "versions": results.versions(),
             "device": f"{jax.default_backend()}: {jax.devices()[0].device_kind}",
         }
+
+    def finish(
+        self,
+        rows: list[dict[str, Any]],
+        notes: Sequence[str] = (),
+        sections: Mapping[str, Any] | None = None,
+        pages: Callable[[Content], Mapping[str, bytes]] = lambda content: {},
+        **objects: Any,
+    ) -> results.Results:
+        """Writes `results.json`, `results.csv` and the files that `pages` makes from the former.
+
+        `objects` go into the `Results` alone.
+        """
+        content = self.content(rows, notes, sections)
 
         def write_all(store: Store) -> None:
             columns = {name: [row.get(name) for row in rows] for row in rows for name in row}

@@ -8,6 +8,7 @@ import numpy as np
 from robustgraph import hyperparameters, registry
 from robustgraph.auditing import fitting, headline, limits, saved_settings
 from robustgraph.auditing.named import Named
+from robustgraph.data import encoding
 from robustgraph.data.dataset import Dataset
 from robustgraph.data.digests import IdDigests
 from robustgraph.data.storage import SavedModel, load_model
@@ -16,6 +17,7 @@ from robustgraph.files import PathLike
 from robustgraph.fingerprints import fingerprint, sha256
 from robustgraph.graphs.graph import Graph, Labelled
 from robustgraph.graphs.sparse import as_indices
+from robustgraph.models.degree_features import as_recorded, recorded_beside
 from robustgraph.models.gcn import GCN
 from robustgraph.models.layers import Params
 from robustgraph.models.method import Method
@@ -43,7 +45,12 @@ def of(method: Named[Method], params: Params, dataset: Dataset, seed: int) -> Sa
     provenance |= {"graph": _graph_digest(dataset)} if traits.stores_graph else {}
     seen = IdDigests.of(_labelled_ids(dataset)) if traits.retrains else None
     settings = hyperparameters.as_dict(method.value)
-    return SavedModel(method.name, settings, params, dataset.class_names, dataset.columns, provenance, seen)
+    columns, edge_columns = dataset.columns, dataset.edge_columns if traits.reads_edge_features else ()
+    if recorded_beside(settings) and encoding.goes_by_id(columns, dataset.raw_features):
+        columns = (columns[0]._replace(optional=True),)
+    return SavedModel(
+        method.name, settings, params, dataset.class_names, columns, provenance, seen, edge_columns
+    )
 
 
 def as_certified(model: SavedModel, method: Method) -> SavedModel:
@@ -77,7 +84,14 @@ def restored(model: SavedModel, dataset: Dataset, own: Method | None) -> tuple[M
     if (task := model.trained_on.get("task", "nodes")) != dataset.task:
         raise InputError(f"The model classifies {task}, but {dataset.name} has {dataset.task} to classify.")
     dataset = _with_edges_of(model, dataset).encoded_as(model.columns)
-    method = _rebuilt(model, task) if own is None else _with_saved_noise(own, model)
+    method = (
+        _rebuilt(model, task) if own is None else _with_saved_noise(as_recorded(own, model.settings), model)
+    )
+    if model.edge_columns:
+        dataset = _with_edge_features_of(model, dataset)
+    elif method.traits.reads_edge_features and dataset.edge_columns:
+        ignored = Note("columns-ignored", "The model was trained without edge features, so it reads none.")
+        dataset = dataset.replace(edge_features=None).noting(ignored)
     if method.traits.stores_graph and model.trained_on.get("graph") not in (None, _graph_digest(dataset)):
         raise InputError(
             f"A {model.method} model holds the graph that it was trained on, and this is another. "
@@ -113,6 +127,25 @@ def _with_edges_of(model: SavedModel, dataset: Dataset) -> Dataset:
         ignored = Note("weights-ignored", "The model was trained without weights, so every edge counts as 1.")
         return dataset.replace(weights=None).noting(ignored)
     return dataset
+
+
+def _with_edge_features_of(model: SavedModel, dataset: Dataset) -> Dataset:
+    carried, names = dataset.edge_features, [column.name for column in model.edge_columns]
+    missing = [name for name in names if carried is None or name not in carried.raw]
+    if carried is None or missing:
+        raise InputError(
+            f"The model reads the edges' {', '.join(map(repr, missing[:5]))}, which {dataset.name} was read "
+            "without. Name them in `edge_features`."
+        )
+    carried, notes = carried.encoded_as(model.edge_columns)
+    for column in model.edge_columns if carried.insertable > 1 else ():
+        if column.categories is not None and len(set(carried.raw[column.name]) - {""}) < column.width:
+            text = (
+                f"the model knows categories of {column.name!r} that no edge here has, and no attack tries "
+                "those. Name one in `inserted_edge` to try it."
+            )
+            notes.append(Note.warning("kinds-not-tried", text))
+    return dataset.replace(edge_features=carried).noting(*notes)
 
 
 def _rebuilt(model: SavedModel, task: str) -> Method:

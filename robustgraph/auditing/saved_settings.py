@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from robustgraph import hyperparameters
 from robustgraph.auditing import settings_history
 from robustgraph.errors import InputError
-from robustgraph.models.method import Method
+from robustgraph.models.degree_features import WithDegrees, as_recorded
+from robustgraph.models.method import Method, Wrapper
 from robustgraph.settings import Settings
 
 S = TypeVar("S", bound=Settings)
@@ -20,7 +21,8 @@ Build = Callable[[str, str], Method]
 
 def rebuilt(name: str, task: str, stored: Mapping[str, Any], build: Build) -> Method:
     """Returns the method `name` as it was when a file stored the settings `stored`."""
-    method, values = build(name, task), recorded(name, task, build)
+    method = as_recorded(build(name, task), stored)
+    values = recorded(name, task, build, method)
     today = hyperparameters.flattened(hyperparameters.as_dict(method))
     for setting, value in hyperparameters.flattened(stored).items():
         # A file that was put together in Python may say `epochs` for `base.epochs`, as `--set` does.
@@ -39,13 +41,23 @@ def rebuilt(name: str, task: str, stored: Mapping[str, Any], build: Build) -> Me
     return _holding(method, values)
 
 
-def recorded(name: str, task: str, build: Build) -> dict[str, Any]:
+def recorded(name: str, task: str, build: Build, method: Method | None = None) -> dict[str, Any]:
     """Returns, by dotted path, the value that each setting has in a file that does not store it."""
-    first = hyperparameters.flattened(_first_defaults(name, task, build))
-    return _added(build(name, task)) | first
+    method = method or build(name, task)
+    return _added(method) | hyperparameters.flattened(_nested_as(method, _first_defaults(name, task, build)))
+
+
+def _nested_as(method: Method, defaults: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Degree statistics go inside any other wrapper, whether or not the name asks for them."""
+    if isinstance(method, WithDegrees):
+        return {"base": defaults, **settings_history.DEGREES}
+    if isinstance(method, Wrapper) and "base" in defaults:
+        return {**defaults, "base": _nested_as(method.base, defaults["base"])}
+    return defaults
 
 
 def _first_defaults(name: str, task: str, build: Build) -> Mapping[str, Any]:
+    name = name.removeprefix("degrees-")
     for prefix, own in settings_history.WRAPPERS.items():
         if (plain := name.removeprefix(prefix)) != name:
             base = _first_defaults(plain, task, build)

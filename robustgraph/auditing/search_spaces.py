@@ -39,6 +39,7 @@ PRESETS: dict[str, Space] = {
     "dir-gnn": {"alpha": "0,0.5,1", "learning_rate": "0.001,0.005,0.01"},
     "noisy-gcn": {"noise": "0.1..0.5"},
     "gadc": {"epsilon": "0.01..1", "hops": "4,8,16,32", "strength": "4,8,16,32"},
+    "sfr-auto": {"final_strength": "0.25..5", "topic_weight": "0.25..1.5", "weight_decay": "0.0001..0.005"},
     "sfr-plus": {"strength": "0.5..10", "final_strength": "0.25..5", "weight_decay": "0.0001..0.005"},
     # The grids of Pro-GNN's authors and of the soft median's.
     "gcn-jaccard": {"threshold": "0.01,0.02,0.03,0.04,0.05,0.1"},

@@ -11,8 +11,11 @@ ADDED: dict[str, dict[str, Any]] = {
     "FeatureEncoder": {"normalized": True},
     "GraphBGRL": {"normalized": False},
     "AdamTrained": {"eps_root": 1e-20},
+    "SFRPlus": {"topics": 96, "topic_weight": 0.0, "experts": False, "caution": 0.02, "any_edges": False},
+    "SFRAuto": {"provable": False, "vote_strength": 3.5},
     "GADC": {"normalized": True},
-    "GraphClassifier": {"keep": "last"},
+    "Grace": {"slope": 0.0},
+    "GraphClassifier": {"keep": "last", "edge_drop": 0.0, "oversample": False, "cosine_decay": False},
 }
 """For the name of a class, each setting that it gained, with the value that gives the behaviour from before.
 
@@ -34,9 +37,14 @@ _BGRL = dict(epochs=100, learning_rate=0.005, weight_decay=1e-05, edge_drop_1=0.
     dropout=0.0, decay=0.9)
 _DGI = dict(epochs=300, learning_rate=0.001, weight_decay=0.0, hidden=512, layers=1, activation="prelu")
 _SMOOTHED = dict(beta=0.9, samples=50, relaxed_samples=8, soft=False)
+_ADVERSARIAL = dict(epochs=200, warm_epochs=10, patience=0, validate_every=10, learning_rate=0.01,
+    weight_decay=0.001, self_training=True, hides_validation=True, attack=dict(rate=0.2, degree_share=0.5,
+    least_flips=1, partners=6, attack_steps=4, step_size=1.0))
 _RES = dict(_SMOOTHED, probe_samples=20, noisy_views=1, training_beta=-1.0)
 _POOLED = dict(layer="gcn", hidden=32, layers=3)
 _GRAPH_GCN = dict(network=_POOLED, epochs=50, learning_rate=0.01, weight_decay=0.0005, batch_size=128)
+_GRAPH_GINE = dict(network=dict(hidden=64, layers=2, dropout=0.5, pooling="sum"), epochs=-1,
+    learning_rate=0.003, weight_decay=0.0, batch_size=64)
 _GRAPHCL = dict(_GRAPH_GCN, epochs=20, weight_decay=0.0, network=dict(_POOLED, layer="gin"), drop_rate=0.1,
     dropout=0.0, temperature=0.2)
 _GRAPH_BGRL = dict(epochs=20, learning_rate=0.01, weight_decay=0.0, edge_drop_1=0.2, edge_drop_2=0.2,
@@ -53,12 +61,17 @@ FIRST_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
         "gprgnn": _APPNP,
         "dir-gnn": dict(epochs=500, learning_rate=0.001, weight_decay=0.0, keep="accuracy", patience=0,
             hidden=64, layers=3, dropout=0.0, alpha=0.5, unit_rows=False, root=False),
+        "gine": dict(_SUPERVISED, hidden=32, layers=2),
         "sfr": dict(hidden=16, dropout=0.5, learning_rate=0.01, weight_decay=0.0005, pretrain_epochs=200,
             finetune_epochs=20, contrastive_weight=1.0, temperature=0.2, contrastive_batch=2048,
             augmentation="internaa", augmented_share=1.0, drop_rate=0.2, graph_share=1.0),
         "sfr-plus": dict(hidden=32, dropout=0.5, learning_rate=0.02, weight_decay=0.0015, pretrain_epochs=100,
             self_training_epochs=100, strength=2.5, final_strength=1.25, scepticism=2.0, rounds=4,
             balance=0.5, sharpness=3.0, adapts=True, is_relaxed=False),
+        "sfr-auto": dict(hidden=32, dropout=0.5, learning_rate=0.02, weight_decay=0.0015, pretrain_epochs=100,
+            self_training_epochs=100, strength=2.5, final_strength=1.25, scepticism=2.0, rounds=4,
+            balance=0.5, sharpness=3.0, adapts=True, is_relaxed=False, topics=96, topic_weight=0.75,
+            experts=True, caution=0.02, any_edges=True),
         "gcn-jaccard": dict(network=_GCN, threshold=0.01, softness=0.0),
         "rgcn": dict(_SUPERVISED, weight_decay=0.0, hidden=32, dropout=0.6, gamma=1.0,
             divergence_weight=0.0005, norm_weight=0.0005),
@@ -79,6 +92,8 @@ FIRST_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
         "gnnguard": dict(_SUPERVISED, form="released", remembers=True, threshold=0.1, softness=0.0),
         "soft-medoid-gdc": _GDC,
         "soft-median-gdc": _GDC,
+        "rung": dict(_SUPERVISED, epochs=300, patience=100, keep="loss", hidden=64, hops=10, gamma=6.0,
+            fidelity=1 / 9, second_root=True, detached=False),
         "grace": _GRACE,
         "res-grace": dict(_RES, base=dict(_GRACE, epochs=300, learning_rate=0.002, temperature=0.5)),
         "bgrl": _BGRL,
@@ -97,6 +112,8 @@ FIRST_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
     "graphs": {
         "gcn": _GRAPH_GCN,
         "mlp": dict(_GRAPH_GCN, network=dict(_POOLED, layer="none")),
+        "gine": _GRAPH_GINE,
+        "res-gine": dict(_RES, beta=0.7, base=_GRAPH_GINE),
         "graphcl": _GRAPHCL,
         "res-graphcl": dict(_RES, base=_GRAPHCL),
         "bgrl": _GRAPH_BGRL,
@@ -106,5 +123,7 @@ FIRST_DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
 """Each method's settings on the day that it was registered. Add a line for a new method; change none."""
 # fmt: on
 
-WRAPPERS: dict[str, dict[str, Any]] = {"smoothed-": _SMOOTHED}
+WRAPPERS: dict[str, dict[str, Any]] = {"smoothed-": _SMOOTHED, "adversarial-": _ADVERSARIAL}
 """The same for each prefix of a name, which wraps any method as its `base`."""
+DEGREES = dict(degrees_beside="features", relaxed_counts=False)
+"""The same for `WithDegrees`."""

@@ -111,6 +111,18 @@ def with_params(subject: Subject, params: Params) -> Victim:
     return subject.victim if isinstance(subject, Trained) else MethodVictim(subject, params)
 
 
+def refusal(subject: Subject, certifier: Certifier) -> str:
+    """Says why the certifier does not cover the subject."""
+    return certifier.refusal(method_of(subject))
+
+
+def method_of(subject: Subject) -> Method | None:
+    """Returns the method behind the subject, if it has one."""
+    if isinstance(subject, Trained):
+        return subject.victim.method if isinstance(subject.victim, MethodVictim) else None
+    return subject
+
+
 def is_covered(subject: Subject, certifier: Certifier) -> bool:
     if isinstance(subject, Trained):
         return certifier.covers_victim(subject.victim)

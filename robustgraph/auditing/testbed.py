@@ -22,6 +22,7 @@ from robustgraph.graphs.graph import Graph, Labelled, Labels, padded_size
 from robustgraph.metrics.decisions import Accuracy
 from robustgraph.metrics.metric import Metric
 from robustgraph.threats.attack import Attack, Knowledge, ShortBudgetWarning
+from robustgraph.threats.goals import Goal
 from robustgraph.threats.objectives import objective_for
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.surrogate import guess_classes
@@ -49,6 +50,7 @@ class Testbed:
       nodes: the nodes that attacks aim at and methods are scored on.
       most_flips: the largest budget, so that all attacked graphs share one shape and one compiled program.
       inductive: whether methods train without the test nodes.
+      goal: the attacker's. A narrower one than any error has its own headline metric.
     """
 
     __test__ = False
@@ -58,6 +60,7 @@ class Testbed:
     seeds: list[int]
     most_flips: int = 0
     inductive: bool = False
+    goal: Goal = dataclasses.field(default_factory=Goal)
     _victims: dict[Subject, list[Victim]] = dataclasses.field(default_factory=dict)
     _locks: Locks = dataclasses.field(default_factory=Locks)
 
@@ -67,15 +70,22 @@ class Testbed:
 
     @functools.cached_property
     def metric(self) -> Metric:
-        return self.dataset.metric or Accuracy()
+        return self.goal.metric(self.dataset.metric or Accuracy())
 
     def fingerprinted(self) -> str:
         return self._digest
 
     @functools.cached_property
     def _digest(self) -> str:
-        unnamed = self.dataset.replace(name="", notes=())
-        return fingerprint(unnamed, self.nodes, self.seeds, self.most_flips, self.inductive)
+        return fingerprint(
+            self.dataset.content_key,
+            self.dataset.metric,
+            self.nodes,
+            self.seeds,
+            self.most_flips,
+            self.inductive,
+            self.goal,
+        )
 
     @functools.cached_property
     def graph(self) -> Graph:
@@ -84,7 +94,11 @@ class Testbed:
 
     @functools.cached_property
     def labels(self) -> Labels:
-        return self.dataset.labels()
+        """A trained model can be attacked on graphs that have no training labels."""
+        if len(self.dataset.split.train):
+            return self.dataset.labels()
+        none = Labelled.select(self.dataset.classes, ())
+        return Labels(none, none, self.dataset.num_classes)
 
     @functools.cached_property
     def truth(self) -> Labelled:
@@ -110,7 +124,7 @@ class Testbed:
         victim: Subject | None = None,
         seed_index: int = 0,
         loss: str | None = None,
-        hint: np.ndarray | None = None,
+        hint: Perturbation | None = None,
         nodes: np.ndarray | None = None,
         base: Perturbation | None = None,
     ) -> tuple[Perturbation, dict[str, Any]]:
@@ -131,6 +145,8 @@ class Testbed:
             predicted = fitting.classes(self.victims(victim)[seed_index], self.graph, seed)
             targets = Labelled.select(predicted, np.asarray(truth.nodes))
 
+        if not np.any(threat.goal.concerns(targets.classes)):  # by the predictions, nobody is left to help
+            return base or self.dataset.perturbation((), () if threat.targeted else None), {}
         targets, objective = self.metric.on(targets), None
         if victim is not None:
             # A saturating loss has no gradient left at one confident node.
@@ -142,7 +158,9 @@ class Testbed:
                 aimed_at = subjects.to_poison(victim, self.labels)
             objective = objective_for(aimed_at, threat.mode, targets, loss)
         domain = self.dataset.domain if threat.full_budget.beyond_flips() else None
-        knowledge = Knowledge(self.labels, targets, objective, hint, domain=domain, base=base)
+        knowledge = Knowledge(self.labels, targets, objective, domain=domain, base=base)
+        if hint is not None:
+            knowledge = knowledge._replace(hint=hint.pairs, hint_kinds=hint.kinds)
         with warnings.catch_warnings(action="ignore", category=ShortBudgetWarning):  # the job's notes say it
             return attack(key, self.graph, knowledge, threat)
 
@@ -163,6 +181,7 @@ class Testbed:
 
     def _parts(self, perturbation: Perturbation) -> Iterator[tuple[Perturbation, np.ndarray]]:
         places = np.arange(len(self.nodes))
+        perturbation = perturbation.together(self.dataset.graph_index)
         if perturbation.attacked_nodes is None or not len(perturbation):
             yield perturbation, places
             return

@@ -36,7 +36,8 @@ def of_fits(method: Named[Subject], dataset: Dataset, count: int) -> Cost:
 def of_attack(
     attack: Named[Attack], victim: Named[Subject] | None, threat: Threat, testbed: Testbed, runs: float = 1
 ) -> Cost:
-    dataset, targets = testbed.dataset, len(testbed.nodes) if threat.targeted else 1
+    dataset = testbed.dataset
+    targets = len(testbed.nodes) if threat.targeted and dataset.graph_index is None else 1
     if attack.value.greedy and not attack.value.victim_loss and threat.budget:
         threat = dataclasses.replace(threat, budget=testbed.most_flips)
     seconds = limits.attack_seconds(

@@ -5,8 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from robustgraph import registry
-from robustgraph.auditing import attacking, limits, self_checks, timing
+from robustgraph.auditing import attacking, choices, limits, self_checks, timing
 from robustgraph.auditing.cells import AttackCell, ScoreCell, Scores
 from robustgraph.auditing.named import Named
 from robustgraph.auditing.runner import Runner
@@ -18,7 +17,7 @@ from robustgraph.threats.attack import Attack
 from robustgraph.threats.suite import Member, Suite
 from robustgraph.threats.threat import Threat
 
-_LARGE_FROM = 3000
+_LARGE_FROM, _LARGE_COLLECTION = 3000, 200_000
 
 
 class Trial(NamedTuple):
@@ -60,6 +59,9 @@ class Trials:
         found = self._blind(method, threat) + self.aimed_at(method, threat)
         for source, mode in self._transfers(method, threat):
             found += self._transfer(source, mode, method, threat)
+        if self._spares_plain_gcn(method):
+            text = f"transfers from a plain GCN, in a collection of over {_LARGE_COLLECTION:,} nodes."
+            self.notes.append(Note(NOT_RUN, f"Not run: {text} Add gcn to `methods` to have them."))
         if not found:
             self.incomplete.add((method.name, threat))
         return found + self._checked(method, threat, found)
@@ -76,18 +78,34 @@ class Trials:
             elif not self._obstacle(attack, method, threat):
                 yield timing.of_attack(attack, method, threat, testbed, runs)
 
+    @staticmethod
+    def most_searches(suite: Suite) -> int:
+        """Bounds how often `on` runs the search that evades one model: as a member, and for a self-check."""
+        own = sum(member.attack == suite.search for member in suite.members.get("evasion", ()))
+        return own + bool(own)
+
     @property
     def _sources(self) -> list[Named[Subject]]:
-        """A plain GCN is always a source of transfers: they are what reveals masked gradients."""
-        plain = registry.method("gcn", self.testbed.dataset.task)
+        """A plain GCN is a source of transfers: they are what reveals masked gradients."""
+        plain = choices.method("gcn", self.testbed.dataset.task, self.testbed.dataset)[1]
         named = {method.name: method for method in self.methods}
         if "gcn" in named and isinstance(named["gcn"].value, type(plain)):
             return [named.pop("gcn"), *named.values()]
         return [Named("plain-gcn" if "gcn" in named else "gcn", plain), *self.methods]
 
+    def _spares_plain_gcn(self, method: Named[Subject]) -> bool:
+        """In a large collection, training and attacking one more model would take longer than all the rest.
+
+        There the search tries each move on the victim itself. One that gives only classes has no gradient,
+        so it keeps the transfer.
+        """
+        dataset = self.testbed.dataset
+        large = dataset.task == "graphs" and dataset.num_nodes > _LARGE_COLLECTION
+        return large and method.value.traits.differentiable and all(one.name != "gcn" for one in self.methods)
+
     def _transfers(self, method: Named[Subject], threat: Threat) -> list[tuple[Named[Subject], str]]:
         """Lists the methods and modes whose most harmful flips `method` is tried on."""
-        sources = self._sources
+        sources = self.methods if self._spares_plain_gcn(method) else self._sources
         if threat.mode == "poisoning" and not self.suite.shares_poison:
             # One that holds its graph cannot be evaded, so the plain GCN stands in for it.
             sources = sources[:1] if method.value.traits.stores_graph else [method]
@@ -145,7 +163,7 @@ class Trials:
         return self._aimed[method.name, max(lower, key=lambda other: other.budget)] if lower else []
 
     def _clean(self, method: Named[Subject]) -> Scores:
-        return self.runner.run(ScoreCell(self.testbed, method, [self.testbed.untouched]))
+        return self.runner.run(ScoreCell.clean(self.testbed, method))
 
     def _is_part(self, member: Member) -> bool:
         return member.most_nodes is None or self.testbed.dataset.num_nodes <= member.most_nodes
@@ -261,7 +279,8 @@ class Trials:
                 )
             )
             return []
-        if reason := attack.value.edge_refusal(dataset.directed, dataset.weighted):
+        unfit = attack.value.edge_refusal(dataset.directed, dataset.weighted)
+        if reason := unfit or attack.value.goal_refusal(threat.goal):
             self.notes.append(Note(NOT_RUN, f"Not run: {reason}"))
             return []
         if not limits.fits(attack.value, dataset, victim and victim.value):

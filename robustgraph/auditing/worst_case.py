@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from robustgraph import hyperparameters, progress, registry
-from robustgraph.auditing import exposure, limits, subjects, timing
+from robustgraph import progress, registry
+from robustgraph.auditing import certification, exposure, inputs, limits, subjects, timing
 from robustgraph.auditing.cells import ScoreCell
 from robustgraph.auditing.findings import Findings, Outcome
 from robustgraph.auditing.inputs import Level
@@ -16,8 +16,7 @@ from robustgraph.auditing.plans import Setup
 from robustgraph.auditing.runner import Runner
 from robustgraph.auditing.subjects import Subject
 from robustgraph.auditing.trials import Trial, Trials
-from robustgraph.data.csv_files import write_csv
-from robustgraph.errors import InputError
+from robustgraph.errors import CannotAttackError, InputError
 from robustgraph.metrics.envelope import envelope, rauc
 from robustgraph.notes import NOT_RUN, Note
 from robustgraph.settings import check_number
@@ -102,30 +101,43 @@ class WorstCasePlan:
             yield number / len(parts)
 
     def _add_exposure(self, runner: Runner, findings: Findings) -> None:
-        name, settings = self.suite.search, self.suite.exposure
-        if name is None or settings is None or self.setup.dataset.task != "nodes":
+        if self.suite.search is None or self.suite.exposure is None:
             return
-        search = Named(name, hyperparameters.updated(self.attacks[name], settings))
+        dataset, search = self.setup.dataset, exposure.search_of(self.suite, self.attacks[self.suite.search])
         evadable = [method for method in self.setup.methods if not method.value.traits.stores_graph]
+        item = dataset.task[:-1]
 
-        def rehearse(method: Named[Subject]) -> None:
-            spare = dataclasses.replace(findings, notes=[], exposure={}, exposure_flips={})
-            exposure.add(runner, spare, self.testbed, search, self.threat, method)
+        def measured(method: Named[Subject]) -> exposure.Exposure:
+            evasions = [
+                (one.flips[0], one.scores)
+                for one in findings.outcomes
+                if one.method is method and one.threat.mode == "evasion"
+            ]
+            hint = exposure.cheapest_known(self.testbed, self.threat, evasions)
+            radii = certification.radii(findings.listings.get(method.name), dataset.class_names)
+            return exposure.measured(runner, self.testbed, search, self.threat, method, radii, hint)
 
-        runner.rehearse(
-            "each node alone", [functools.partial(rehearse, m) for m in evadable], [1] * len(evadable)
-        )
-        for method in progress.track(evadable, "each node alone"):
-            exposure.add(runner, findings, self.testbed, search, self.threat, method)
-        for file, columns in (
-            ("exposure.csv", findings.exposure),
-            ("exposure_flips.csv", findings.exposure_flips),
-        ):
-            if columns:
-                runner.write(file, functools.partial(write_csv, columns=columns))
+        steps = [functools.partial(measured, method) for method in evadable]
+        runner.rehearse(f"each {item} alone", steps, [1] * len(steps))
+        found: list[exposure.Exposure] = []
+        for method in progress.track(evadable, f"each {item} alone"):
+            about = f"the attack on each {item} of {method.name}."
+            try:
+                found.append(own := measured(method))
+            except CannotAttackError as error:
+                findings.notes.append(Note(NOT_RUN, f"Not run: {about} {error}"))
+                continue
+            findings.notes += [note.reworded(f"{note} This concerns {about}") for note in own.turned.notes]
+            findings.turning[method.name] = own.turned.flips
+        if found:
+            findings.exposure = exposure.columns(dataset, dataset.labels_named, found)
+            exposure.write(runner, dataset, findings.exposure, found)
+
+    def planned(self) -> list[dict[str, Any]]:
+        return [inputs.planned(self._threat("evasion", level), "edges", level) for level in self.levels]
 
     def _threat(self, mode: str, level: Level) -> Threat:
-        return dataclasses.replace(self.threat, mode=mode, budget=level.budget)
+        return self.setup.scenario.at(dataclasses.replace(self.threat, mode=mode), "edges", level.budget)
 
     def _exposed(self, mode: str, method: Named[Subject]) -> bool:
         try:
@@ -148,13 +160,10 @@ class WorstCasePlan:
             yield from trials.costs(method, self._threat(mode, level), first)
 
     def _untouched(self, runner: Runner, method: Named[Subject], certified: bool = False) -> Trial:
-        flips, certifying = (
-            [self.testbed.untouched],
-            self.setup.certifying(method, True) if certified else None,
+        cell = ScoreCell.clean(
+            self.testbed, method, self.setup.certifying(method, True) if certified else None
         )
-        return Trial(
-            "none", flips, runner.run(ScoreCell(self.testbed, method, flips, certifying=certifying)), False
-        )
+        return Trial("none", cell.flips, runner.run(cell), False)
 
     def _add_rows(
         self, findings: Findings, curve: Curve, trials: list[list[Trial]], gaps: list[bool], floor: float

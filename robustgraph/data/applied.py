@@ -10,6 +10,7 @@ from robustgraph.data.download import fetch
 from robustgraph.data.splits import stratified_split
 from robustgraph.data.unsplit import published_split
 from robustgraph.files import PathLike
+from robustgraph.metrics.decisions import Accuracy
 from robustgraph.notes import Note
 
 
@@ -49,6 +50,7 @@ def load_bitcoin(data_dir: PathLike | None, split_index: int) -> Dataset:
         split=Split(*(np.flatnonzero(mask & known) for mask in masks)),
         class_names=("0", "1"),
         node_ids=ids.astype(str).astype(object),
+        metric=Accuracy(positive=1),  # the fraudsters are the larger class here
     ).noting(
         Note(
             "ratings-ignored",

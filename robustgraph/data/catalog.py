@@ -1,6 +1,7 @@
 """The named data sets. Listing them imports nothing heavy."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from robustgraph.errors import InputError, unknown_name
 from robustgraph.files import PathLike
@@ -8,6 +9,7 @@ from robustgraph.notes import VARIANT, Note
 
 if TYPE_CHECKING:
     from robustgraph.data.dataset import Dataset
+    from robustgraph.data.edge_features import InsertedEdge
 
 DATASETS = {
     "synthetic": "a generated graph of 400 nodes, for use offline",
@@ -20,9 +22,11 @@ DATASETS = {
     "citeseer-planetoid": "3,327 papers; the public split",
     "pubmed-planetoid": "19,717 papers; the public split",
     "chameleon": "2,277 Wikipedia pages; heterophilous, with duplicates",
+    "chameleon-directed": "2,277 Wikipedia pages, with the direction of their links",
     "chameleon-filtered": "890 Wikipedia pages; heterophilous",
     "chameleon-filtered-directed": "the same pages, with the direction of their links",
     "squirrel": "5,201 Wikipedia pages; heterophilous, with duplicates",
+    "squirrel-directed": "5,201 Wikipedia pages, with the direction of their links",
     "squirrel-filtered": "2,223 Wikipedia pages; heterophilous",
     "tolokers": "11,758 crowd workers, of whom 22% were banned",
     "bitcoin-otc": "5,881 traders without features, some known as fraudsters; directed",
@@ -50,6 +54,8 @@ def load_dataset(
     directed: bool | None = None,
     weight: str | None = None,
     inserted_weight: float | None = None,
+    edge_features: Sequence[str] | str | None = None,
+    inserted_edge: "InsertedEdge" = None,
 ) -> "Dataset":
     """Loads a named data set from `data_dir` or ROBUSTGRAPH_DATA, and downloads what is not there.
 
@@ -58,7 +64,8 @@ def load_dataset(
       directed: by default a graph keeps the direction that it has. False ignores that, and True turns each
         edge of an undirected graph into two arcs.
       weight: by default a graph keeps the weights that it has, whose name is "weight". "" ignores them.
-      inserted_weight: as in `read_dataset`.
+      edge_features: by default a graph keeps those that it has. Names keep only some, and "" none.
+      inserted_weight, inserted_edge: as in `read_dataset`.
     """
     if name not in DATASETS:
         raise unknown_name("data set", name, DATASETS)
@@ -84,19 +91,37 @@ def load_dataset(
         "directed": None if directed == dataset.directed else directed,
         "weight": "" if weight == "" and dataset.weighted else None,
         "inserted_weight": inserted_weight,
+        "edge_features": edge_features,
+        "inserted_edge": inserted_edge,
     }
     if not (chosen := [f"`{key}={value!r}`" for key, value in changes.items() if value is not None]):
         return dataset
     listed = ListedEdges(dataset.pairs, dataset.weights, ordered=dataset.directed)
-    fields, notes = settled(name, listed, directed, weight, inserted_weight)
+    listed = listed._replace(features=_edge_values(dataset, edge_features))
+    fields, notes = settled(name, listed, directed, weight, inserted_weight, inserted_edge)
     return dataset.replace(**fields).noting(
         Note(VARIANT, f"{name} was loaded with {', '.join(chosen)}."), *notes
     )
 
 
+def _edge_values(dataset: "Dataset", chosen: Sequence[str] | str | None) -> dict[str, Any]:
+    from robustgraph.data.readers.choices import Listed
+
+    carried = dataset.edge_features
+    values = {} if carried is None else {name: kinds[carried.of_edge] for name, kinds in carried.raw.items()}
+    names = values if chosen is None else Listed.of(chosen).names
+    if missing := [name for name in names if name not in values]:
+        raise InputError(
+            f"`edge_features` names {missing[0]!r}, but the edges of {dataset.name} have "
+            f"{', '.join(map(repr, values)) or 'none'}."
+        )
+    return {name: column for name, column in values.items() if name in names}
+
+
 def _as_published(name: str, data_dir: PathLike | None, split_index: int | None) -> "Dataset":
     from robustgraph.data import applied
     from robustgraph.metrics.decisions import Accuracy
+    from robustgraph.metrics.ranking import RocAuc
 
     loaders = {
         "tolokers": applied.load_tolokers,
@@ -105,6 +130,8 @@ def _as_published(name: str, data_dir: PathLike | None, split_index: int | None)
     }
     if name in loaders:
         return loaders[name](data_dir, split_index or 0)
+    if name == "ogbg-molhiv":  # calling every molecule inactive has an accuracy of 97%
+        return _benchmark(name, data_dir, split_index).replace(metric=RocAuc(1))
     # The others' published figures are accuracies, whatever the sizes of the classes.
     return _benchmark(name, data_dir, split_index).replace(metric=Accuracy())
 

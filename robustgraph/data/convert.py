@@ -5,18 +5,21 @@ changed. Going out as arrays, an undirected edge appears in both directions, and
 `class_names`, or -1 if unknown.
 """
 
+import dataclasses
+import functools
 import importlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jraph
 import numpy as np
 import scipy.sparse
 
+from robustgraph.data import pyg_lists
 from robustgraph.data.dataset import UNLABELLED, Column, Dataset, Split
 from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers import read_networkx
-from robustgraph.data.readers.choices import GraphChoices, Names
+from robustgraph.data.readers.choices import GraphChoices, Listed, Names
 from robustgraph.data.readers.class_names import check_classes, real_classes
 from robustgraph.data.splits import stratified_split
 from robustgraph.errors import InputError
@@ -75,7 +78,7 @@ def from_scipy(
         weight=weight,
         inserted_weight=inserted_weight,
     )
-    edges = _listed(arcs, {"weight": entries.data[present]}, "weight", weight)
+    edges = _listed(arcs, {"weight": entries.data[present]}, "weight", choices)
     return _dataset(name, matrix.shape[0], edges, features, classes, split, choices)
 
 
@@ -157,47 +160,84 @@ def to_jraph(dataset: Dataset) -> jraph.GraphsTuple:
     return jraph.GraphsTuple(nodes, edges, receivers, senders, None, n_node=sizes[0], n_edge=sizes[1])
 
 
-def from_pyg(data: Any, *, name: str = "graph", **keywords: Any) -> Dataset:
+def from_pyg(
+    data: Any, *, name: str = "graph", split: Any = None, ids: Sequence[Any] | None = None, **keywords: Any
+) -> Dataset:
     """Reads PyTorch Geometric's `Data`, or anything with its `edge_index`, `x`, `y` and masks.
 
-    The `keywords` are those of `from_scipy`. The weights are its `edge_weight`, unless `weight` names another
-    field, such as "edge_attr".
+    A list of them, a `Batch` or a PyG data set of several is a collection of graphs to classify. Each then
+    has one class in `y`, and may have a `split`, which is "train", "val" or "test", and an `id`.
+
+    Args:
+      split: as in `from_scipy`. It takes the place of the data's own.
+      ids: those of a collection's graphs, in place of their own.
+      **keywords: those of `from_scipy`, and `edge_features` and `inserted_edge` as in `read_dataset`. The
+        weights are `edge_weight`, unless `weight` names another field. `edge_features` names fields too, and
+        in a collection it is by default "edge_attr".
     """
+    choices, graphs = GraphChoices(**keywords), pyg_lists.members(data)
+    named = [*Listed.of(choices.edge_features).names, *filter(None, [keywords.get("weight")])]
+    if graphs is not None and (len(graphs) != 1 or isinstance(data, list | tuple)):
+        return _from_pyg_list(name, pyg_lists.joined(graphs, named, ids), split, choices)
+    if ids is not None:
+        raise InputError("`ids` are for a list of graphs.")
+    field = functools.partial(pyg_lists.field, data := graphs[0] if graphs else data)
+    arcs, num_nodes = pyg_lists.arcs_and_size(data, f"this {type(data).__name__}")
+    edges = _listed(
+        arcs, {key: field(key) for key in ("edge_weight", "edge_attr", *named)}, "edge_weight", choices
+    )
+    split = _given_split([field(mask) for mask in _MASKS]) if split is None else split
+    return _dataset(name, num_nodes, edges, field("x"), field("y"), split, choices)
 
-    def field(name: str) -> Any:
-        return _from_torch(getattr(data, name, None))
 
-    arcs, features, classes = field("edge_index"), field("x"), field("y")
-    if arcs is None or arcs.ndim != 2 or arcs.shape[0] != 2:
-        found = "none" if arcs is None else f"one of shape {arcs.shape}"
-        raise InputError(
-            f"from_pyg needs one graph with an edge_index of shape (2, edges); this {type(data).__name__} "
-            f"has {found}. Pass dataset[0] for a data set, and data.to_homogeneous() for HeteroData."
-        )
-    num_nodes = getattr(data, "num_nodes", None)
-    if num_nodes is None:
-        rows = [array.shape[0] for array in (features, classes) if array is not None and array.ndim]
-        num_nodes = rows[0] if rows else arcs.max(initial=-1) + 1
-    weight = keywords.get("weight")
-    attributes = {key: field(key) for key in ("edge_weight", "edge_attr", weight) if key}
-    edges = _listed(arcs.T, attributes, "edge_weight", weight)
-    split = _given_split([field(mask) for mask in _MASKS])
-    return _dataset(name, int(num_nodes), edges, features, classes, split, GraphChoices(**keywords))
+def _from_pyg_list(name: str, found: pyg_lists.Joined, split: Any, choices: GraphChoices) -> Dataset:
+    index, has_rows = found.graph_index, found.edge_fields["edge_attr"] is not None
+    if choices.edge_features is None and has_rows and choices.weight != "edge_attr":
+        choices = dataclasses.replace(choices, edge_features="edge_attr")
+    edges = _listed(found.arcs, found.edge_fields, "edge_weight", choices)
+    features = np.ones((len(index), 1)) if found.x is None else found.x.reshape(len(index), -1)
+    split = found.split if split is None else split
+    dataset = _dataset(name, len(index), edges, features, found.labels, split, choices, index)
+    within = np.arange(len(index)) - index.searchsorted(index)
+    return dataset.replace(graph_ids=found.ids, node_ids=within.astype(str), local_ids=True)
 
 
 def to_pyg(dataset: Dataset) -> Any:
-    """Returns PyG's `Data`, with dense `x`, `edge_index`, `y`, the masks and any `edge_weight`."""
-    _check_single(dataset)
+    """Returns PyG's `Data`, with `x`, `edge_index`, `y`, the masks, and any `edge_weight` and `edge_attr`.
+
+    A collection becomes a list of them. Each has its `id`, and in place of masks its `split`, which is "" if
+    it is in no part.
+    """
     try:
         torch, geometric = map(importlib.import_module, ("torch", "torch_geometric.data"))
     except ImportError as error:
         raise InputError("to_pyg needs PyTorch Geometric. Run: pip install torch torch-geometric") from error
     arcs, weights = _arcs(dataset)
-    arrays = {"edge_index": arcs.astype(np.int64), "y": dataset.classes.astype(np.int64)}
-    arrays |= {"edge_weight": weights} if dataset.weighted else {}
-    arrays |= _masks(dataset) | ({"x": _dense_features(dataset)} if dataset.has_features else {})
-    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    return geometric.Data(**tensors, num_nodes=dataset.num_nodes)
+    of_arcs = {"edge_weight": weights} if dataset.weighted else {}
+    if (carried := dataset.edge_features) is not None:
+        of_arcs["edge_attr"] = carried.rows[carried.kinds_of(arcs.T)]
+
+    def data(arrays: dict[str, np.ndarray], **more: Any) -> Any:
+        whole = {name: arrays[name].astype(np.int64) for name in ("edge_index", "y")}
+        return geometric.Data(
+            **{name: torch.tensor(array) for name, array in (arrays | whole).items()}, **more
+        )
+
+    if (index := dataset.graph_index) is None:
+        arrays = {"edge_index": arcs, "y": dataset.classes} | of_arcs | _masks(dataset)
+        features = {"x": _dense_features(dataset)} if dataset.has_features else {}
+        return data(arrays | features, num_nodes=dataset.num_nodes)
+    x, parts = _dense_features(dataset), np.full(dataset.num_items, "", object)
+    for part, items in dataset.split._asdict().items():
+        parts[items] = part
+    nodes = index.searchsorted(np.arange(dataset.num_items + 1))
+    firsts, graphs = arcs[0].searchsorted(nodes), []
+    for at, graph_id in enumerate(dataset.item_ids):
+        own = slice(*firsts[at : at + 2])
+        arrays = {"x": x[nodes[at] : nodes[at + 1]], "edge_index": arcs[:, own] - nodes[at]}
+        arrays |= {"y": dataset.classes[[at]]} | {name: rows[own] for name, rows in of_arcs.items()}
+        graphs.append(data(arrays, id=str(graph_id), split=parts[at]))
+    return graphs
 
 
 def from_networkx(graph: Any, *, name: str = "graph", **keywords: Any) -> Dataset:
@@ -239,7 +279,7 @@ def to_networkx(dataset: Dataset) -> Any:
 
 def _check_single(dataset: Dataset) -> None:
     if dataset.graph_index is not None:
-        raise InputError(f"{dataset.name} is a collection of graphs. Convert it with to_jraph.")
+        raise InputError(f"{dataset.name} is a collection of graphs. Convert it with to_jraph or to_pyg.")
 
 
 def _arcs(dataset: Dataset) -> tuple[Any, np.ndarray]:
@@ -258,17 +298,6 @@ def _masks(dataset: Dataset) -> dict[str, np.ndarray]:
 def _dense_features(dataset: Dataset) -> np.ndarray:
     features = dataset.features.astype(np.float32)
     return features.toarray() if scipy.sparse.issparse(features) else features
-
-
-def _from_torch(tensor: Any) -> Any:
-    if not hasattr(tensor, "detach"):
-        return tensor if tensor is None or scipy.sparse.issparse(tensor) else np.asarray(tensor)
-    tensor = tensor.detach().cpu()
-    tensor = tensor.float() if tensor.is_floating_point() else tensor  # NumPy has no bfloat16
-    if "sparse" not in str(tensor.layout):
-        return tensor.numpy()
-    tensor = tensor.to_sparse_coo().coalesce()
-    return scipy.sparse.csr_array((tensor.values().numpy(), tensor.indices().numpy()), tuple(tensor.shape))
 
 
 def _given_split(masks: list[Any]) -> list[Any] | None:
@@ -328,20 +357,36 @@ def _dataset(
     )
 
 
-def _listed(arcs: Any, attributes: Mapping[str, Any], usual: str, weight: str | None) -> ListedEdges:
-    """Takes the weights from the attribute that `weight` names, or else from any `usual` one."""
+def _listed(arcs: Any, attributes: Mapping[str, Any], usual: str, choices: GraphChoices) -> ListedEdges:
+    """Takes features and weights from the attributes that are named, or weights from a `usual` one."""
+    weight, names = (
+        str(choices.weight) if choices.weight else choices.weight,
+        Listed.of(choices.edge_features).names,
+    )
     given = {name: np.asarray(values) for name, values in attributes.items() if values is not None}
-    if weight and weight not in given:
-        raise InputError(
-            f"The edges have no {weight!r}, which `weight` names. They have: {', '.join(given) or 'none'}."
-        )
-    weights = None if weight == "" else given.pop(weight or usual, None)
+    for argument, name in [
+        *(("edge_features", name) for name in names),
+        *[("weight", weight)] * bool(weight),
+    ]:
+        if name not in given:
+            raise InputError(
+                f"The edges have no {name!r}, which `{argument}` names. They have: "
+                f"{', '.join(given) or 'none'}."
+            )
+    features = {name: given[name] for name in names}
+    if unusable := [
+        name for name, rows in features.items() if rows.dtype.kind == "f" and not np.isfinite(rows).all()
+    ]:
+        raise InputError(f"The edges' {unusable[0]!r} has NaN or infinite values. Fill them in.")
+    weights = None if weight == "" else given.pop(str(weight or usual), None)
     if weights is not None and (weights := np.ravel(weights)).shape != (len(arcs),):
         raise InputError(f"There must be one weight for each of {len(arcs):,} edges; got {weights.size:,}.")
     unused = [
-        Note("columns-ignored", f"Ignored the edges' {name!r}.") for name in given if np.any(given[name] != 1)
+        Note("columns-ignored", f"Ignored the edges' {name!r}.")
+        for name in given
+        if name not in names and np.any(given[name] != 1)
     ]
-    return ListedEdges(arcs, weights, tuple(unused), mirrors=True)
+    return ListedEdges(arcs, weights, tuple(unused), mirrors=True, features=features)
 
 
 def _from_graphs_tuple(
@@ -362,9 +407,11 @@ def _from_graphs_tuple(
     split = _given_split([known.get(mask) for mask in _MASKS]) if split is None else split
     # A bare array of edge features may hold types, so it is the weights only under `weight="edges"`.
     attributes: Any = graph.edges if isinstance(graph.edges, Mapping) else {"edges": graph.edges}
-    edges = _listed(np.column_stack([senders, receivers]), attributes, "weight", keywords.get("weight"))
+    edges = _listed(
+        np.column_stack([senders, receivers]), attributes, "weight", choices := GraphChoices(**keywords)
+    )
     count = int(np.asarray(graph.n_node).sum())
-    return _dataset(name, count, edges, features, classes, split, GraphChoices(**keywords), graph_index)
+    return _dataset(name, count, edges, features, classes, split, choices, graph_index)
 
 
 def _matrix(value: Any, what: str) -> Any:

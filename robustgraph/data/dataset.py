@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from robustgraph.data import encoding, node_edits
+from robustgraph.data.edge_features import EdgeFeatures
 from robustgraph.data.encoding import Column, RawFeatures
 from robustgraph.data.table_domain import TableDomain, domain_of
-from robustgraph.errors import InputError, counted
+from robustgraph.errors import InputError, counted, unknown_name
+from robustgraph.fingerprints import fingerprint
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph, Labelled, Labels
 from robustgraph.graphs.graph_index import checked_index
@@ -22,6 +24,8 @@ from robustgraph.sizes import Sizes
 from robustgraph.threats.perturbation import Perturbation
 
 UNLABELLED = -1
+FEATURELESS = {"both": "ids", "degrees": "nothing", "ids": None}
+"""For each choice of `Dataset.featureless`, what is read beside degree statistics, if those are."""
 
 
 class Split(NamedTuple):
@@ -75,6 +79,13 @@ class Dataset:
       metric: what models are trained for and judged by. None leaves the choice to the job, which takes
         balanced accuracy if one class holds over two thirds of the training nodes, and otherwise accuracy.
       weight_name: the column that weights were read from, "" if they were ignored, or None.
+      edge_features: what the edges carry besides a weight, and what an inserted one does. They are looked
+        up by pair, so they follow any new `pairs` among the same nodes.
+      local_ids: True where a node's id names it only within its graph, as in a collection read from tables.
+      set_aside: numeric columns of the nodes that no model reads, by name. Threats take limits from them.
+      degree_column: the column that limits each node's degree under attack, unless the threat names another.
+      featureless: what a method that is given by name reads if the nodes have no features: their "ids",
+        their "degrees" and those of their neighbours, or "both".
     """
 
     name: str
@@ -97,12 +108,21 @@ class Dataset:
     metric: Metric | None = None
     weight_name: str | None = None
     header: Header = dataclasses.field(default_factory=Header)
+    edge_features: EdgeFeatures | None = None
+    local_ids: bool = False
+    set_aside: RawFeatures = dataclasses.field(default_factory=dict)
+    degree_column: str | None = None
+    featureless: str = "both"
 
     def __post_init__(self) -> None:
+        if self.featureless not in FEATURELESS:
+            raise unknown_name("featureless", self.featureless, FEATURELESS)
         object.__setattr__(self, "notes", tuple(distinct(self.notes)))
         pairs, weights = pair_sets.weighed(self.pairs, self.weights, self.num_nodes, self.directed)
         object.__setattr__(self, "pairs", pairs)
         object.__setattr__(self, "weights", weights)
+        if self.edge_features is not None:
+            object.__setattr__(self, "edge_features", self.edge_features.on(pairs, self.directed))
         object.__setattr__(self, "inserted_weight", _inserted_weight(self.inserted_weight, weights))
         object.__setattr__(self, "split", Split(*(np.sort(np.asarray(s, np.int64)) for s in self.split)))
         if not self.columns:
@@ -129,6 +149,7 @@ class Dataset:
             f"{self.name}: {graphs}{self.num_nodes:,} nodes, {self.num_edges:,} edges, {features} features, "
             f"{self.num_classes} classes, split {' / '.join(f'{len(part):,}' for part in self.split)}"
             f"{', directed' * self.directed}{', weighted' * self.weighted}"
+            + (f", {counted(len(self.edge_columns), 'edge feature')}" if self.edge_columns else "")
         )
 
     @property
@@ -142,6 +163,11 @@ class Dataset:
     @property
     def weighted(self) -> bool:
         return self.weights is not None
+
+    @property
+    def edge_columns(self) -> tuple[Column, ...]:
+        """How the edges' features are encoded. It is empty if they have none."""
+        return () if self.edge_features is None else self.edge_features.columns
 
     @property
     def num_classes(self) -> int:
@@ -176,6 +202,18 @@ class Dataset:
         return np.asarray(ids, object)
 
     @property
+    def labels_named(self) -> np.ndarray:
+        """The name of each node's or graph's class, or None where it is unknown."""
+        return np.array([*self.class_names, None], object)[self.classes]
+
+    @functools.cached_property
+    def content_key(self) -> str:
+        """A fingerprint of all but the name, the notes and the metric, by which a run knows its graph."""
+        left_out = ("name", "notes", "metric")
+        fields = (field.name for field in dataclasses.fields(self) if field.name not in left_out)
+        return fingerprint({name: getattr(self, name) for name in fields})
+
+    @property
     def edges_at_stake(self) -> int:
         """What a rate of attack is a share of: all edges, or in a collection those of the test graphs."""
         if self.graph_index is None:
@@ -203,12 +241,27 @@ class Dataset:
         """
         if not len(nodes := np.arange(self.num_nodes)[nodes]):
             raise InputError("`nodes` is empty, so no encoding can be fitted on it.")
+        dataset = self
+        if self.edge_features is not None:
+            inside = np.isin(self.pairs, nodes).all(axis=1)
+            dataset = self.replace(edge_features=self.edge_features.encoded_from(inside))
         if self.raw is None:
-            return self
+            return dataset
         columns = [encoding.fit_column(name, values[nodes]) for name, values in self.raw.items()]
         if not sum(column.width for column in columns):
             columns = [encoding.id_column(self.ids[nodes])]
-        return self._encoded(tuple(columns))[0]
+        return dataset._encoded(tuple(columns))[0].imputed(nodes)
+
+    def imputed(self, among: Any = slice(None)) -> Self:
+        """Takes the value that stands in for a gap from the training nodes, or from those `among` some."""
+        raw, train = self.raw or {}, self.split.train
+        train = train if self.graph_index is None else np.flatnonzero(np.isin(self.graph_index, train))
+        nodes = np.intersect1d(train, np.arange(self.num_nodes)[among])
+        columns = tuple(
+            c if c.fill is None else encoding.filled_from(c, raw[c.name][nodes]) for c in self.columns
+        )
+        has_gaps = any(map(encoding.has_gaps, raw.values()))
+        return self._encoded(columns)[0] if has_gaps else self.replace(columns=columns)
 
     def encoded_as(self, columns: Sequence[Column]) -> Self:
         """Encodes the features as a saved model's `columns` say, and notes what training did not cover.
@@ -232,8 +285,10 @@ class Dataset:
         features, notes = encoding.encode(raw, self.ids, columns, self.name)
         has_features = not encoding.goes_by_id(columns, raw)
         used = {column.name for column in columns}
+        spare = {name: values for name, values in raw.items() if name not in used and values.ndim == 1}
         raw = {name: values for name, values in raw.items() if name in used}
-        return self.replace(features=features, columns=columns, raw=raw, has_features=has_features), notes
+        changed = self.replace(features=features, columns=columns, raw=raw, has_features=has_features)
+        return changed.replace(set_aside={**self.set_aside, **spare}) if spare else changed, notes
 
     def graph(self, capacity: int | None = None, sharded: bool = False) -> Graph:
         """Puts the features and edges on the device, or if `sharded` a share of the edges on each device.
@@ -249,6 +304,7 @@ class Dataset:
             weights=self.weights,
             directed=self.directed,
             inserted_weight=self.inserted_weight or 1.0,
+            kinds=self.edge_features and self.edge_features.on_device(),
         )
 
     def labels(self) -> Labels:
@@ -280,9 +336,13 @@ class Dataset:
         kept = np.ones(self.num_nodes, bool)
         kept[nodes] = False
         index, inside = np.cumsum(kept) - 1, kept[self.pairs].all(axis=1)
+        carried = self.edge_features
         return self.replace(
+            edge_features=carried
+            and carried.replace(pairs=index[self.pairs[inside]], of_edge=carried.of_edge[inside]),
             features=self.features[np.flatnonzero(kept)],
             raw=encoding.rows_of(self.raw, np.flatnonzero(kept)),
+            set_aside=encoding.rows_of(self.set_aside, np.flatnonzero(kept)),
             pairs=index[self.pairs[inside]],
             weights=None if self.weights is None else self.weights[inside],
             inserted_weight=self.inserted_weight,
@@ -291,10 +351,10 @@ class Dataset:
             node_ids=self.ids[kept],
         )
 
-    def perturbation(self, flips: Any, attacked_nodes: Any = None) -> Perturbation:
-        """Returns the perturbation that toggles the pairs `flips` in this graph."""
+    def perturbation(self, flips: Any, attacked_nodes: Any = None, kinds: Any = None) -> Perturbation:
+        """Returns the perturbation that toggles the pairs `flips`. `kinds` are those of `edge_features`."""
         return Perturbation.create(
-            flips, self.pairs, self.num_nodes, self.split.train, attacked_nodes, self.directed
+            flips, self.pairs, self.num_nodes, self.split.train, attacked_nodes, self.directed, kinds
         )
 
     def perturbed(self, perturbation: Perturbation) -> Self:
@@ -302,12 +362,21 @@ class Dataset:
         train = self.split.train if len(self.split.train) else None
         perturbation.check(self.pairs, self.num_nodes, train, self.directed)
         edits, injected = perturbation.feature_edits, perturbation.injected
-        flips = dataclasses.replace(perturbation, feature_edits=None, injected=None)
+        flips = dataclasses.replace(perturbation, feature_edits=None, injected=None).together(
+            self.graph_index
+        )
         pairs, weights = flips.toggle(self.pairs), self.weights
         if weights is not None:
             weights = np.append(weights, self.inserted_weight or 1.0)[
                 pair_sets.positions(self.pairs, pairs, self.directed)
             ]
-        changed = self.replace(pairs=pairs, weights=weights, inserted_weight=self.inserted_weight)
+        carried = self.edge_features
+        if flips.kinds is not None:
+            if carried is None:
+                raise InputError(f"These flips insert edges with features, and {self.name} has none.")
+            carried = carried.with_edges(flips.pairs, flips.kinds)
+        changed = self.replace(
+            pairs=pairs, weights=weights, inserted_weight=self.inserted_weight, edge_features=carried
+        )
         changed = changed if injected is None else node_edits.with_nodes(changed, injected, UNLABELLED)
         return changed if edits is None else node_edits.with_edits(changed, edits)

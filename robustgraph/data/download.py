@@ -22,6 +22,7 @@ _OGB_HOST = "https://snap.stanford.edu"
 _PRO_GNN = "ChandlerBang/Pro-GNN/90e11956bf8145dc2ff441fc9923bc95b535f289"
 # For each of our folders, where its files are published, at a fixed commit.
 _SOURCES = {
+    "geom-gcn": "graphdml-uiuc-jlu/geom-gcn/f1fc0d14b3b019c562737240d06ec83b07d16a8f/new_data",
     "gnn-benchmark": "shchur/gnn-benchmark/1e72912a0810cdf27ae54fd589a3b43358a2b161/data/npz",
     "gnn-meta-attack": "danielzuegner/gnn-meta-attack/982d900d05f19f0bd061b8d4988310bd7baa5f91/data",
     "heterophilous-graphs": "yandex-research/heterophilous-graphs/"
@@ -72,7 +73,8 @@ def _users_copy(path: str, data_dir: PathLike | None) -> Path | None:
         return None
     if not Path(folder).is_dir():
         raise InputError(f"The data folder {folder} does not exist.")
-    return Path(folder, path) if Path(folder, path).exists() else None
+    copies = (Path(folder, path + ending) for ending in ("", ".gz"))
+    return next(filter(Path.exists, copies), None)
 
 
 def _is_intact(path: str, file: Path) -> bool:

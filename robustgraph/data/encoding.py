@@ -6,18 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from robustgraph.data import scaling
 from robustgraph.data.digests import IdDigests, composed
 from robustgraph.errors import InputError, counted
 from robustgraph.notes import Note
 
 RawFeatures = Mapping[str, Any]
 """Each column by name, in the file's order, with one row a node. A numeric column is a float array of one
-axis, a text column an array of `str` objects in which "" is missing, and a vector a matrix, dense or CSR."""
+axis in which NaN is a gap, a text column an array of `str` objects in which "" is missing, and a vector a
+matrix, dense or CSR."""
 
-NARROW = 0.1
-"""Weight decay keeps a model from learning the large weights that numbers of a smaller span would need."""
-_ROUNDING = 1e-12
-"""Numbers that differ by a smaller share than this are one constant."""
 _FAR = 2
 """A value is far outside a range if it misses it by this many times the range's span."""
 _IDS = "id"
@@ -37,7 +35,25 @@ class Column(NamedTuple):
     scale: float | tuple[float, ...] = 1.0
     """A numeric column is stored as (value - offset) / scale. A vector may have a pair for each component."""
     bounds: tuple[float, float] | None = None
-    """The least and the greatest stored value on the nodes that the scaling was fitted on, where known."""
+    """Whole numbers around the stored values of the nodes that the scaling was fitted on, where known."""
+    optional: bool = False
+    """It holds the ids of a model that reads degree statistics too, and so can do without them."""
+    centre: float | tuple[float, ...] = 0.0
+    knee: float | tuple[float, ...] = 0.0
+    """If it is not 0, asinh((value - centre) / knee) takes the value's place, to shorten a heavy tail."""
+    fill: float | None = None
+    """The value that stands in for a gap, in the user's units. Without one, a gap is an error."""
+    marked: bool = False
+    """The last of its `width` features is 1 where the value is a gap, and otherwise 0."""
+
+    @property
+    def size(self) -> int:
+        """How many of its features hold values."""
+        return self.width - self.marked
+
+    @property
+    def is_scaled(self) -> bool:
+        return (self.offset, self.scale, self.knee) != (0, 1, 0)
 
 
 def is_text(values: Any) -> bool:
@@ -66,43 +82,41 @@ def fit_column(name: str, values: Any) -> Column:
         kinds = sorted({composed(kind): kind for kind in sorted(set(values) - {""})}.values())
         return Column(name, len(kinds), tuple(kinds))
     if values.ndim == 1:
-        column = Column(name, 1, None, *_scaling(values))
+        marked = bool(np.isnan(values).any())
+        column = Column(name, 1 + marked, fill=scaling.stand_in(values) or 0.0, marked=marked)
+        column, values = column._replace(**scaling.scaling(values)._asdict()), values[~np.isnan(values)]
     else:
-        column = Column(name, values.shape[1], None, *_vector_scaling(values))
-    return column._replace(bounds=_bounds(_scaled(values, column))) if column.width else column
+        column = Column(name, values.shape[1], **_vector_scaling(values))
+    if not (column.width and values.shape[0]):
+        return column
+    least, greatest = _bounds(_scaled(values, column))
+    return column._replace(bounds=(float(np.floor(least)), float(np.ceil(greatest))))
 
 
-def _divisor(largest: float) -> float:
-    return 1.0 if largest == 0 or NARROW <= largest <= 1 else largest
+def filled_from(column: Column, values: Any) -> Column:
+    """Returns the column whose gaps take the typical one of `values`, if any of those is no gap."""
+    fill = None if column.fill is None else scaling.stand_in(values)
+    return column if fill is None else column._replace(fill=fill)
 
 
-def _scaling(values: np.ndarray) -> tuple[float, float]:
-    """Standardises numbers that leave [-1, 1] or span little of it. Mostly zeros are only divided, to stay
-    sparse, and so is a constant."""
-    # Sums are rounded, so sorting keeps the row order from changing the result.
-    ordered = np.sort(values).astype(np.float64)
-    largest, span = float(np.abs(ordered).max()), ordered[-1] - ordered[0]
-    if 2 * np.count_nonzero(values) < len(values) or span <= _ROUNDING * largest:
-        return 0.0, _divisor(largest)
-    if largest <= 1 and span >= NARROW:
-        return 0.0, 1.0
-    # The squares of very small numbers would be 0.
-    return float(ordered.mean()), float(ordered.std()) or largest
+def has_gaps(values: Any) -> bool:
+    return values.ndim == 1 and not is_text(values) and bool(np.isnan(values).any())
 
 
-def _vector_scaling(matrix: Any) -> tuple[Any, Any]:
-    """Divides a vector by one number, which keeps its geometry, unless that would drown a dense component."""
+def _vector_scaling(matrix: Any) -> dict[str, Any]:
+    """Divides a vector by one number, which keeps its geometry, unless that flattens a dense component."""
     if not matrix.shape[1]:
-        return 0.0, 1.0
-    divisor = _divisor(float(abs(matrix).max()))
+        return {}
+    largest = float(abs(matrix).max())
+    divided = {"scale": scaling.divisor(largest)}
     if 2 * (matrix != 0).sum() < matrix.shape[0] * matrix.shape[1]:
-        return 0.0, divisor
+        return divided
     dense = _dense(matrix)
-    spans = np.ptp(dense, axis=0)
-    if ((spans >= NARROW * divisor) | (spans <= _ROUNDING * np.abs(dense).max(axis=0))).all():
-        return 0.0, divisor
-    offsets, scales = zip(*map(_scaling, dense.T), strict=True)
-    return offsets, scales
+    spans, least = np.ptp(dense, axis=0), scaling.NARROW * (1 if divided["scale"] == 1 else largest)
+    is_wide = (spans >= least) | (spans <= scaling.ROUNDING * np.abs(dense).max(axis=0))
+    if is_wide.all() and not scaling.has_heavy_tail(dense):
+        return divided
+    return dict(zip(scaling.Scaling._fields, zip(*map(scaling.scaling, dense.T), strict=True), strict=True))
 
 
 def _dense(matrix: Any) -> np.ndarray:
@@ -115,15 +129,31 @@ def _bounds(matrix: Any) -> tuple[float, float]:
 
 def _scaled(values: Any, column: Column) -> Any:
     matrix = values[:, None] if values.ndim == 1 else values
-    if scipy.sparse.issparse(matrix) and column.offset == 0 and not isinstance(column.scale, tuple):
+    if scipy.sparse.issparse(matrix) and column.offset == column.knee == 0:
         return matrix / column.scale
-    return (_dense(matrix) - np.asarray(column.offset)) / np.asarray(column.scale)
+    matrix = _dense(matrix)
+    if column.knee:
+        matrix = scaling.compressed(matrix, np.asarray(column.centre), np.asarray(column.knee))
+    return (matrix - np.asarray(column.offset)) / np.asarray(column.scale)
 
 
-def _numeric(values: Any, column: Column, notes: list[Note]) -> Any:
-    scaled = _scaled(values, column)
+def _imputed(values: Any, column: Column, notes: list[Note], unit: str) -> Any:
+    if not has_gaps(values):
+        return values
+    gaps = np.isnan(values)
+    found = f"{column.name!r} is empty for {counted(int(gaps.sum()), unit)}"
+    if column.fill is None:
+        raise InputError(f"{found}, and the model has no value for a gap. Fill them in, or train it again.")
+    mark = "and a mark" if column.marked else "which the model cannot tell from a real one"
+    notes.append(Note("gaps", f"{found}. Each gets a typical value from training, {mark}."))
+    return np.where(gaps, column.fill, values)
+
+
+def _numeric(values: Any, column: Column, notes: list[Note], unit: str) -> Any:
+    scaled = _scaled(_imputed(values, column, notes, unit), column)
+    stored = np.column_stack([scaled, np.isnan(values)]) if column.marked else scaled
     with np.errstate(over="ignore"):
-        part = scipy.sparse.csc_array(scaled.astype(np.float32))
+        part = scipy.sparse.csc_array(stored.astype(np.float32))
     if not np.isfinite(part.data).all():
         raise InputError(
             f"{column.name!r} has values so far outside the model's training range that they are too large "
@@ -151,7 +181,11 @@ def _places(kinds: list[str], categories: tuple[str, ...] | IdDigests) -> list[i
     return [exact[kind] if kind in exact else respelt.get(composed(kind), -1) for kind in kinds]
 
 
-def _one_hot(text: np.ndarray, column: Column, notes: list[Note]) -> Any:
+def has_category(column: Column, text: str) -> bool:
+    return column.categories is not None and _places([text], column.categories)[0] >= 0
+
+
+def _one_hot(text: np.ndarray, column: Column, notes: list[Note], unit: str) -> Any:
     """The notes give counts and no values, since they end up in reports that people pass on."""
     assert column.categories is not None
     kinds = list(set(text) - {""})
@@ -163,12 +197,12 @@ def _one_hot(text: np.ndarray, column: Column, notes: list[Note]) -> Any:
             Note(
                 "unseen-categories",
                 f"The model has not seen {values} in {column.name!r}, so that column is all zeros for "
-                f"{counted(unseen, 'node')}.",
+                f"{counted(unseen, unit)}.",
             )
         )
     if empty := int((~filled).sum()):
         notes.append(
-            Note("empty-cells", f"{column.name!r} is empty, and so all zeros, for {counted(empty, 'node')}.")
+            Note("empty-cells", f"{column.name!r} is empty, and so all zeros, for {counted(empty, unit)}.")
         )
     rows = np.flatnonzero(codes >= 0).astype(np.int32)
     ones = np.ones(len(rows), np.float32)
@@ -186,7 +220,7 @@ def _check_columns(raw: RawFeatures, columns: Sequence[Column], origin: str) -> 
         raise InputError(f"The model was trained on other features: {origin} lacks {lacking}. {advice}")
     for column in columns:
         values = raw[column.name]
-        wanted = _kind(column.categories is not None, column.width)
+        wanted = _kind(column.categories is not None, column.size)
         if (found := _kind(is_text(values), 1 if values.ndim == 1 else values.shape[1])) != wanted:
             raise InputError(
                 f"The model was trained on other features: {wanted} in {column.name!r}, where {origin} has "
@@ -195,23 +229,26 @@ def _check_columns(raw: RawFeatures, columns: Sequence[Column], origin: str) -> 
 
 
 def encode(
-    raw: RawFeatures, ids: np.ndarray, columns: Sequence[Column], origin: str
+    raw: RawFeatures, ids: np.ndarray, columns: Sequence[Column], origin: str, unit: str = "node"
 ) -> tuple[Any, list[Note]]:
     """Returns the feature matrix under `columns`, and notes on whatever they do not cover.
 
-    `origin` is what errors call the graph.
+    `origin` is what errors call the graph, and `unit` what notes call a row.
     """
     notes: list[Note] = []
     if goes_by_id(columns, raw):
-        matrix = scipy.sparse.csr_array(_one_hot(ids, columns[0], notes))
-        if not matrix.nnz:
+        matrix = scipy.sparse.csr_array(_one_hot(ids, columns[0], [] if columns[0].optional else notes, unit))
+        if columns[0].optional and (new := len(ids) - matrix.nnz):
+            text = f"The model has not seen {counted(new, 'node')}, so it knows them only by their edges."
+            notes.append(Note("unseen-categories", text))
+        elif not matrix.nnz:
             raise InputError(
                 "The model was trained without features, so it knows nodes only by their ids, and it knows "
                 f"none of the ids in {origin}. Use the ids that training had, or train a model on this graph."
             )
         return matrix, notes
     _check_columns(raw, columns, origin)
-    parts = [(_numeric if c.categories is None else _one_hot)(raw[c.name], c, notes) for c in columns]
+    parts = [(_numeric if c.categories is None else _one_hot)(raw[c.name], c, notes, unit) for c in columns]
     return compact(scipy.sparse.hstack(parts, format="csc")), notes
 
 
@@ -226,9 +263,14 @@ def decode(matrix: Any, columns: Sequence[Column]) -> RawFeatures:
             places = (part @ np.arange(1, column.width + 1)).astype(int)
             raw[column.name] = np.array(["", *known], object)[places]
             continue
-        if (column.offset, column.scale) != (0, 1):
+        marks, part = (_dense(part)[:, -1:], _dense(part)[:, :-1]) if column.marked else (None, part)
+        if column.is_scaled:
             part = _dense(part) * np.asarray(column.scale) + np.asarray(column.offset)
-        raw[column.name] = _dense(part)[:, 0] if column.width == 1 else part
+        if column.knee:
+            part = scaling.expanded(part, np.asarray(column.centre), np.asarray(column.knee))
+        if marks is not None:
+            part = np.where(marks > 0.5, np.nan, part)
+        raw[column.name] = _dense(part)[:, 0] if column.size == 1 else part
     return raw
 
 

@@ -3,22 +3,25 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from robustgraph.data.csv_files import write_csv
 from robustgraph.data.dataset import Dataset
+from robustgraph.data.flip_kinds import kind_columns, read_kinds
 from robustgraph.data.node_edits import new_ids
 from robustgraph.data.readers.cells import (
     TEXT,
+    Cells,
     compute,
     positions,
     sorted_order,
 )
 from robustgraph.data.readers.choices import Choices
 from robustgraph.data.readers.edge_columns import edge_headers, find_ends
-from robustgraph.data.readers.node_ids import read_nodes
+from robustgraph.data.readers.node_ids import GRAPH_NAMES, Within, read_nodes
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.table_files import read_table
@@ -32,19 +35,24 @@ from robustgraph.threats.perturbation import Perturbation
 FORMAT_VERSION = 1
 
 
+def _full_ids(dataset: Dataset) -> np.ndarray:
+    """Returns names that tell all nodes apart."""
+    return dataset.item_ids[dataset.graph_index] + "\0" + dataset.ids if dataset.local_ids else dataset.ids
+
+
 def _fingerprints(dataset: Dataset) -> tuple[str, str]:
     """Returns fingerprints of the edges and of the training nodes that no reordering of rows changes.
 
     Isolated nodes are left out, since the same edges read without their node table do not have them.
     """
-    ids = dataset.ids
+    ids = _full_ids(dataset)
     order = sorted_order(pa.array(ids, TEXT))
     linked = order[pair_sets.degrees(dataset.pairs, dataset.num_nodes)[order] > 0]
     rank = np.zeros(dataset.num_nodes, np.int32)
     rank[linked] = np.arange(len(linked))
     codes = np.sort(pair_sets.encode(rank[dataset.pairs], dataset.directed))
     graph = [ids[linked].tolist(), pair_sets.digest(codes), *["directed"] * dataset.directed]
-    split = sorted(ids[dataset.split.train])
+    split = sorted((dataset.item_ids if dataset.local_ids else ids)[dataset.split.train])
     graph, split = (sha256(json.dumps(part).encode())[:10] for part in (graph, split))
     return graph, split
 
@@ -58,6 +66,13 @@ def write_flips(path: PathLike, dataset: Dataset, perturbation: Perturbation) ->
 def write_links(path: PathLike, dataset: Dataset, perturbation: Perturbation) -> None:
     """Writes the flips, and then the edges of any injected nodes."""
     perturbation.check(dataset.pairs, dataset.num_nodes, dataset.split.train, dataset.directed)
+    columns = flip_columns(dataset, perturbation)
+    made_for = "v{}:{}:{}".format(FORMAT_VERSION, *_fingerprints(dataset))
+    write_csv(path, {**columns, "made_for": [made_for] * len(columns["change"])})
+
+
+def flip_columns(dataset: Dataset, perturbation: Perturbation) -> dict[str, Any]:
+    """Returns the columns of `flips.csv` but `made_for`, in the user's ids and units."""
     ids, pairs, added = dataset.ids, perturbation.pairs, perturbation.added
     if (injected := perturbation.injected) is not None:
         links = injected.pairs if dataset.directed else injected.pairs[:, ::-1]
@@ -69,10 +84,16 @@ def write_links(path: PathLike, dataset: Dataset, perturbation: Perturbation) ->
         "target": ids[pairs[:, 1]],
         "change": np.where(added, "add", "remove"),
     }
+    if dataset.graph_index is not None:
+        columns["graph"] = dataset.item_ids[dataset.graph_index[pairs[:, 0]]]
+    if (carried := dataset.edge_features) is not None:
+        kinds = carried.kinds_of(pairs)  # a removed edge shows what it had
+        if perturbation.kinds is not None:
+            kinds[: len(perturbation.kinds)] += perturbation.kinds
+        columns |= kind_columns(carried, kinds)
     if perturbation.attacked_nodes is not None:
-        columns["attacked_node"] = ids[perturbation.attacked_nodes]
-    made_for = "v{}:{}:{}".format(FORMAT_VERSION, *_fingerprints(dataset))
-    write_csv(path, {**columns, "made_for": [made_for] * len(pairs)})
+        columns["attacked_node"] = dataset.item_ids[perturbation.attacked_nodes]
+    return columns
 
 
 def _check_made_for(table: Table, column: int, dataset: Dataset) -> None:
@@ -172,13 +193,38 @@ def read_links(
     ours = made_for is not None
     if made_for is not None:
         _check_made_for(table, made_for, dataset)
+    items = ids if dataset.graph_index is None else pa.array(dataset.item_ids, TEXT)
+    within = _graphs(table, dataset, items, ours)
     added, sources, ends, targets = gather(
         lambda: _additions(table),
-        lambda: read_nodes(table, source, ids, ours, advice),
-        lambda: read_nodes(table, target, ids, ours),
-        lambda: None if attacked is None else read_nodes(table, attacked, ids, ours),
+        lambda: read_nodes(table, source, ids, ours, advice, within),
+        lambda: read_nodes(table, target, ids, ours, within=within),
+        lambda: (
+            None if attacked is None else read_nodes(table, attacked, items, ours, unit=dataset.task[:-1])
+        ),
     )
     pairs = np.column_stack([sources, ends])
+    if dataset.graph_index is not None:
+        apart = np.ptp(dataset.graph_index[pairs], axis=1) != 0
+        table.refuse(apart, lambda _: "joins two graphs of the collection. A flip stays within one.")
+    kinds = np.zeros(len(pairs), int)
+    if dataset.edge_features is not None:
+        kinds = read_kinds(table, dataset.edge_features, added)
     _check_flips(table, dataset, names, pairs, added, targets)
     real = pairs.max(axis=1, initial=0) < dataset.num_nodes
-    return dataset.perturbation(pairs[real], None if targets is None else targets[real]), pairs[~real]
+    table.refuse(
+        ~real & (kinds != 0), lambda _: "gives a new node's edge other features than `inserted_edge`."
+    )
+    targets = None if targets is None else targets[real]
+    return dataset.perturbation(pairs[real], targets, kinds[real]), pairs[~real]
+
+
+def _graphs(table: Table, dataset: Dataset, names: Cells, ours: bool) -> Within | None:
+    """Reads the column `graph`, which a collection needs if its graphs share the ids of their nodes."""
+    if dataset.graph_index is None:
+        return None
+    if (column := table.find(*GRAPH_NAMES)) is not None:
+        return Within(read_nodes(table, column, names, ours, unit="graph"), dataset.graph_index, names)
+    if len(table) and len(set(dataset.ids)) < dataset.num_nodes:
+        raise InputError(f"{table.origin} needs a column 'graph', since a node's id holds only in its graph.")
+    return None

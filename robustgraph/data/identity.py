@@ -27,7 +27,14 @@ def data_digest(dataset: Dataset) -> str:
         None if dataset.weights is None else np.asarray(dataset.weights, "<f4"),
     ]
     features = (part for column in dataset.raw_features.values() for part in _column(column))
-    return sha256(*(sha256(_buffer(part)).encode() for part in itertools.chain(parts, features)))[:16]
+    chained = itertools.chain(parts, features, _edge_features(dataset))
+    return sha256(*(sha256(_buffer(part)).encode() for part in chained))[:16]
+
+
+def _edge_features(dataset: Dataset) -> Iterator[Any]:
+    if (carried := dataset.edge_features) is not None:
+        for values in carried.raw.values():
+            yield from _column(values[carried.of_edge])
 
 
 def _column(values: Any) -> Iterator[Any]:

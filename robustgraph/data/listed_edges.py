@@ -1,12 +1,17 @@
 """Settles whether edges, as some source lists them, are directed and weighted. Every source ends here."""
 
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from robustgraph.data.edge_features import EdgeFeatures, InsertedEdge
+from robustgraph.data.encoding import Column
 from robustgraph.errors import InputError, counted
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.notes import Note
+
+_SHOWN = 10
 
 
 class ListedEdges(NamedTuple):
@@ -19,6 +24,10 @@ class ListedEdges(NamedTuple):
       weight_name: the column or attribute that `weights` came from.
       ordered: False where the source says that an edge's ends have no order, as a `networkx.Graph` does.
       mirrors: True where the source stores every undirected edge both ways, so that this is worth no note.
+      features: columns with one value for each row, by name.
+      place: what errors call the row at an index.
+      features_optional: True where nobody asked for `features`, so that unusable ones are left out.
+      saved_columns: how the saved model for which they are read encodes `features`.
     """
 
     pairs: np.ndarray
@@ -27,6 +36,10 @@ class ListedEdges(NamedTuple):
     weight_name: str = "weight"
     ordered: bool = True
     mirrors: bool = False
+    features: Mapping[str, Any] | None = None
+    place: Callable[[int], str] = "edge {}".format
+    features_optional: bool = False
+    saved_columns: tuple[Column, ...] = ()
 
 
 def settled(
@@ -35,10 +48,11 @@ def settled(
     directed: bool | None,
     weight: str | int | None,
     inserted_weight: float | None,
+    inserted_edge: InsertedEdge = None,
 ) -> tuple[dict[str, Any], list[Note]]:
     """Returns the fields of a `Dataset` that concern its edges, and notes on what became of the rows.
 
-    The last three arguments are the user's, as in `read_dataset`.
+    The last four arguments are the user's, as in `read_dataset`.
     """
     if directed not in (None, True, False):
         raise InputError(f"`directed` must be True, False or None; got {directed!r}.")
@@ -84,7 +98,35 @@ def settled(
     if weights is not None and len(pairs) > (arcs if directed else edges) * (1 + doubled):
         notes.append(Note("weights-added", "The weights of the merged rows were added up."))
     fields = {"pairs": pairs, "weights": weights, "directed": bool(directed), "weight_name": name}
-    return fields | {"inserted_weight": inserted_weight}, notes
+    carried = _features(origin, listed, weight, bool(directed and listed.ordered), notes)
+    if carried is None and inserted_edge is not None:
+        raise InputError(f"`inserted_edge` is for edges with features, and {origin} has no `edge_features`.")
+    carried = carried and carried.inserting(inserted_edge, listed.saved_columns)
+    return fields | {"inserted_weight": inserted_weight, "edge_features": carried}, notes
+
+
+def _features(
+    origin: str, listed: ListedEdges, weight: str | int | None, directed: bool, notes: list[Note]
+) -> EdgeFeatures | None:
+    if not listed.features:
+        return None
+    pairs = listed.pairs
+    if listed.weights is not None and weight != "":
+        pairs = pairs * (np.asarray(listed.weights) != 0)[:, None]  # a row that is no edge counts as a loop
+    try:
+        carried = EdgeFeatures.create(pairs, listed.features, directed, listed.place)
+    except InputError as error:
+        if not listed.features_optional:
+            raise InputError(f"In {origin}, {error}") from None
+        notes.append(Note("columns-ignored", f"Ignored the edges' features, since {error}"))
+        return None
+    told = (
+        f"{column.name!r} ({'numbers' if column.categories is None else f'{column.width:,} categories'})"
+        for column in carried.columns[:_SHOWN]
+    )
+    more = f" and {len(carried.columns) - _SHOWN:,} more" * (len(carried.columns) > _SHOWN)
+    notes.append(Note("columns-taken", f"The edges' features: {', '.join(told)}{more}."))
+    return carried
 
 
 def _count(codes: np.ndarray) -> int:

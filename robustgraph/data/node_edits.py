@@ -71,6 +71,7 @@ def with_nodes(dataset: D, injected: InjectedNodes, unlabelled: int) -> D:
     return dataset.replace(
         features=stacked(dataset.features, injected.features),
         raw=raw,
+        set_aside={name: np.append(values, [np.nan] * count) for name, values in dataset.set_aside.items()},
         pairs=np.concatenate([dataset.pairs, injected.pairs]),
         weights=weights,
         inserted_weight=dataset.inserted_weight,

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from robustgraph.data.csv_files import unescape, write_csv
 from robustgraph.data.dataset import Dataset
+from robustgraph.data.encoding import has_gaps
 from robustgraph.data.node_edits import changed_cells, edited_rows, new_ids
 from robustgraph.data.readers.cells import TEXT, composed, is_filled, look_up, name_key, positions, to_numpy
 from robustgraph.data.readers.choices import Choices
@@ -66,10 +67,11 @@ def write_feature_edits(path: PathLike, dataset: Dataset, edits: FeatureEdits | 
     write_csv(path, columns | {"node": dataset.ids[np.array(columns["node"], int)]})
 
 
-def _values(table: Table, column: int, one: Placed) -> np.ndarray:
+def _values(table: Table, column: int, one: Placed, dataset: Dataset) -> np.ndarray:
     """Reads cells of one of the data set's columns: (rows, 1) numbers, or (rows, categories) one-hot."""
     if one.categories is None:
-        numbers = read_numbers(table, column, required=True)
+        gaps = one.column.marked or has_gaps(dataset.raw_features[one.column.name])
+        numbers = read_numbers(table, column, required=True, gaps=gaps)
         assert numbers is not None
         return numbers[:, None]
     text, known = table.text(column), pa.array(one.categories, TEXT)
@@ -96,7 +98,7 @@ def read_injected(source: TableSource, dataset: Dataset, encoding: str) -> tuple
     if not len(table):
         return (), np.zeros((0, len(domain.field)), np.float32)
     named = bool(dataset.header.id) and table.find(dataset.header.id) is not None
-    nodes = NodeTable(table, own if named else Choices(), None, False)
+    nodes = NodeTable.of(table, own if named else Choices(), None, False)
     nodes.check_ids()
     nodes.check_against(np.zeros((0, 2), int))
     ids = pa.array(map(unescape, nodes.ids.to_pylist()), TEXT)
@@ -111,7 +113,8 @@ def read_injected(source: TableSource, dataset: Dataset, encoding: str) -> tuple
         raise InputError(f"{table.origin} lacks {listed(missing)}. A new node needs every feature.")
     rows = np.zeros((len(table), len(domain.field)))
     steps = (
-        functools.partial(_values, table, at, domain.cell_places[name][0]) for name, at in columns.items()
+        functools.partial(_values, table, at, domain.cell_places[name][0], dataset)
+        for name, at in columns.items()
     )
     for (_, start), values in zip(domain.cell_places.values(), gather(*steps), strict=True):
         rows[:, start : start + values.shape[1]] = values
@@ -163,7 +166,7 @@ def read_feature_edits(source: TableSource, dataset: Dataset, encoding: str) -> 
         if not len(own := np.flatnonzero((one.start <= starts) & (starts < one.entries.stop))):
             continue
         part = table.only(own)
-        values = _values(part, new, one)
+        values = _values(part, new, one, dataset)
         at = places[own, None], starts[own, None] + np.arange(values.shape[1])
         if old is not None:
             _check_old(part, old, one, rows_of(dataset.raw_features[one.column.name], nodes), at, dataset)
@@ -183,7 +186,7 @@ def _check_old(
     if one.categories is None:
         actual, domain = raw.reshape(len(raw), -1)[places, entries - one.start], dataset.domain
         slack = _SAME * (domain.high - domain.low)[entries]
-        same = np.isclose(_values(table, column, one)[:, 0], actual, 1e-7, slack, equal_nan=True)
+        same = np.isclose(_values(table, column, one, dataset)[:, 0], actual, 1e-7, slack, equal_nan=True)
     else:
         actual = raw[places]
         spellings = zip(text.to_pylist(), actual, strict=True)

@@ -4,11 +4,11 @@ Version 2 of the format:
 
     metadata  format, format_version, checksum, and as JSON: method, settings, trained_on, tree
     tensors   params.<path>    one for each array, and named in `tree`, which gives their nesting
-              vocabulary       the class names, the columns and `seen`, as the bytes of a JSON text
+              vocabulary       the class names, the columns of nodes and edges, and `seen`, as JSON in bytes
               digests.<what>   the digests of `seen`, or of one column's categories, named in `vocabulary`
 
 The vocabulary is a tensor because a header may not exceed 100 MB. Version 1 held categories as text, and had
-neither `seen` nor the bounds of a column.
+neither `seen`, the bounds of a column nor the edges' columns.
 """
 
 import json
@@ -54,6 +54,8 @@ class SavedModel(NamedTuple):
     """Provenance, such as the data set's name and the seed."""
     seen: IdDigests | None = None
     """The nodes or graphs whose labels the model was trained or selected on. None means unknown."""
+    edge_columns: tuple[Column, ...] = ()
+    """How the edges' features are encoded, if the model reads any."""
 
     @property
     def directed(self) -> bool:
@@ -77,10 +79,8 @@ def save_model(path: PathLike, model: SavedModel) -> None:
     tree = _flatten(model.params, "params", tensors)
     vocabulary = {
         "class_names": model.class_names,
-        "columns": [
-            column._asdict() | {"categories": _put_digests(column.categories, f"column.{number}", tensors)}
-            for number, column in enumerate(model.columns)
-        ],
+        "columns": _put_columns(model.columns, "column", tensors),
+        "edge_columns": _put_columns(model.edge_columns, "edge_column", tensors),
         "seen": _put_digests(model.seen, "seen", tensors),
     }
     tensors["vocabulary"] = np.frombuffer(_json("columns", vocabulary).encode(), np.uint8)
@@ -109,6 +109,7 @@ def load_model(path: PathLike) -> SavedModel:
             columns=tuple(_column(tensors, **fields) for fields in vocabulary["columns"]),
             trained_on=json.loads(metadata["trained_on"]),
             seen=_get_digests(vocabulary["seen"], tensors),
+            edge_columns=tuple(_column(tensors, **fields) for fields in vocabulary.get("edge_columns", ())),
         )
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise _damaged(path, "its parts do not fit together") from error
@@ -179,6 +180,13 @@ def _put_digests(texts: tuple[str, ...] | IdDigests | None, what: str, tensors: 
     digests = texts if isinstance(texts, IdDigests) else IdDigests.in_order(texts)
     tensors[name := f"digests.{what}"] = np.frombuffer(digests.digests, np.uint8)
     return {"salt": digests.salt.hex(), "rounds": digests.rounds, "tensor": name}
+
+
+def _put_columns(columns: tuple[Column, ...], what: str, tensors: _Tensors) -> list[dict[str, Any]]:
+    return [
+        column._asdict() | {"categories": _put_digests(column.categories, f"{what}.{number}", tensors)}
+        for number, column in enumerate(columns)
+    ]
 
 
 def _get_digests(entry: dict[str, Any] | None, tensors: _Tensors) -> IdDigests | None:

@@ -17,6 +17,8 @@ def synthetic_dataset(
     words: int = 16,
     on_topic: float = 0.4,
     seed: int = 0,
+    rivals: int | None = None,
+    directed: bool = False,
 ) -> Dataset:
     """Draws a degree-corrected block model whose nodes are bags of words, with a 10/10/80 split.
 
@@ -26,13 +28,16 @@ def synthetic_dataset(
       homophily: the share of edges that join two nodes of one class.
       words: how many words each node draws.
       on_topic: the chance that a word comes from the class's own part of the vocabulary, not from all of it.
+      rivals: the other edges lead from a class to one of the next so many classes. By default to any other.
+      directed: whether an edge is an arc from the node that drew it.
     """
     rng = np.random.default_rng(seed)
     classes = np.arange(num_nodes) % num_classes
 
     count = max(round(num_nodes * mean_degree / 2), num_nodes)
     sources = np.concatenate([np.arange(num_nodes), rng.integers(num_nodes, size=count - num_nodes)])
-    shift = np.where(rng.random(count) < homophily, 0, rng.integers(1, num_classes, count))
+    reach = num_classes if rivals is None else rivals + 1
+    shift = np.where(rng.random(count) < homophily, 0, rng.integers(1, reach, count))
     # Squaring a uniform rank favours each class's first nodes, which become its hubs.
     rank = (rng.random(count) ** 2 * (num_nodes // num_classes)).astype(np.int64)
     targets = rank * num_classes + (classes[sources] + shift) % num_classes
@@ -48,6 +53,7 @@ def synthetic_dataset(
         name="synthetic",
         features=counts.minimum(1).astype(np.float32),
         pairs=np.column_stack([sources, targets]),
+        directed=directed,
         classes=classes,
         split=stratified_split(classes, seed),
         class_names=tuple(map(str, range(num_classes))),

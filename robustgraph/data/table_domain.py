@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,6 +10,7 @@ import scipy.sparse
 
 from robustgraph.data import encoding
 from robustgraph.data.encoding import Column, RawFeatures
+from robustgraph.data.spelling import name_key
 from robustgraph.errors import InputError
 from robustgraph.threats.domain import NO_FIELD, FeatureDomain
 from robustgraph.threats.node_edits import with_entries
@@ -66,7 +66,9 @@ class TableDomain(FeatureDomain):
         known = {"all": list(self.cell_places)} | known
         cells: set[str] = set()
         for name in names:
-            alike = [name] if name in known else [other for other in known if _plain(other) == _plain(name)]
+            alike = (
+                [name] if name in known else [other for other in known if name_key(other) == name_key(name)]
+            )
             if len(alike) != 1:
                 shown = [repr(one.column.name) for one in self.placed]
                 raise InputError(
@@ -76,7 +78,7 @@ class TableDomain(FeatureDomain):
                 )
             cells.update(known[alike[0]])
         places = (self.cell_places[cell] for cell in cells)
-        entries = (range(at, at + 1 if one.is_vector else one.entries.stop) for one, at in places)
+        entries = (range(at, at + 1 if one.is_vector else at + one.column.width) for one, at in places)
         return tuple(sorted(entry for own in entries for entry in own)), len(cells)
 
     def to_units(self, stored: np.ndarray) -> np.ndarray:
@@ -128,6 +130,7 @@ def domain_of(dataset: "Dataset") -> TableDomain:
     features, raw = scipy.sparse.csc_array(dataset.features), dataset.raw_features
     placed, parts, start = [], [], 0
     field = np.full(dataset.features.shape[1], NO_FIELD)
+    is_mark = np.zeros(len(field), bool)
     for column in dataset.columns:
         stored: Any = features[:, start : start + column.width]
         values = raw.get(column.name)
@@ -144,10 +147,11 @@ def domain_of(dataset: "Dataset") -> TableDomain:
             placed.append(Placed(column, start, numbers.shape[1], None, values.ndim > 1))
             parts += [numbers, scipy.sparse.csc_array((len(dataset.ids), column.width - numbers.shape[1]))]
             field[placed[-1].entries] = start + np.arange(numbers.shape[1])
+            is_mark[start + column.size : start + column.width] = True
         start += column.width
     blank = _dense(features.min(axis=0)).ravel().astype(np.float32)
     units = scipy.sparse.hstack(parts, format="csc", dtype=np.float64)
-    return TableDomain.measure(units, field, placed=placed, blank=blank)
+    return TableDomain.measure(units, field, is_mark, placed=placed, blank=blank)
 
 
 def rows_of(matrix: Any, nodes: np.ndarray) -> np.ndarray:
@@ -168,10 +172,6 @@ def stacked(values: Any, rows: np.ndarray) -> Any:
     if scipy.sparse.issparse(values):
         return scipy.sparse.vstack([values, scipy.sparse.csr_array(rows)], format="csr")
     return np.concatenate([values, rows])
-
-
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def _numbers(one: Placed, units: np.ndarray) -> np.ndarray:

@@ -33,10 +33,14 @@ def published_split(arrays: Any, index: int) -> Split:
 
 def load_wikipedia(name: str, data_dir: PathLike | None = None, split_index: int | None = None) -> Dataset:
     """Loads Chameleon or Squirrel, or the `-filtered` version without its duplicated nodes."""
-    with np.load(fetch(f"heterophilous-graphs/{name.replace('-', '_')}.npz", data_dir)) as arrays:
-        words = name.partition("-")[0]
+    words, _, form = name.partition("-")
+    stem = words if form == "directed" else name.replace("-", "_")
+    with np.load(fetch(f"heterophilous-graphs/{stem}.npz", data_dir)) as arrays:
         dataset = _dataset(name, words, arrays["node_features"], arrays["edges"], arrays["node_labels"])
-        if name.endswith("-directed"):
+        if form == "directed":
+            links = np.loadtxt(fetch(f"geom-gcn/{words}/out1_graph_edges.txt", data_dir), int, skiprows=1)
+            dataset = dataset.replace(pairs=links, directed=True)
+        elif form == "filtered-directed":
             dataset, split_index = dataset.replace(pairs=arrays["edges"], directed=True), split_index or 0
         if split_index is not None:
             dataset = dataset.replace(split=published_split(arrays, split_index))
@@ -46,7 +50,7 @@ def load_wikipedia(name: str, data_dir: PathLike | None = None, split_index: int
         Note(
             "duplicate-nodes",
             f"Many nodes of {name} are duplicates, which leak labels into the test set (Platonov et al., "
-            f"2023). {name}-filtered has none.",
+            f"2023). {words}-filtered has none.",
         )
     )
 

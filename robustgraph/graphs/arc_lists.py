@@ -24,6 +24,14 @@ def _ordered(pairs: Pairs) -> Pairs:
     return jnp.stack([pairs.min(axis=1), pairs.max(axis=1)], axis=1)
 
 
+@jax.jit(static_argnames="directed")
+def places(pairs: Pairs, weights: Weights, queries: Int[Array, "count 2"], directed: bool) -> Array:
+    """Returns the row in which each of `queries` has a weight other than 0, or else -1."""
+    both = jnp.concat([jnp.where((weights != 0)[:, None], pairs, -1), queries.astype(pairs.dtype)])
+    first = _first_listings(both if directed else _ordered(both))[len(pairs) :]
+    return jnp.where(first < len(pairs), first, -1)
+
+
 @jax.jit
 def counted_once(pairs: Pairs, weights: Weights) -> Weights:
     """Halves the weights of an edge that is listed in both directions, so that it weighs their mean."""

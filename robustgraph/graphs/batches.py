@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from robustgraph.graphs.graph import Graph
 from robustgraph.graphs.graph_index import GraphIndex
+from robustgraph.graphs.pairs import count_among
 
 _SLACK = 1.15
+_AT_ONCE = 512
 
 
 class Batch(NamedTuple):
@@ -39,37 +41,92 @@ class _Spans(NamedTuple):
         return jnp.where(owners < len(chosen), slots + shifts[owners], 0), owners, starts
 
 
+class _Packer:
+    """Gathers some graphs of a collection into static shapes, which hold `size` graphs well above the mean.
+
+    As in jraph, the spare nodes form one more graph that nothing reads.
+    """
+
+    def __init__(self, graph: Graph, size: int, least_edges: int = 0) -> None:
+        assert graph.graph_index is not None and isinstance(graph.features, jnp.ndarray)
+        self.graph, self.features, self.index = graph, graph.features, graph.graph_index
+        pairs, count, total = graph.adjacency.pairs, self.index.num_graphs, graph.num_nodes
+        self.node_room = min(math.ceil(_SLACK * size * total / count) + self.index.most_nodes, total)
+        usual = math.ceil(_SLACK * self.node_room * len(pairs) / total)
+        self.edge_room = min(max(usual, least_edges), len(pairs))
+        # Padding has no graph.
+        owners = jnp.where(pairs[:, 0] == pairs[:, 1], count, self.index.of_node[pairs[:, 0]])
+        self.order = jnp.argsort(owners, stable=True)
+        self.nodes, self.edges = (
+            _Spans.of_sizes(jnp.bincount(of, length=count)) for of in (self.index.of_node, owners)
+        )
+
+    def __call__(self, chosen: Int[Array, "size"]) -> tuple[Graph, Bool[Array, "size"]]:
+        """Returns as many of the `chosen` graphs as fit, from the first, and marks them."""
+        nodes, edges, whole = self.nodes, self.edges, self.graph.adjacency
+        kept = jnp.cumsum(nodes.sizes[chosen]) <= self.node_room
+        kept &= jnp.cumsum(edges.sizes[chosen]) <= self.edge_room
+        rows, of_node, starts = nodes.packed(chosen, kept, self.node_room)
+        slots, of_edge, _ = edges.packed(chosen, kept, self.edge_room)
+        slots, real = self.order[slots], of_edge < len(chosen)
+        shifts = jnp.append(starts - nodes.starts[chosen], 0)
+        moved = jnp.where(real[:, None], whole.pairs[slots] + shifts[of_edge, None], 0)
+        weights, kinds = whole.weights[slots] * real, whole.kinds_at(slots)
+        index = GraphIndex(of_node, len(chosen), self.index.most_nodes)
+        return Graph(
+            self.features[rows], whole.with_pairs(moved, weights, self.node_room, kinds), index
+        ), kept
+
+
 def batches(
-    graph: Graph, size: int, among: Int[Array, "chosen"] | None = None
+    graph: Graph,
+    size: int,
+    among: Int[Array, "chosen"] | None = None,
+    odds: Float[Array, "chosen"] | None = None,
 ) -> Callable[[PRNGKeyArray], Batch]:
     """Returns a function that draws `size` distinct graphs of a collection, or of those `among`.
 
-    As in jraph, a batch has static shapes, and its spare nodes form one more graph that nothing reads. The
-    shapes hold a batch well above the mean size. A larger one loses its last graphs, in a random order.
+    A batch has static shapes. One that is too large for them loses its last graphs, in a random order.
+    With `odds`, graphs are drawn in proportion to those, and may repeat.
     """
-    index, (pairs, weights) = graph.graph_index, (graph.adjacency.pairs, graph.adjacency.weights)
-    assert index is not None and isinstance(graph.features, jnp.ndarray)
-    features, count = graph.features, index.num_graphs
-    if among is None and count <= size:
-        return lambda key: Batch(graph, jnp.arange(count))
-    pool = jnp.arange(count) if among is None else among
+    if among is None and graph.num_items <= size:
+        return lambda key: Batch(graph, jnp.arange(graph.num_items))
+    pool = jnp.arange(graph.num_items) if among is None else among
     size = min(size, len(pool))
-    node_room = min(math.ceil(_SLACK * size * graph.num_nodes / count) + index.most_nodes, graph.num_nodes)
-    edge_room = min(math.ceil(_SLACK * node_room * len(pairs) / graph.num_nodes), len(pairs))
-
-    owners = jnp.where(pairs[:, 0] == pairs[:, 1], count, index.of_node[pairs[:, 0]])  # padding has no graph
-    order = jnp.argsort(owners, stable=True)
-    nodes, edges = (_Spans.of_sizes(jnp.bincount(of, length=count)) for of in (index.of_node, owners))
+    pack = _Packer(graph, size)
 
     def draw(key: PRNGKeyArray) -> Batch:
-        places = jax.lax.top_k(jax.random.uniform(key, pool.shape), size)[1]
-        chosen = pool[places]
-        kept = (jnp.cumsum(nodes.sizes[chosen]) <= node_room) & (jnp.cumsum(edges.sizes[chosen]) <= edge_room)
-        rows, of_node, starts = nodes.packed(chosen, kept, node_room)
-        slots, of_edge, _ = edges.packed(chosen, kept, edge_room)
-        real, shifts = of_edge < size, jnp.append(starts - nodes.starts[chosen], 0)
-        moved = jnp.where(real[:, None], pairs[order[slots]] + shifts[of_edge, None], 0)
-        adjacency = graph.adjacency.with_pairs(moved, weights[order[slots]] * real, node_room)
-        return Batch(Graph(features[rows], adjacency, GraphIndex(of_node, size, index.most_nodes)), places)
+        if odds is None:
+            places = jax.lax.top_k(jax.random.uniform(key, pool.shape), size)[1]
+        else:
+            places = jax.random.choice(key, len(pool), (size,), p=odds)
+        return Batch(pack(pool[places])[0], places)
 
     return draw
+
+
+def for_each_graph(graph: Graph, among: Int[Array, "chosen"]) -> Callable[[Callable[[Graph], Array]], Array]:
+    """Returns what applies a function of a collection, with one row a graph, to those `among` it alone.
+
+    They go through in batches, and none is lost. There is no gradient.
+    """
+    assert graph.graph_index is not None
+    size, count = min(len(among), _AT_ONCE), len(among)
+    densest = count_among(graph.graph_index.most_nodes, directed=True)
+    if not count or graph.num_items <= 2 * _AT_ONCE or 2 * densest > len(graph.adjacency.pairs):
+        return lambda function: function(graph)[among]
+    pack, padded = _Packer(graph, size, densest), jnp.pad(among, (0, size))
+
+    def apply(function: Callable[[Graph], Array]) -> Array:
+        def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            done, rows = state
+            part, kept = pack(jax.lax.dynamic_slice_in_dim(padded, done, size))
+            # The rows of graphs that did not fit are written again by the next batch.
+            rows = jax.lax.dynamic_update_slice_in_dim(rows, function(part), done, 0)
+            return done + jnp.maximum(kept.sum(dtype=done.dtype), 1), rows
+
+        like = jax.eval_shape(function, graph)
+        start = jnp.int32(0), jnp.zeros((count + size, *like.shape[1:]), like.dtype)
+        return jax.lax.while_loop(lambda state: state[0] < count, step, start)[1][:count]
+
+    return apply

@@ -1,5 +1,7 @@
 """Graphs and labels as pytrees, with static shapes."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -15,6 +17,7 @@ from robustgraph import devices
 from robustgraph.errors import InputError
 from robustgraph.graphs import arc_lists
 from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.edge_kinds import EdgeKinds
 from robustgraph.graphs.graph_index import Collection, GraphIndex
 from robustgraph.graphs.layouts import DenseLayout, SortedLayout, dense_layout, entries, sorted_layout
 from robustgraph.graphs.sparse import Matrix, Sparse, as_indices
@@ -34,7 +37,7 @@ class Edges(struct.PyTreeNode):
 
     A weight of 0 is exactly an absent edge, yet it has a gradient. Padding, dropped edges and an attacker's
     candidates are all such edges. Change weights with `replace(weights=...)`, and pairs with `with_pairs`,
-    since `layout` is derived from them.
+    since `layout` is derived from them and `kinds` has to follow them.
     """
 
     pairs: Int[Array, "edges 2"]
@@ -51,6 +54,8 @@ class Edges(struct.PyTreeNode):
     """False where a whole edge weighs 1, so that any other weight is an edge that is partly there."""
     counted_once: bool = struct.field(pytree_node=False, default=False, repr=False)
     """Set on construction, which gives an undirected edge listed in both directions the mean of the two."""
+    kinds: EdgeKinds | None = None
+    """The edges' features, if they have any. A model reads them with `arc_features`."""
 
     def __post_init__(self) -> None:
         # JAX and `replace` construct too, with the field already set.
@@ -78,12 +83,14 @@ class Edges(struct.PyTreeNode):
         weights: Any = None,
         directed: bool = False,
         inserted_weight: float = 1.0,
+        kinds: EdgeKinds | None = None,
     ) -> Self:
         """Checks pairs on the host, merges repeats, and drops self-loops. Not for use in `jit`.
 
         Without `weights` each edge weighs 1, and with them those of its repeats add up. An undirected edge
         that is listed in both directions weighs the mean of the two. The result is padded to `capacity`
         pairs, by default the next `padded_size`. If `sharded`, each device gets only its share.
+        `kinds` has one entry for each of `pairs`, and a repeated edge takes its first.
         """
         if weights is not None and not directed:
             pairs = pair_sets.checked(pairs, num_nodes)
@@ -102,9 +109,16 @@ class Edges(struct.PyTreeNode):
         padded = np.pad(merged, (padding, (0, 0))).reshape(shares, -1, 2)
         weights = np.pad(np.ones(len(merged), bool) if weights is None else weights, padding)
         weights = weights.reshape(shares, -1)
+        of_edge = None
+        if kinds is not None:
+            of_edge = np.asarray(kinds.of_edge)[pair_sets.positions(pairs, merged, directed)]
+            of_edge = np.pad(of_edge, padding).reshape(shares, -1)
 
         def share(number: int) -> Self:
             edges = cls.from_host(padded[number], weights[number], num_nodes, directed=directed)
+            if kinds is not None and of_edge is not None:
+                rows = jax.device_put(np.asarray(kinds.features, np.float32))
+                edges = edges.replace(kinds=EdgeKinds(as_indices(of_edge[number]), rows, kinds.insertable))
             return edges.replace(**kind)
 
         return share(0) if mesh is None else devices.from_parts(mesh, share).replace(mesh=mesh)
@@ -134,16 +148,65 @@ class Edges(struct.PyTreeNode):
         )
 
     def with_pairs(
-        self, pairs: Int[Array, "new 2"], weights: Float[Array, "new"], num_nodes: int | None = None
+        self,
+        pairs: Int[Array, "new 2"],
+        weights: Float[Array, "new"],
+        num_nodes: int | None = None,
+        kinds: Int[Array, "new"] | None = None,
     ) -> Self:
-        """Returns other edges of the same kind, without a layout."""
-        count = self.num_nodes if num_nodes is None else num_nodes
-        return self.replace(pairs=pairs, weights=weights, num_nodes=count, layout=None, mesh=None)
+        """Returns other edges of the same sort, without a layout.
 
-    def with_host_pairs(self, pairs: np.ndarray, weights: np.ndarray, dense: bool = False) -> Self:
-        """Returns other edges of the same kind, indexed as by `from_host`. Not for use in `jit`."""
+        Where edges have features, each new slot gets the kind in `kinds`, which `kinds_at` gives cheaply.
+        By default the pairs are looked up with `kinds_of`, which is impossible if the nodes are renumbered.
+        """
+        if kinds is None and self.kinds is not None:
+            if num_nodes is not None:
+                raise InputError("These edges have features, so new `num_nodes` must come with `kinds`.")
+            kinds = self.kinds_of(pairs)
+        return self.replace(
+            pairs=pairs,
+            weights=weights,
+            num_nodes=self.num_nodes if num_nodes is None else num_nodes,
+            layout=None,
+            mesh=None,
+            kinds=self.kinds and self.kinds.replace(of_edge=kinds),
+        )
+
+    def with_host_pairs(
+        self, pairs: np.ndarray, weights: np.ndarray, dense: bool = False, kinds: np.ndarray | None = None
+    ) -> Self:
+        """Is `with_pairs` among the same nodes, indexed as by `from_host`. Not for use in `jit`."""
         edges = self.from_host(pairs, weights, self.num_nodes, dense, self.directed)
+        if self.kinds is not None:
+            of_edge = as_indices(self.host_kinds_of(pairs) if kinds is None else kinds)
+            rows = (
+                self.kinds.features
+                if self.mesh is None
+                else jnp.asarray(devices.on_host(self.kinds.features))
+            )
+            edges = edges.replace(kinds=self.kinds.replace(of_edge=of_edge, features=rows))
         return edges.replace(inserted_weight=self.inserted_weight, weighted=self.weighted)
+
+    def kinds_at(self, slots: Any) -> Int[Array, "..."] | None:
+        """Returns the kinds in some slots, or None without features. A slot out of range, as -1, gives 0."""
+        if self.kinds is None:
+            return None
+        at = jnp.asarray(self.kinds.of_edge).at[slots]
+        return at.get(mode="fill", fill_value=0, wrap_negative_indices=False)
+
+    def kinds_of(self, pairs: Int[Array, "new 2"]) -> Int[Array, "new"] | None:
+        """Returns the kinds of some pairs, or None without features. A pair that is no edge gets kind 0."""
+        if self.kinds is None:
+            return None
+        return self.kinds_at(arc_lists.places(self.pairs, self.weights, pairs, self.directed))
+
+    def host_kinds_of(self, pairs: np.ndarray) -> np.ndarray:
+        """Is `kinds_of` in NumPy. Without features, every pair is of kind 0. Not for use in `jit`."""
+        if self.kinds is None:
+            return np.zeros(len(pairs), np.int32)
+        present = devices.on_host(self.weights) != 0
+        places = pair_sets.positions(devices.on_host(self.pairs)[present], pairs, self.directed)
+        return np.append(devices.on_host(self.kinds.of_edge)[present], np.int32(0))[places]
 
     def present_pairs(self) -> np.ndarray:
         """Returns the pairs of non-zero weight in canonical order, on the host. Not for use in `jit`."""
@@ -159,18 +222,24 @@ class Edges(struct.PyTreeNode):
         flips: np.ndarray,
         capacity: int | None = None,
         present: tuple[np.ndarray, np.ndarray] | None = None,
+        kinds: np.ndarray | None = None,
     ) -> Self:
         """Removes those of `flips` that are edges, and adds the others at `inserted_weight`. Not for `jit`.
 
         Without a `capacity` the shapes stay as they are if the padding has room. A caller that has the result
-        of `present` saves time by passing it.
+        of `present` saves time by passing it. `kinds` has one for each flip, and those of the added edges
+        count. By default they are of kind 0.
         """
         pairs, weights = present or self.present()
         pairs, weights = pair_sets.flipped(pairs, weights, flips, self.inserted_weight, self.directed)
         if capacity is None:
             capacity = len(self.pairs) if len(pairs) <= len(self.pairs) else padded_size(len(pairs))
         padding = 0, capacity - len(pairs)
-        return self.with_host_pairs(np.pad(pairs, (padding, (0, 0))), np.pad(weights, padding))
+        if kinds is not None and self.kinds is not None:
+            places = pair_sets.positions(flips, pairs, self.directed)
+            kinds = np.where(places < 0, self.host_kinds_of(pairs), np.append(kinds, 0)[places])
+            kinds = np.pad(kinds, padding)
+        return self.with_host_pairs(np.pad(pairs, (padding, (0, 0))), np.pad(weights, padding), kinds=kinds)
 
     def indexed(self) -> Self:
         """Sorts the arcs, once, so that later products can use the fast kernels."""
@@ -204,6 +273,26 @@ class Edges(struct.PyTreeNode):
         if self.mesh is not None:
             return devices.on_each(self.mesh, Edges.arcs, self.replace(mesh=None), sharded=True)
         return self.pairs.T.ravel(), self.pairs[:, ::-1].T.ravel(), jnp.tile(self.weights, 2)
+
+    def arc_features(self, embed: Callable[[Array], Array] = lambda rows: rows) -> Float[Array, "arcs width"]:
+        """Returns the features of each of `arcs`, or no columns if edges have none.
+
+        `embed` is applied to each row, but computed once for a kind. An arc of weight 0 has features too,
+        so multiply whatever comes of them by the weight.
+        """
+        if self.kinds is None:
+            return embed(jnp.zeros((len(self.pairs) * (2 - self.directed), 0)))
+        kinds, rows = self.kinds.of_edge, self.kinds.features
+        if not self.directed:
+            twice = functools.partial(jnp.tile, reps=2)
+            kinds = (
+                twice(kinds) if self.mesh is None else devices.on_each(self.mesh, twice, kinds, sharded=True)
+            )
+        return embed(rows)[kinds] if len(rows) <= len(kinds) else embed(rows[kinds])
+
+    @property
+    def num_features(self) -> int:
+        return 0 if self.kinds is None else self.kinds.features.shape[1]
 
     def degrees(self) -> Float[Array, "nodes"]:
         """Returns the sum of the weights of the arcs into each node."""
@@ -260,6 +349,7 @@ class Graph(struct.PyTreeNode):
         weights: Any = None,
         directed: bool = False,
         inserted_weight: float = 1.0,
+        kinds: EdgeKinds | None = None,
     ) -> Self:
         """Builds a graph from a NumPy or SciPy feature matrix and (edges, 2) node indices.
 
@@ -280,6 +370,7 @@ class Graph(struct.PyTreeNode):
             weights=weights,
             directed=directed,
             inserted_weight=inserted_weight,
+            kinds=kinds,
         )
         index = None if graph_index is None else GraphIndex.create(graph_index, pairs, features.shape[0])
         if index is None and np.count_nonzero(values) < _SPARSE_BELOW * features.shape[0] * features.shape[1]:

@@ -29,6 +29,8 @@ class GraphIndex(struct.PyTreeNode):
     num_graphs: int = struct.field(pytree_node=False)
     most_nodes: int = struct.field(pytree_node=False)
     """The size of the largest graph."""
+    origin: Int[Array, "nodes"] | None = None
+    """Where the graphs were copied out of another collection, each node's number in that."""
 
     @classmethod
     def create(cls, graph_index: Any, pairs: Any, num_nodes: int) -> Self:

@@ -23,7 +23,9 @@ class CsrIndex(NamedTuple):
     """Row pointers of a matrix whose entries are sorted by row, and the same for its transpose."""
 
     row_starts: Int[Array, "rows+1"]
-    transposed_starts: Int[Array, "columns+1"]
+    transposed_starts: Int[Array, "*bands columns+1"]
+    """A tall matrix may be cut into bands of rows, whose transposes lie end to end. Each then reads a part of
+    the dense operand that fits the cache."""
     transposed_order: Int[Array, "entries"]
     """Entry k of the transpose is entry `transposed_order[k]` of the matrix."""
     transposed_columns: Int[Array, "entries"]
@@ -79,7 +81,7 @@ def _portable(values: Array, x: Array, rows: Array, columns: Array, *index: Arra
     starts, transposed_starts, order, transposed_columns = index
     if transpose:
         values, rows, columns, starts = values[order], columns[order], transposed_columns, transposed_starts
-    return segment_product(values, rows, columns, x, len(starts) - 1, sorted_rows=True)
+    return segment_product(values, rows, columns, x, starts.shape[-1] - 1, sorted_rows=starts.ndim == 1)
 
 
 def _csr(values: Array, x: Array, rows: Array, columns: Array, *index: Array, transpose: bool) -> Array:
@@ -90,13 +92,17 @@ def _csr(values: Array, x: Array, rows: Array, columns: Array, *index: Array, tr
     starts, transposed_starts, order, transposed_columns = index
     if transpose:
         values, columns, starts = values[order], transposed_columns, transposed_starts
+    bands = starts.shape[:-1]
+    if bands:
+        starts = jnp.append(starts[:, :-1], starts[-1, -1])
     matrix = sparse.BCSR((values, columns, starts), shape=(len(starts) - 1, len(x)))
     # The kernel is several times faster on rows that fill whole vector registers: 8 columns beat 7, and 4.
     width = x.shape[1]
     x = jnp.pad(x, ((0, 0), (0, -width % 8 if width > 1 else 0)))
-    return jnp.asarray(sparse.bcsr_dot_general(matrix, x, dimension_numbers=(((1,), (0,)), ((), ()))))[
-        :, :width
-    ]
+    result = jnp.asarray(sparse.bcsr_dot_general(matrix, x, dimension_numbers=(((1,), (0,)), ((), ()))))
+    if bands:  # XLA sums over a leading axis several times more slowly
+        result = (jnp.ones(bands, x.dtype) @ result.reshape(*bands, -1)).reshape(-1, x.shape[1])
+    return result[:, :width]
 
 
 def dots(
@@ -130,7 +136,7 @@ def _chunked_dots(left: Array, right: Array, rows: Array, columns: Array) -> Arr
 
 def _shape(values: Any, x: Any, rows: Any, columns: Any, *index: Any, transpose: bool) -> Any:
     starts = index[1] if transpose else index[0]
-    return x.update(shape=(starts.shape[0] - 1, x.shape[1]), weak_type=False)
+    return x.update(shape=(starts.shape[-1] - 1, x.shape[1]), weak_type=False)
 
 
 def _along_values(tangent: Array, values: Array, x: Array, *pattern: Array, transpose: bool) -> Array:

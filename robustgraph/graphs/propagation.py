@@ -3,10 +3,11 @@
 from typing import Protocol
 
 import jax
-from jaxtyping import Array, Float
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
 
 from robustgraph.graphs.graph import Edges
-from robustgraph.graphs.sparse import Matrix, row_sums, scaled
+from robustgraph.graphs.sparse import Matrix, Sparse, row_sums, scaled
 
 
 class Operator(Protocol):
@@ -36,3 +37,18 @@ def propagate(adjacency: Edges | Operator, x: Float[Array, "nodes width"]) -> Fl
     A model with several layers saves work by normalising once and passing the operator.
     """
     return (normalize(adjacency) if isinstance(adjacency, Edges) else adjacency) @ x
+
+
+def last_two_hops(operator: Operator, nodes: Int[Array, "chosen"] | slice) -> tuple[Operator, Operator]:
+    """Returns operators for two layers on end, which may leave out whatever does not reach `nodes`.
+
+    They go by the matrix's pattern, so an edge of weight 0 keeps its gradient.
+    """
+    if isinstance(nodes, slice) or not isinstance(operator, Sparse) or not operator.skips_entries:
+        return operator, operator
+    count = operator.shape[0]
+    if len(nodes) * len(operator.values) > count**2:  # the neighbours would be most of the graph
+        return operator, operator
+    read = jnp.zeros(count, bool).at[nodes].set(True)[operator.rows]
+    neighbours = jnp.zeros(count, bool).at[operator.columns].max(read)
+    return operator.only(neighbours[operator.rows]), operator.only(read)

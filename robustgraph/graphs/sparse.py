@@ -15,6 +15,10 @@ from jaxtyping import Array, Bool, Float, Int
 from robustgraph import devices
 from robustgraph.graphs.kernels import CsrIndex, chunked_product, indexed_product
 
+_ROWS_A_BAND = 1024
+_ENTRIES_A_RUN = 64
+"""A band's columns hold at least this many on average, or adding up the bands would cost too much."""
+
 
 class Sparse(struct.PyTreeNode):
     """A matrix in coordinate form. Entries at the same place add up, and an entry may be 0.
@@ -37,10 +41,17 @@ class Sparse(struct.PyTreeNode):
         """Copies any SciPy sparse matrix to the device, as float32 and with an index."""
         csr: Any = scipy.sparse.csr_array(matrix, dtype=np.float32)
         rows, columns = np.repeat(np.arange(csr.shape[0]), np.diff(csr.indptr)), csr.indices
-        order = np.argsort(columns, kind="stable")
-        transposed_starts = np.searchsorted(columns[order], np.arange(csr.shape[1] + 1))
+        shape = height, width = int(csr.shape[0]), int(csr.shape[1])
+        bands = min(height // _ROWS_A_BAND, csr.nnz // (_ENTRIES_A_RUN * max(width, 1)))
+        keys, firsts = columns, np.arange(width + 1)
+        if bands > 1 and jax.default_backend() == "cpu":
+            keys, firsts = (
+                rows * bands // height * width + columns,
+                width * np.arange(bands)[:, None] + firsts,
+            )
+        order = np.argsort(keys, kind="stable")
+        transposed_starts = np.searchsorted(keys[order], firsts)
         index = CsrIndex(*map(as_indices, (csr.indptr, transposed_starts, order, rows[order])))
-        shape = (int(csr.shape[0]), int(csr.shape[1]))
         return cls(jax.device_put(csr.data), as_indices(rows), as_indices(columns), shape, index)
 
     @classmethod
@@ -64,6 +75,11 @@ class Sparse(struct.PyTreeNode):
         )
         index = CsrIndex(*map(as_indices, (*starts, order, rows[order])))
         return type(self)(self.values[by_row], rows, columns, self.shape, index)
+
+    @property
+    def skips_entries(self) -> bool:
+        """Whether products get cheaper after `only`."""
+        return self.index is not None and self.mesh is None and jax.default_backend() == "cpu"
 
     def only(self, kept: Bool[Array, "entries"]) -> Self:
         """Zeroes the other entries. With an index they move past the last row's end, where the CPU's kernel

@@ -66,9 +66,8 @@ class GCN(Supervised):
         """Where few nodes are labelled, the CPU's kernel can skip most of the second layer."""
         whole = super().focus(nodes, features, operator)
         pays = (
-            jax.default_backend() == "cpu"
-            and isinstance(operator, Sparse)
-            and operator.mesh is None
+            isinstance(operator, Sparse)
+            and operator.skips_entries
             and 4 * len(nodes) <= operator.shape[0]
             and len(operator.values) <= _MOST_ENTRIES_COPIED
         )

@@ -1,7 +1,8 @@
 """GCN and GIN layers behind one interface, and the network that pools them into one row a graph."""
 
+import abc
 import dataclasses
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +39,40 @@ def pass_messages(
 
 
 @dataclasses.dataclass(frozen=True)
-class PooledNetwork(Settings):
+class Pooling(Settings, abc.ABC):
+    """A network that turns each graph of a collection into one row."""
+
+    reads_edge_features: ClassVar[bool] = False
+
+    @property
+    def uses_edges(self) -> bool:
+        return True
+
+    @property
+    @abc.abstractmethod
+    def width(self) -> int: ...
+
+    @abc.abstractmethod
+    def init(self, key: PRNGKeyArray, num_features: int, num_edge_features: int = 0) -> Params: ...
+
+    @abc.abstractmethod
+    def project(self, params: Params, inputs: Any) -> Collection:
+        """Does the work that no edge affects."""
+
+    @abc.abstractmethod
+    def __call__(
+        self,
+        params: Params,
+        projected: Collection,
+        adjacency: Edges,
+        training: bool = False,
+        key: PRNGKeyArray | None = None,
+    ) -> tuple[Float[Array, "graphs width"], Params]:
+        """Returns the graphs' rows and the new running statistics. `key` is that of any dropout."""
+
+
+@dataclasses.dataclass(frozen=True)
+class PooledNetwork(Pooling):
     """Layers that each end in ReLU and batch norm. A graph's row joins the sums of every layer's nodes."""
 
     layer: str = option("gin", choices=LAYERS)
@@ -46,10 +80,14 @@ class PooledNetwork(Settings):
     layers: int = option(3, at_least=1)
 
     @property
+    def uses_edges(self) -> bool:
+        return self.layer != "none"
+
+    @property
     def width(self) -> int:
         return self.hidden * self.layers
 
-    def init(self, key: PRNGKeyArray, num_features: int) -> Params:
+    def init(self, key: PRNGKeyArray, num_features: int, num_edge_features: int = 0) -> Params:
         fan_ins = [num_features] + [self.hidden] * (self.layers - 1)
         keys, (norm, running) = jax.random.split(key, self.layers), batch_norm_layer(self.hidden)
         return {
@@ -65,9 +103,13 @@ class PooledNetwork(Settings):
         return inputs._replace(rows=inputs.rows @ params["layers"][0]["weight"])
 
     def __call__(
-        self, params: Params, projected: Collection, adjacency: Edges, training: bool = False
+        self,
+        params: Params,
+        projected: Collection,
+        adjacency: Edges,
+        training: bool = False,
+        key: PRNGKeyArray | None = None,
     ) -> tuple[Float[Array, "graphs width"], Params]:
-        """Returns the graphs' rows and the new running statistics."""
         (hidden, index), operator, pools, statistics = projected, operator_of(self.layer, adjacency), [], []
         for layer, norm, running in zip(params["layers"], params["norms"], params["running"], strict=True):
             hidden = pass_messages(layer, operator, hidden @ layer["weight"] if pools else hidden)

@@ -15,6 +15,7 @@ from robustgraph.models import bias
 from robustgraph.models.abstention import majority
 from robustgraph.models.layers import Params
 from robustgraph.models.local_updates import Convolution
+from robustgraph.models.tally import Tally
 from robustgraph.precision import precise
 from robustgraph.settings import Settings, check_number
 from robustgraph.sizes import Sizes
@@ -60,6 +61,10 @@ class Traits(NamedTuple):
     """It is defined on a directed graph, whether it follows the arcs or makes them undirected itself."""
     takes_weights: bool = True
     """It is defined on a graph whose whole edges have weights other than 1."""
+    reads_edge_features: bool = False
+    """It reads the edges' features where they have any. Its saved form then holds their encoding."""
+    tallies: bool = False
+    """Its logits are those of its `tally`, so the rule `bound` can certify it."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -180,6 +185,12 @@ class Method(Settings, abc.ABC):
         """Returns the method with another chance of dropping each edge, if it is smoothed."""
         return self
 
+    def with_degrees(self, beside: str = "features") -> "Method":
+        """Returns the method that also reads each node's degree statistics: see `WithDegrees`."""
+        from robustgraph.models.degree_features import WithDegrees  # it is built on this module
+
+        return WithDegrees(self, beside)
+
     def adapted_to(self, features: Any) -> "Method":
         """Returns the method with the settings that suit a feature matrix. Call it before `fit`, not after.
 
@@ -214,6 +225,19 @@ class Method(Settings, abc.ABC):
     def local_updates(self, params: Params, prepared: Any) -> Convolution | None:
         """Returns `forward` as a two-layer GCN, if it is one. A search can then score flips without it."""
         return None
+
+    def tally(self, params: Params, prepared: Any) -> Tally | None:
+        """Returns `forward` as a sum of bounded votes, if the method declares `tallies`."""
+        return None
+
+    def provable_form(self) -> "Method":
+        """Returns the setting of the method that `tallies`, if it has one. It takes the same parameters."""
+        return self
+
+    def in_training(self, params: Params, features: Any, adjacency: Edges, key: PRNGKeyArray) -> Logits:
+        """Returns the logits as another trainer should see them: with dropout, and with no gradient in those
+        parameters that are measured and not learnt."""
+        return self.forward(params, self.prepare(params, features), adjacency, key)
 
     def relaxed(self) -> "Method":
         """Returns a differentiable stand-in for attackers, which takes the same parameters."""
@@ -262,6 +286,9 @@ class Wrapper(Method):
     def with_beta(self, beta: float) -> Method:
         return dataclasses.replace(self, base=self.base.with_beta(beta))
 
+    def with_degrees(self, beside: str = "features") -> Method:
+        return dataclasses.replace(self, base=self.base.with_degrees(beside))
+
     def adapted_to(self, features: Any) -> Method:
         return dataclasses.replace(self, base=self.base.adapted_to(features))
 
@@ -286,6 +313,16 @@ class Wrapper(Method):
     def local_updates(self, params: Params, prepared: Any) -> Convolution | None:
         """A wrapper that writes its own `forward` is no longer the network that `base` describes."""
         return self.base.local_updates(params, prepared) if type(self).forward is Wrapper.forward else None
+
+    def tally(self, params: Params, prepared: Any) -> Tally | None:
+        return self.base.tally(params, prepared) if type(self).forward is Wrapper.forward else None
+
+    def provable_form(self) -> Method:
+        return dataclasses.replace(self, base=self.base.provable_form())
+
+    def in_training(self, params: Params, features: Any, adjacency: Edges, key: PRNGKeyArray) -> Logits:
+        same = type(self).forward is Wrapper.forward
+        return (self.base if same else super()).in_training(params, features, adjacency, key)
 
     def relaxed(self) -> Method:
         return dataclasses.replace(self, base=self.base.relaxed())

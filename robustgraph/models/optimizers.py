@@ -16,7 +16,7 @@ EXACT_EPS_ROOT, RELAXED_EPS_ROOT = 1e-20, 1e-8
 
 
 def adam(
-    learning_rate: float,
+    learning_rate: optax.ScalarOrSchedule,
     weight_decay: float = 0.0,
     batch_norm: bool = False,
     eps_root: float = EXACT_EPS_ROOT,

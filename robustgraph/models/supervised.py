@@ -105,6 +105,16 @@ class Supervised(AdamTrained):
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
         return self.network(params, prepared, self.operator(adjacency), None)
 
+    def in_training(self, params: Params, features: Any, adjacency: Edges, key: PRNGKeyArray) -> Logits:
+        return self.network(
+            params, self.prepare(params, self._thinned(key, features)), self.operator(adjacency), key
+        )
+
+    def _thinned(self, key: PRNGKeyArray, features: Any) -> Any:
+        if not self.dropped_input_share:
+            return features
+        return input_dropout(jax.random.fold_in(key, _INPUT_STREAM), features, self.dropped_input_share)
+
     @compiled
     def fit(self, key: PRNGKeyArray, graph: Graph, labels: Labels) -> tuple[Params, History]:
         return self.fit_on(key, graph, labels, self.operator(graph.adjacency.indexed()), self.prepare)
@@ -121,15 +131,11 @@ class Supervised(AdamTrained):
         """Trains on a given operator, for a method that builds its own."""
         init_key, train_key = jax.random.split(key)
         training, validation = (
-            self.focus(part.nodes, graph.features, operator) for part in (labels.train, labels.val)
+            self.focus(part.nodes, graph.inputs, operator) for part in (labels.train, labels.val)
         )
 
         def loss(params: Params, key: PRNGKeyArray) -> tuple[Array, State]:
-            features = training.features
-            if self.dropped_input_share:
-                features = input_dropout(
-                    jax.random.fold_in(key, _INPUT_STREAM), features, self.dropped_input_share
-                )
+            features = self._thinned(key, training.features)
             logits, penalty, running = self.training_pass(params, prepare(params, features), training, key)
             return cross_entropy(logits, labels.train.classes, labels.train.weights) + penalty, running
 

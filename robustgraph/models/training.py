@@ -24,11 +24,13 @@ _Step = Callable[[Any, Array], tuple[Any, Any]]
 _UNKNOWN = np.float32(np.nan)
 
 
-def judged(logits: Float[Array, "labelled classes"], nodes: Labelled) -> tuple[Array, Array, Array]:
+def judged(
+    logits: Float[Array, "labelled classes"], nodes: Labelled, loss: Callable[..., Array] = cross_entropy
+) -> tuple[Array, Array, Array]:
     """Returns the loss, the accuracy, and the merit by which the nodes' metric selects."""
     metric, classes = metric_of(nodes).for_selection(), nodes.classes
     merit = metric.merit(metric.of_logits(logits, classes))
-    return cross_entropy(logits, classes, nodes.weights), accuracy(logits, classes), merit
+    return loss(logits, classes, nodes.weights), accuracy(logits, classes), merit
 
 
 class Validation(NamedTuple):
@@ -45,13 +47,15 @@ class Validation(NamedTuple):
     keep: str = "either"
     every: int = 1
     """Only every so many steps are judged, as suits minibatches."""
+    loss: Callable[..., Array] = cross_entropy
+    """Takes the logits, the classes and the nodes' weights."""
 
     def judge(self, params: Params, state: State, step: Int[Array, ""]) -> tuple[Array, ...]:
         """Returns the loss, the accuracy and the metric's merit, or NaN at a step that is not judged."""
 
         def figures() -> tuple[Array, ...]:
             logits = jax.lax.stop_gradient(self.logits(params, state))
-            return tuple(jnp.asarray(figure, jnp.float32) for figure in judged(logits, self.nodes))
+            return tuple(jnp.asarray(figure, jnp.float32) for figure in judged(logits, self.nodes, self.loss))
 
         if self.every == 1:
             return figures()
@@ -206,6 +210,17 @@ def train_network(
     return parts.join(weights, state), history
 
 
+@jax.custom_batching.custom_vmap
+def _in_every_seed(flag: Array) -> Array:
+    """Returns the flag itself, and under `vmap` one flag for the whole batch: whether all are set."""
+    return flag
+
+
+@_in_every_seed.def_vmap
+def _over_the_batch(size: int, batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return _in_every_seed(flags.all()), False
+
+
 def _checkpointed_scan(
     step: _Step, carry: Any, steps: int, stopped: Callable[[Any, Array], Array] | None
 ) -> Any:
@@ -222,6 +237,8 @@ def _checkpointed_scan(
             assert stopped is not None
             blank = jax.tree.map(lambda x: jnp.full_like(x, jnp.nan), jax.eval_shape(body, carry, counter)[1])
             done = stopped(carry, counter.ravel()[0])
+            # Under vmap a `cond` on each seed's own flag runs both branches, so a block waits for all seeds.
+            done = _in_every_seed(done) if counter.ndim else done
             return jax.lax.cond(done, lambda carry, _: (carry, blank), body, carry, counter)
 
         guarded = body if stopped is None else unless_stopped

@@ -36,16 +36,18 @@ def by_method(table: Table) -> Table:
 
 
 def trials(content: Content, curves: Curves) -> Table | None:
+    levels = {row["budget"]: row for row in curves.rows}
     rows = [
         [
             curves.marked(trial["method"]),
             trial["attack"],
             "yes" if trial["direct"] else "no",
-            tables.level(curves.first | trial),
+            tables.level(levels.get(trial["budget"], curves.first) | trial),
             tables.percent(scores.mean(trial)),
         ]
         for trial in content.get("trials", [])
         if trial["mode"] == curves.first["mode"] and trial.get("threat", curves.threat) == curves.threat
+        if tables.edits(trial) == tables.edits(curves.first)
     ]
     header = [
         "method",
@@ -179,7 +181,7 @@ def exposure(content: Content) -> Table | None:
     header = [
         "method",
         "class",
-        f"{item}s right",
+        f"{item}s" + " right" * (content["command"] == "audit"),
         *(f"by {wording.counted(n, 'edit')} (%)" for n in _FEW_EDITS),
     ]
     return Table(f"The {item}s that are turned when each is attacked alone", header, rows) if rows else None

@@ -27,6 +27,11 @@ _TERMS = {
     "average precision": "The area under the curve of precision against recall. Guessing scores the share "
     "of the cases that are positive.",
     "recall": "The share of the positive cases that the model finds.",
+    "controlled node": "A node that belongs to the attacker. Every edit is made by one of them.",
+    "get through": "The share of the cases that the model catches on the clean graph and misses after the "
+    "attack.",
+    "get in": "The share of the cases that the model keeps out of a class on the clean graph and puts into "
+    "it after the attack.",
     "degree": "The number of edges at a node.",
     "MLP": "A model that reads only each node's own features, so that no edited edge can reach it. A graph "
     "model is worth its risk only while it does better.",

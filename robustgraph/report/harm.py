@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from robustgraph.report import scores, tables, wording
+from robustgraph.report import scores, success, tables, wording
 from robustgraph.report.curves import Curves
 from robustgraph.report.scores import Row, beyond_seed_noise
 from robustgraph.report.tables import Content
@@ -88,6 +88,7 @@ def damage(content: Content, curves: Curves) -> list[str]:
         len(losses) > 1 and loss.points > 0 and loss.points >= max(one.points for one in losses.values())
     )
     sentences = [
+        *success.by_budget(curves.by_method[name], tables.item(content)),
         *_cost(f"{name}, which it hurts most," if hardest else name, loss, len(curves.attacks) > 1),
         *_halving(curves.by_method[name], loss),
         *_weakest_class(content, curves, name),
@@ -132,7 +133,9 @@ def _halving(rows: list[Row], loss: Loss) -> list[str]:
     half = scores.mean(loss.clean) / 2
     if halved := next((row for row in rows if scores.mean(row) <= half), None):
         fewer = [
-            row["budget"] for row in rows if 0 < row["budget"] < halved["budget"] and not row["incomplete"]
+            row.get("own_budget", row["budget"])
+            for row in rows
+            if 0 < row["budget"] < halved["budget"] and not row["incomplete"]
         ]
         short = f", though not yet with {fewer[-1]:,}" if fewer else ""
         return [f"Its {scores.name(halved)} is halved with {wording.budget(halved)}{short}."]
@@ -144,7 +147,11 @@ def _halving(rows: list[Row], loss: Loss) -> list[str]:
 def _weakest_class(content: Content, curves: Curves, name: str) -> list[str]:
     """Says nothing of a few targets, whose labels it would give away."""
     entries = (e for e in content.get("suffering", []) if (e["method"], e["threat"]) == (name, curves.threat))
-    if curves.first["targeted"] or not (classes := next(entries, {}).get("classes")):
+    if (
+        curves.first["targeted"]
+        or "goal" in curves.first
+        or not (classes := next(entries, {}).get("classes"))
+    ):
         return []
     usual = sum(one["nodes"] * (one["clean"] - one["attacked"]) for one in classes)
     usual /= sum(one["nodes"] for one in classes)
@@ -167,11 +174,26 @@ def one_at_a_time(content: Content, first: str) -> list[str]:
     edgeless = {row["method"] for row in content["rows"] if not row["uses_edges"]} - {first, *own}
     entries = [e for e in content.get("exposure", []) if e["correct"] and e["method"] not in edgeless]
     entries.sort(key=lambda entry: (entry["method"] != first, entry["method"] not in own))
-    return [_turned_alone(entry, item) for entry in entries]
+    row = content["rows"][0]
+    by_class = scores.metric(row) != "accuracy" and not ("goal" in row or row["targeted"])
+    return [
+        sentence
+        for entry in entries
+        for sentence in [_turned_alone(entry, item, "goal" in row), *_rarest_alone(entry) * by_class]
+    ]
 
 
-def _turned_alone(entry: Row, item: str) -> str:
-    nodes = f"the {wording.counted(entry['correct'], item)} that {entry['method']} gets right"
+def _rarest_alone(entry: Row) -> list[str]:
+    """A rare class would hide in the total."""
+    if len(classes := [one for one in entry.get("classes", ()) if one["correct"]]) < 2:
+        return []
+    one = min(classes, key=lambda one: one["correct"])
+    return [f"In the class “{one['group']}”, one edit turns {one['turned'][0]:,} of {one['correct']:,}."]
+
+
+def _turned_alone(entry: Row, item: str, has_goal: bool) -> str:
+    those = wording.counted(entry["correct"], item) + " that the goal concerns and" * has_goal
+    nodes = f"the {those} that {entry['method']} gets right"
     said = f"One edit is enough to turn {entry['turned'][0]:,} of {nodes}"
     if not entry["turned"][0]:
         said = f"No single edit was found that turns one of {nodes}"

@@ -38,6 +38,12 @@ def files(content: Content, singles: Singles | None = None) -> dict[str, bytes]:
     return drawn | {name: text.encode(errors="replace") for name, text in texts.items()}
 
 
+def exposure_files(content: Content, singles: Singles) -> dict[str, bytes]:
+    """Returns the page of a run that only attacked each node or graph alone."""
+    context = _shared(content) | _explorer(singles, ()) | {"audited": repeat.audited(content)}
+    return {"nodes.html": _render("exposure.html", context).encode()}
+
+
 def for_notebook(content: Content) -> str:
     """Returns any command's results, whole, as HTML whose styles reach nothing outside it."""
     if content["command"] == "audit":
@@ -110,9 +116,8 @@ def _explorer(singles: Singles | None, own: Sequence[str]) -> dict[str, Any]:
         sha256,  # it loads JAX, which a report from stored results never needs
     )
 
-    script = (
-        resources.files("robustgraph.report").joinpath("templates/explorer.js").read_text(encoding="utf-8")
-    )
+    folder = resources.files("robustgraph.report").joinpath("templates")
+    script = "".join(folder.joinpath(name).read_text("utf-8") for name in ("layout.js", "explorer.js"))
     digest = base64.b64encode(bytes.fromhex(sha256(script.encode()))).decode()
     return {"listing": singles.listing(own), "script": script, "script_hash": f"sha256-{digest}"}
 

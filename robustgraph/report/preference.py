@@ -25,7 +25,22 @@ def preference(threats: Sequence[Curves], aimed: bool) -> list[str]:
     ranking = _ranking(ranked)
     if ranking and worst.attacked and not aimed:
         ranking.append("An attack that is aimed at each method may change this order.")
-    return [*ranking, *unranked, *_against_floor(worst)]
+    return [*ranking, *unranked, *_against_floor(worst), *_false_alarms(worst)]
+
+
+def _false_alarms(curves: Curves) -> list[str]:
+    """A model that flags everything has a recall of 100% under any attack."""
+    if scores.metric(curves.first) != "recall":
+        return []
+    rates = []
+    for method, (row, *_) in curves.by_method.items():
+        others = [right for name, right in row.get("recall_by_class", {}).items() if name != row["positive"]]
+        if len(others) == 1 and not (row["budget"] or row["targeted"]):
+            rates.append(f"{share(1 - others[0])} for {method}")
+    sentences = ["Recall alone favours a method that raises more false alarms."]
+    if rates:
+        sentences.append(f"On the clean graph, the false alarms in the other class are {listed(rates)}.")
+    return sentences
 
 
 def _ranking(by_method: dict[str, list[Row]]) -> list[str]:
@@ -75,7 +90,7 @@ def _span(orders: list[list[Row]]) -> str:
     low, high = orders[0][0], orders[-1][0]
     if low is high:
         return f"with {wording.budget(low)}" if low["budget"] else "on the clean graph"
-    start = f"{low['budget']:,}" if low["budget"] else "the clean graph"
+    start = f"{low.get('own_budget', low['budget']):,}" if low["budget"] else "the clean graph"
     return f"from {start} to {wording.budget(high)}"
 
 

@@ -17,7 +17,7 @@ _SECTIONS = {
     *("command", "rows", "dataset", "rauc", "trials", "own_methods", "gate"),
     *("versions", "device", "date", "code"),
 }
-_ABOUT_SINGLE_NODES = {"targets", "protected"}
+_ABOUT_SINGLE_NODES = {"targets", "protected", "controlled"}
 _HARMLESS = {
     *(
         "dataset",
@@ -35,7 +35,9 @@ _HARMLESS = {
     ),
     *("source_column", "target_column", "id_column", "label_column", "ignore_columns", "weight"),
     *("inject", "inject_degree", "inject_range", "mutable", "feature_radius", "feature_budget"),
-    *("injected", "feature_edits"),
+    *("goal", "own_budget", "max_degree", "keep_connected"),
+    *("injected", "feature_edits", "featureless"),
+    *("graph_column", "edge_features"),
     *("directed", "inserted_weight", "split_index", "require", "baseline", "tolerance"),
     *("method", "methods", "attack", "published", "set", "seed", "seeds", "floor", "hosts", "host"),
     *("rate", "rates", "budget", "budgets", "beta", "samples", "alpha", "rule", "metric", "positive"),

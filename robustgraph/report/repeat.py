@@ -58,7 +58,7 @@ def _resolved(content: Content) -> dict[tuple[str, ...], Any]:
         ("methods",): list(run["methods"]) or None,
         ("attack",): _attacks(content),
         ("mode",): modes.pop() if len(modes) == 1 else None,
-        ("metric",): rows[0].get("metric"),
+        ("metric",): _chosen(content, "metric"),
         (unit, "rates", "budgets"): levels,
         ("seeds",): len(run["seeds"]),
         ("seed",): run["seeds"][0],
@@ -67,12 +67,23 @@ def _resolved(content: Content) -> dict[tuple[str, ...], Any]:
     }
 
 
+def _chosen(content: Content, name: str) -> str | None:
+    """Under a goal the rows go by the goal's metric, and the methods are trained for another."""
+    row = content["rows"][0]
+    return row.get("trained_for", row).get(name)
+
+
 def _attacks(content: Content) -> list[str]:
     return list(dict.fromkeys(row["attack"] for row in content["rows"]))
 
 
 def _levels(content: Content) -> tuple[str, list[float] | None]:
-    """Gives none if an attack has levels of its own, which count new nodes or feature edits."""
+    """Gives none if an attack has levels of its own, which count new nodes or feature edits.
+
+    Nor does it where the levels follow from the controlled nodes' own budgets.
+    """
+    if all("own_budget" in row for row in content["rows"] if tables.unit(row) == "flip"):
+        return "budgets", None
     if any(tables.unit(row) != "flip" and not row.get("suite") for row in content["rows"]):
         return "budgets", None
     rates, budgets = map(list, zip(*content["settings"]["levels"], strict=True))
@@ -120,8 +131,9 @@ def python_call(content: Content) -> str:
     changed = [found for found in (*methods.values(), *attacks.values()) if found]
     options = {
         "published": published,
-        "metric": first.get("metric"),
-        "positive": first.get("positive"),
+        "metric": _chosen(content, "metric"),
+        "positive": _chosen(content, "positive"),
+        "featureless": content["dataset"].get("featureless"),
         "rule": run.get("certifier", {}).get("rule"),
         "samples": run["samples"],
         "alpha": run["alpha"],
@@ -152,9 +164,10 @@ def _dataset(content: Content) -> str:
 def _changes(name: str, values: dict[str, Any], build: Callable[[str], Any]) -> dict[str, Any] | None:
     """Returns the hyperparameters that differ from the registry's, or None if it has no such entry."""
     from robustgraph import hyperparameters
+    from robustgraph.models.degree_features import as_recorded
 
     try:
-        usual = hyperparameters.flattened(hyperparameters.as_dict(build(name)))
+        usual = hyperparameters.flattened(hyperparameters.as_dict(as_recorded(build(name), values)))
     except InputError:
         return None
     used = hyperparameters.flattened(values)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,20 +11,19 @@ import numpy as np
 
 from robustgraph.report import tables
 from robustgraph.report.scores import Row
+from robustgraph.report.sketches import Edit, Index, Sketcher, Story, edits_of
 
 if TYPE_CHECKING:
     from robustgraph.data.dataset import Dataset
     from robustgraph.threats.perturbation import Perturbation
 
 Columns = Mapping[str, Sequence[Any]]
-Edit = tuple[str, str, str]
-"""The ids of an edge's ends, and "add" or "remove"."""
 
 NEVER = -1
+_UNFINISHED = -2
 _COST = "edits to turn it"
 _PAGE_BYTES, _LIST_BYTES = 4_400_000, 3_600_000
 """What the list and the drawings may take together, and the list alone. The rest of the page is small."""
-_NEIGHBOURS, _GRAPH_EDGES, _EDITS = 12, 80, 12
 
 
 class Fate(NamedTuple):
@@ -45,6 +45,7 @@ class Listing(NamedTuple):
     drawn: int
     where: str
     """Says which files hold all of it."""
+    has_budgets: bool
 
 
 def _dumped(value: Any) -> str:
@@ -61,24 +62,14 @@ def _fitting(values: Iterable[Any], room: int) -> list[str]:
     return kept
 
 
-class _Index:
-    """Finds the rows of an array of pairs by any of the keys that each row has."""
-
-    def __init__(self, keys: np.ndarray) -> None:
-        order = np.argsort(keys.ravel(), kind="stable")
-        self.keys, self.rows = keys.ravel()[order], order // keys.shape[1]
-
-    def __getitem__(self, key: int) -> np.ndarray:
-        return self.rows[self.keys.searchsorted(key) : self.keys.searchsorted(key, "right")]
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Singles:
     """What an audit knows of each scored node, or in a collection of each scored graph.
 
     Attributes:
       nodes: the scored ones' indices.
-      exposure: the columns of `exposure.csv`, and `exposure_flips` those of `exposure_flips.csv`, if any.
+      exposure: the columns of `exposure.csv`, if any.
+      turning: for each method there, the edits of `exposure_flips.csv`.
     """
 
     dataset: "Dataset"
@@ -86,7 +77,7 @@ class Singles:
     degrees: np.ndarray
     fates: Sequence[Fate]
     exposure: Columns
-    exposure_flips: Columns
+    turning: Mapping[str, "Perturbation"]
 
     def columns(self) -> dict[str, list[Any]]:
         """Returns the columns of `lost_at.csv`: a row for each method, threat and node that is ever wrong."""
@@ -122,7 +113,9 @@ class Singles:
             _LIST_BYTES,
         )
         room = _PAGE_BYTES - sum(map(len, rows)) - len(rows)
-        drawings = _fitting((self._drawing(at, methods) for at in order[: len(rows)]), room)
+        sketch = Sketcher(self.dataset, self.nodes)
+        sketches = (sketch(int(self.nodes[at]), [self._story(at, name) for name in methods]) for at in order)
+        drawings = _fitting(itertools.islice(sketches, len(rows)), room)
         where = (
             "All are in exposure.csv, and their edits in exposure_flips.csv."
             if self.exposure
@@ -136,12 +129,12 @@ class Singles:
             "classes": self.dataset.class_names,
             "methods": methods,
             "columns": [column for column, _ in columns],
-        }
+        } | sketch.legend
         data = f'{{"about":{_dumped(about)},"rows":[{",".join(rows)}],"drawings":[{",".join(drawings)}]}}'
-        return Listing(data, len(self.nodes), len(rows), len(drawings), where)
+        return Listing(data, len(self.nodes), len(rows), len(drawings), where, bool(self.fates))
 
     def _columns(self, method: str) -> Iterator[tuple[dict[str, Any], list[int]]]:
-        """Yields a method's columns. A value is a count or an index into `names`, and -1 is `missing`."""
+        """Yields a method's columns. A value counts, or indexes `names`. -1 is `missing`, and -2 `open`."""
         about = {"method": method}
         if own := self._exposure_rows.get(method):
             places = [own.get(self._item_ids[node]) for node in self.nodes]
@@ -155,7 +148,12 @@ class Singles:
             predicted = ["(none)" if name in (None, "") else str(name) for name in values("prediction")]
             codes = {name: code for code, name in enumerate(sorted(set(predicted)))}
             yield about | {"title": "prediction", "names": list(codes)}, [codes[name] for name in predicted]
-            yield about | {"title": _COST, "missing": "none found"}, counts("flips_to_turn")
+            costs = counts("flips_to_turn")
+            if "unfinished" in self.exposure:
+                costs = [
+                    _UNFINISHED if left else n for n, left in zip(costs, values("unfinished"), strict=True)
+                ]
+            yield about | {"title": _COST, "missing": "none found", "open": "search unfinished"}, costs
             if max(radii := counts("certified_radius")) >= 0:
                 yield about | {"title": "certified radius", "missing": "none"}, radii
         for fate in self._fates_of(method):
@@ -183,103 +181,48 @@ class Singles:
         exposed = (((cost > 0) | np.isfinite(lost)) & ~wrong)[order]
         return order[np.lexsort((turns, wrong[order], ~exposed))]
 
-    def _drawing(self, place: int, methods: Sequence[str]) -> list[Any]:
-        """Returns the nodes to draw with their classes, the edges among them, and each method's edits.
-
-        Edges and edits hold indices into those nodes, of which a scored node is itself the first.
-        """
-        item, ids = self.nodes[place], self._node_ids
-        whole = self.dataset.task == "graphs"
-        seen: dict[str, int] = {} if whole else {ids[item]: 0}
-
-        def at(name: str) -> int:
-            return seen.setdefault(name, len(seen))
-
-        edits = []
-        for method in methods:
-            cause, found, features = self._edits(place, method)
-            shown = [
-                [at(source), at(target), int(change == "add")] for source, target, change in found[:_EDITS]
-            ]
-            edits.append([cause, len(found), shown, features] if cause else 0)
-        pairs = self.dataset.pairs[self._edges[item][: _GRAPH_EDGES if whole else _NEIGHBOURS]]
-        edges = [at(ids[node]) for node in pairs.ravel()]
-        classes = [-1 if whole else self._class_of.get(name, -1) for name in seen]
-        return [list(seen), classes, edges, edits]
-
-    def _edits(self, place: int, method: str) -> tuple[str, list[Edit], int]:
-        """Returns the edits that turn a node alone, or else those at it in the attack that it is lost to.
-
-        Before them stands their cause, and after them the number of its features that were changed.
-        """
+    def _story(self, place: int, method: str) -> Story | None:
+        """Returns the edits that turn a node alone, or else those at it in the attack that it is lost to."""
         item = self.nodes[place]
-        if alone := self._turning.get((method, self._item_ids[item])):
-            return "alone", alone, 0
+        if method in self.turning and (alone := self._edits(self.turning[method], item)):
+            return Story("alone", alone)
         lost = [(fate, fate.lost[place]) for fate in self._fates_of(method) if fate.lost[place] != NEVER]
         if not (lost := [(fate, at) for fate, at in lost if fate.rows[at]["budget"]]):
-            return "", [], 0
+            return None
         fate, at = min(lost, key=lambda one: one[0].rows[one[1]]["budget"])
-        flips, row, ids = fate.flips[at], fate.rows[at], self._node_ids
-        if id(flips) not in self._flip_indices:
-            own = flips.attacked_nodes
-            self._flip_indices[id(flips)] = self._index(flips.pairs) if own is None else _Index(own[:, None])
-        found = self._flip_indices[id(flips)][item]
-        edits = [
-            (ids[source], ids[target], "add" if added else "remove")
-            for (source, target), added in zip(flips.pairs[found], flips.added[found], strict=True)
-        ]
+        flips, row = fate.flips[at], fate.rows[at]
+        edits = self._edits(flips, item)
         if flips.injected is not None:
             pairs = flips.injected.pairs
-            for pair in pairs[(pairs == item).any(axis=1)].tolist():
-                source, target = (
-                    ids[end] if end < len(ids) else f"new node {end - len(ids) + 1}" for end in pair
-                )
-                edits.append((source, target, "add"))
+            edits += [
+                Edit(source, target, True) for source, target in pairs[(pairs == item).any(axis=1)].tolist()
+            ]
         features = 0 if flips.feature_edits is None else int((flips.feature_edits.nodes == item).sum())
-        return f"{row['mode']}, {tables.level(row)}", edits, features
+        return Story(f"{row['mode']}, {tables.level(row)}", edits, features)
 
-    def _index(self, pairs: np.ndarray) -> _Index:
-        graph_of = self.dataset.graph_index
-        return _Index(pairs if graph_of is None else graph_of[pairs[:, :1]])
+    def _edits(self, flips: "Perturbation", item: int) -> list[Edit]:
+        if id(flips) not in self._flip_indices:
+            own = flips.attacked_nodes
+            index = Index.of_pairs(self.dataset, flips.pairs) if own is None else Index(own[:, None])
+            self._flip_indices[id(flips)] = index
+        return edits_of(flips, self._flip_indices[id(flips)][item])
 
     @functools.cached_property
-    def _flip_indices(self) -> dict[int, _Index]:
+    def _flip_indices(self) -> dict[int, Index]:
         return {}
-
-    @functools.cached_property
-    def _edges(self) -> _Index:
-        return self._index(self.dataset.pairs)
-
-    @functools.cached_property
-    def _node_ids(self) -> list[str]:
-        return list(map(str, self.dataset.ids))
 
     @functools.cached_property
     def _item_ids(self) -> list[str]:
         return list(map(str, self.dataset.item_ids))
 
     @functools.cached_property
-    def _class_of(self) -> dict[str, int]:
-        return dict(zip(self._item_ids, self.dataset.classes.tolist(), strict=True))
-
-    @functools.cached_property
     def _exposure_rows(self) -> dict[str, dict[str, int]]:
         rows: dict[str, dict[str, int]] = {}
-        for at, (method, node) in enumerate(_records(self.exposure, "method", "node")):
-            rows.setdefault(method, {})[node] = at
+        for at, (method, node) in enumerate(
+            zip(*(self.exposure.get(name, ()) for name in ("method", "node")), strict=True)
+        ):
+            rows.setdefault(method, {})[str(node)] = at
         return rows
-
-    @functools.cached_property
-    def _turning(self) -> dict[tuple[str, str], list[Edit]]:
-        edits: dict[tuple[str, str], list[Edit]] = {}
-        names = ("method", "attacked_node", "source", "target", "change")
-        for method, node, source, target, change in _records(self.exposure_flips, *names):
-            edits.setdefault((method, node), []).append((source, target, change))
-        return edits
-
-
-def _records(columns: Columns, *names: str) -> Iterator[tuple[str, ...]]:
-    return zip(*(map(str, columns.get(name, ())) for name in names), strict=True)
 
 
 def taking_turns(classes: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from robustgraph.report.scores import Row
 Content = dict[str, Any]
 """What `results.json` holds."""
 RADII = (0, 1, 2, 5)
+_MOST_CLASSES = 10
 INCOMPLETE = " (incomplete)"
 """Follows whatever rests on a row for which an attack was skipped."""
 
@@ -92,13 +93,20 @@ def certified_at(entry: dict[str, Any], radius: int, kind: str = "insertions") -
 
 def has_share(row: Row) -> bool:
     """Says whether a budget reads well as a share of the edges, of which there may be few or none."""
-    return not row["targeted"] and row["rate"] < 1 and unit(row) == "flip"
+    return not row["targeted"] and row["rate"] < 1 and unit(row) == "flip" and not row.get("own_budget")
+
+
+def falling(row: Row) -> str:
+    """Says what nodes do when the attacker's goal is met."""
+    return "get through" if row["goal"].startswith("hide:") else "get in"
 
 
 def level(row: Row) -> str:
     """Names a row's budget."""
     if not row["budget"]:
         return "clean" if not row.get("flips") else f"{row['flips']:,} given"
+    if row.get("own_budget"):
+        return f"{row['own_budget']:,} each ({row['budget']:,})"
     if has_share(row):
         return f"{short(100 * row['rate'])}% ({row['budget']:,})"
     return f"{row['budget']:,} a target" if row["targeted"] else counted(row["budget"], unit(row))
@@ -117,12 +125,13 @@ def dataset_line(content: Content) -> str:
     described = content["dataset"]
     kind = "weighted, " * described["weighted"] + ("directed" if described["directed"] else "undirected")
     sizes = {"nodes": "node", "edges": f"{kind} edge", "features": "feature"}
+    sizes |= {"edge_features": "edge feature"} if "edge_features" in described else {}
     listed = ", ".join(counted(described[field], noun) for field, noun in sizes.items())
     return (
         "{name}: " + "{graphs:,} graphs, " * (item(content) == "graph") + "{listed}, {classes} classes; "
         "{train:,} train, {val:,} validation and {test:,} test {item}s"
-        + "; an inserted edge weighs {inserted_weight:g}"
-        * described["weighted"]
+        + "; an inserted edge weighs {inserted_weight:g}" * described["weighted"]
+        + "; an inserted edge is of {inserted_edge}" * ("inserted_edge" in described)
     ).format(**described, item=item(content), listed=listed)
 
 
@@ -167,6 +176,16 @@ def _count_lines(content: Content, rows: list[Row]) -> list[list[str]]:
     ]
 
 
+def _class_lines(content: Content, rows: list[Row]) -> list[list[str]]:
+    """Shows the catches and the false alarms that a mean over the classes hides."""
+    shown = content["command"] in ("train", "predict") and scores.metric(rows[0]) != "accuracy"
+    names = rows[0].get("recall_by_class", {}) if shown else {}
+    lines = [
+        [f"recall of “{name}”", *(percent(row["recall_by_class"][name]) for row in rows)] for name in names
+    ]
+    return lines if len(lines) <= _MOST_CLASSES else []
+
+
 def score_tables(content: Content, name_worst: bool = True) -> list[Table]:
     """Returns one table a threat, with a column a method, and a row for each budget and attack.
 
@@ -180,14 +199,17 @@ def score_tables(content: Content, name_worst: bool = True) -> list[Table]:
             label = level(row) + (f", {row['attack']}" if several and row["budget"] else "")
             worst = row.get("worst_attack") if name_worst and row["budget"] else None
             bound = scores.proved(row) if row["budget"] else None
+            won = row.get("success_mean") if row["budget"] else None
             line = lines.setdefault((row["budget"], label), [label] + [""] * len(methods))
             line[1 + methods.index(row["method"])] = "\n".join(
                 [score(row)]
+                + ([] if won is None else [f"{percent(won)} {falling(row)}"])
                 + ([] if worst in (None, "none") else [worst])
                 + ([] if bound is None else [f"proved {percent(bound)}"])
             )
         first, attacked = rows[0], threat != "none"
-        below = _rauc_line(content, rows, methods) if attacked else _count_lines(content, rows)
+        unattacked = [] if attacked else [*_class_lines(content, rows), *_count_lines(content, rows)]
+        below = _rauc_line(content, rows, methods) if attacked else unattacked
         title = measured(content, first) + (f" under {_attackers(rows)}" if attacked else "")
         if "unsmoothed_accuracy" in first:
             title += " of the smoothed model"
@@ -219,7 +241,12 @@ def attack_table(content: Content) -> list[Table]:
     line = [row["method"], level(row), f"{done['insertions']:,}", f"{done['deletions']:,}"]
     header = ["victim", budget_heading(row), "inserted", "deleted", "clean (%)", "attacked (%)"]
     title = f"{measured(content, row)} under {row['attack']}: {row['threat']}"
-    return [Table(title, header, [[*line, score(_before_attack(row)), score(row)]])]
+    line += [score(_before_attack(row)), score(row)]
+    if "goal" in row:
+        fell, resisted = (sum(row[f"{name}_by_seed"]) for name in ("fell", "resisted"))
+        header.append(f"{falling(row)} (%)")
+        line.append(f"{percent(row['success_mean'])} ({fell:,} of {resisted:,})")
+    return [Table(title, header, [line])]
 
 
 def class_certificate_tables(content: Content) -> list[Table]:
@@ -235,8 +262,13 @@ def class_certificate_tables(content: Content) -> list[Table]:
 
 
 def certificate_tables(content: Content) -> list[Table]:
-    if not (entries := content.get("certificates")):
-        return []
+    """Returns one table for each rule that was used."""
+    entries = content.get("certificates") or []
+    rules = dict.fromkeys(entry.get("rule") for entry in entries)
+    return [_certificate_table([entry for entry in entries if entry.get("rule") == rule]) for rule in rules]
+
+
+def _certificate_table(entries: list[Row]) -> Table:
     first = entries[0]
     several = len({entry.get("attack") for entry in entries if entry["budget"]}) > 1
     beta = ["β"] * ("beta" in first)
@@ -256,7 +288,7 @@ def certificate_tables(content: Content) -> list[Table]:
     )
     title = f"{what} against any r edits at test time, {_how_certified(first)}"
     header = ["method", "graph", *beta, *(f"r = {r}" for r in RADII), *asked, *proved, "no edges"]
-    return [Table(title, header, rows)]
+    return Table(title, header, rows)
 
 
 def _how_certified(entry: dict[str, Any]) -> str:
@@ -271,7 +303,7 @@ def _how_certified(entry: dict[str, Any]) -> str:
 
 def all_tables(content: Content) -> list[Table]:
     laid_out = [Table(**table) for table in content.get("tables", [])]
-    if content["command"] == "reproduce":
+    if content["command"] in ("reproduce", "expose"):
         return laid_out
     if content["settings"].get("anchors"):
         return certificate_tables(content)

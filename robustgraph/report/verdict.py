@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from robustgraph import notes
 from robustgraph.notes import Note
-from robustgraph.report import curves, harm, scores, tables, wording
+from robustgraph.report import curves, harm, scores, success, tables, wording
 from robustgraph.report.curves import Curves
 from robustgraph.report.preference import preference
 from robustgraph.report.scores import Row
@@ -42,7 +42,9 @@ def verdict(content: Content) -> Verdict:
         return Verdict(f"{undefined}, so this audit has no answer.", alarms)
     worst, attacked = curves.overall(threats), [one for one in threats if one.attacked]
     scales = curves.on_one_scale(threats)
-    choices = [said for group in scales for said in preference(group, _is_aimed(content, worst))]
+    # Where the kinds of edit were also tried together, that is the case to choose by.
+    widest = [group for group in scales if not any(_within(group, other) for other in scales)]
+    choices = [said for group in widest for said in preference(group, _is_aimed(content, worst))]
     findings = [
         *alarms,
         Finding("What was tested", _tested(content, threats, worst)),
@@ -54,10 +56,17 @@ def verdict(content: Content) -> Verdict:
         Finding("Which method to prefer", list(dict.fromkeys(choices))),
         Finding("What was not tested", _untested(content, worst, told)),
     ]
-    headline = harm.headline(list(map(curves.overall, scales)), own, tables.item(content))
+    told_of = list(map(curves.overall, scales)), own, tables.item(content)
+    headline = success.headline(*told_of) or harm.headline(*told_of)
     if worst.incomplete:
         headline = f"This audit is incomplete, so the harm may be greater than it shows. {headline}"
     return Verdict(headline, [finding for finding in findings if finding.sentences])
+
+
+def _within(group: Sequence[Curves], other: Sequence[Curves]) -> bool:
+    """Flips alone always count, as only they are also made before training."""
+    own = set(tables.edits(group[0].first))
+    return own != {"edges"} and own < set(tables.edits(other[0].first))
 
 
 def is_in_verdict(note: Note) -> bool:
@@ -81,7 +90,8 @@ def _tested(content: Content, threats: Sequence[Curves], worst: Curves) -> list[
     sought = f" for the class “{row['positive']}”" if named else ""
     sentences = [
         f"This audit scores {who} by {scores.name(row)}{sought} on "
-        f"{wording.scored(row, tables.item(content))}, with {wording.counted(row['seeds'], 'seed')}."
+        f"{wording.scored(row, tables.item(content))}, with {wording.counted(row['seeds'], 'seed')}.",
+        *success.explained(row, tables.item(content)),
     ]
     if not worst.attacked:
         return sentences
@@ -92,10 +102,16 @@ def _tested(content: Content, threats: Sequence[Curves], worst: Curves) -> list[
     )
     groups = map(curves.overall, curves.on_one_scale(threats))
     most = [wording.budget(max(group.rows, key=lambda one: one["budget"])) for group in groups]
-    ways = [f"{wording.when(one.first)} ({one.threat})" for one in threats]
-    sentences.append(
-        f"The attacker runs {listed(list(attacks))} with up to {listed(most, 'or')}, {listed(ways)}."
-    )
+    runs = f"The attacker runs {listed(list(attacks))} with up to {listed(most, 'or')}"
+    if len(threats) > len({one.first["mode"] for one in threats}):
+        parts = [one.threat.removesuffix(", and flips").split(", ")[1:] for one in threats]
+        limits = ", ".join(dict.fromkeys(part for each in parts for part in each))
+        when = listed(list(dict.fromkeys(wording.when(one.first) for one in threats)))
+        sentences.append(f"{runs}, {when} ({limits}).")
+    else:
+        sentences.append(
+            f"{runs}, {listed([f'{wording.when(one.first)} ({one.threat})' for one in threats])}."
+        )
     return sentences + ["A flip inserts or deletes one edge."] * any(
         "edges" in tables.edits(one) for one in worst.rows
     )

@@ -40,6 +40,8 @@ def edges(row: Row) -> str:
 def budget(row: Row) -> str:
     """A budget counts the first kind of edit that the attacker has. Any others come on top of it."""
     spent = counted(row["budget"], tables.unit(row)) + " a target" * row["targeted"]
+    if row.get("own_budget"):
+        spent = f"{counted(row['own_budget'], tables.unit(row))} from each controlled node"
     spent += f" ({tables.short(100 * row['rate'])}% of {edges(row)})" if tables.has_share(row) else ""
     return spent + (f" together with {listed(others)}" if (others := _kinds(row)[1:]) else "")
 
@@ -76,6 +78,6 @@ def threat(curves: Curves, item: str) -> str:
     aim = (
         f"each of {counted(row['scored_nodes'], f'target {item}')} in turn, and only those are scored"
         if row["targeted"]
-        else f"all the test {item}s at once"
+        else f"all the test {item}s{' that its goal concerns' * ('goal' in row)} at once"
     )
     return f"The attacker edits the graph {when(row)} ({curves.threat}). It aims at {aim}."

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import warnings
 from typing import Any, ClassVar, NamedTuple
 
@@ -21,6 +22,7 @@ from robustgraph.threats.candidates import count_allowed
 from robustgraph.threats.domain import FeatureDomain
 from robustgraph.threats.goals import Goal
 from robustgraph.threats.ledger import Ledger
+from robustgraph.threats.narrowing import on_targets_only
 from robustgraph.threats.objectives import Objective
 from robustgraph.threats.perturbation import Perturbation
 from robustgraph.threats.threat import Threat
@@ -42,6 +44,7 @@ class Knowledge(NamedTuple):
       surrogate: what the attack learnt in `study`.
       domain: the values that features can have. By default it is measured on the graph's matrix.
       base: edits that are made already, to which an attack on features or by new nodes adds its own.
+      hint_kinds: the kind of edge that each flip of the `hint` inserts, where edges have features.
     """
 
     labels: Labels
@@ -51,6 +54,7 @@ class Knowledge(NamedTuple):
     surrogate: Any = None
     domain: FeatureDomain | None = None
     base: Perturbation | None = None
+    hint_kinds: np.ndarray | None = None
 
     @property
     def victim(self) -> Victim:
@@ -95,7 +99,7 @@ class Attack(Settings, abc.ABC):
     """The modes in which it makes sense. The first is its usual one."""
     scopes: ClassVar[tuple[str, ...]] = ("global", "targeted")
     tasks: ClassVar[tuple[str, ...]] = ("nodes",)
-    """With "graphs" it also works inside each graph of a collection, by global evasion."""
+    """With "graphs" it also works inside each graph of a collection, by evasion."""
     knows_test_labels: ClassVar[bool] = False
     """Whether it usually knows the test labels."""
     victim_loss: ClassVar[str | None] = None
@@ -112,11 +116,18 @@ class Attack(Settings, abc.ABC):
     """Whether it considers arcs both ways. One that does not would flatter a victim on a directed graph."""
     takes_weights: ClassVar[bool] = True
     """Whether it reckons with edges whose weight is not 1."""
+    takes_goal: ClassVar[bool] = False
+    """Whether it serves the threat's goal without a victim. One that aims at a victim always does."""
 
     @property
     def aims_at_victim(self) -> bool:
         """Whether it looks at the victim, so that each victim needs a run of its own."""
         return self.victim_loss is not None
+
+    @property
+    def frugal(self) -> bool:
+        """Whether it gives up on a target after `flips_worth_trying`, whatever the budget."""
+        return False
 
     def reaches(self, uses_edges: bool) -> bool:
         """Says whether its edits can matter to a victim that does or does not read the edges."""
@@ -130,7 +141,10 @@ class Attack(Settings, abc.ABC):
         """
 
     def attempts(self, key: PRNGKeyArray, graph: Graph, knowledge: Knowledge, start: Ledger) -> list[Attempt]:
-        """Returns the flips and diagnostics for all targets, or for each: by default `run`'s, trimmed."""
+        """Returns the flips and diagnostics for all targets, or for each: by default `run`'s, trimmed.
+
+        An attack that chooses what its edges carry lists the kind of each flip under "kinds".
+        """
         return (on_each_target if start.threat.targeted else on_all_targets)(
             self, key, graph, knowledge, start
         )
@@ -167,8 +181,8 @@ class Attack(Settings, abc.ABC):
             raise InputError(
                 f"{name} is not defined for classifying {task}. Use prbcd, grbcd, pgd or random."
             )
-        if task == "graphs" and (threat.mode != "evasion" or threat.targeted):
-            raise InputError("A collection is attacked by evasion, inside all of its test graphs at once.")
+        if task == "graphs" and threat.mode != "evasion":
+            raise InputError("A collection is attacked by evasion. Poisoning is only built for one graph.")
         if threat.mode not in self.modes:
             raise InputError(f"{name} is an attack by {self.modes[0]}, and cannot be used for {threat.mode}.")
         if unused := threat.at(self.edits, 0).full_budget.beyond_flips():
@@ -179,6 +193,14 @@ class Attack(Settings, abc.ABC):
             )
         if scope not in self.scopes:
             raise InputError(f"{name} is a {self.scopes[0]} attack, and has no {scope} form.")
+        if reason := self.goal_refusal(threat.goal):
+            raise InputError(reason)
+
+    def goal_refusal(self, goal: Goal) -> str | None:
+        """Says why the attack cannot serve the goal, if it cannot."""
+        if goal == Goal() or self.takes_goal or self.aims_at_victim:
+            return None
+        return f"{type(self).__name__} cannot pursue a `goal`, as `attack='anneal'` can."
 
     def edge_refusal(self, directed: bool, weighted: bool) -> str | None:
         """Says why the attack cannot act on such edges, if it cannot."""
@@ -187,7 +209,7 @@ class Attack(Settings, abc.ABC):
             return None
         return (
             f"{type(self).__name__} is not defined on edges with {' and '.join(unfit)}, as `attack='prbcd'` "
-            "and `attack='meta-pgd'` are."
+            "and `attack='meta-ridge'` are."
         )
 
     def checked(self, graph: Graph, knowledge: Knowledge, threat: Threat) -> Knowledge:
@@ -214,7 +236,8 @@ class Attack(Settings, abc.ABC):
         """
         knowledge, name = self.checked(graph, knowledge, threat), type(self).__name__
         nodes = np.asarray(knowledge.targets.nodes)
-        start = Ledger(graph, threat, self.keeps_connected, nodes)
+        start = Ledger(graph, threat, self.keeps_connected, nodes, self.frugal)
+        targeted, threat = threat.targeted, start.threat  # a collection's targets are attacked all at once
         allowed = threat.budget * (len(nodes) if threat.targeted else 1)
 
         each: list[Attempt]
@@ -224,7 +247,7 @@ class Attack(Settings, abc.ABC):
             self._check_room(start, nodes)
             study_key, key = jax.random.split(key)
             knowledge = knowledge._replace(surrogate=self.study(study_key, graph, knowledge.labels))
-            each = self.attempts(key, graph, knowledge, start)
+            each = on_targets_only(functools.partial(self.attempts, key), graph, knowledge, start)
 
         for own, _ in each:
             start.check(own)
@@ -243,9 +266,11 @@ class Attack(Settings, abc.ABC):
         )
         info = across_targets(each) if threat.targeted else each[0][1]
         attacked_nodes = np.repeat(nodes, [len(own) for own, _ in each]) if threat.targeted else None
-        train = knowledge.labels.train.nodes
+        if targeted and start.rules.groups:
+            attacked_nodes = start.rules.groups.group_of[flips[:, 0]]
+        train, kinds = knowledge.labels.train.nodes, info.pop("kinds", None)
         perturbation = Perturbation.create(
-            flips, start.clean, graph.num_nodes, train, attacked_nodes, start.directed
+            flips, start.clean, graph.num_nodes, train, attacked_nodes, start.directed, kinds
         )
         return perturbation, info | counts | {"shortfall": shortfall, "notes": distinct(said)}
 
@@ -260,7 +285,8 @@ class Attack(Settings, abc.ABC):
         if not start.budget or not count_allowed(start):
             raise CannotAttackError(
                 "The threat allows no flip on this graph, so no attack can act. A flip is banned if either "
-                "end is protected. Loosen `protected`, `changes`, `node_budget` or `degree_share`."
+                "end is protected. Loosen `protected`, `changes`, `node_budget`, `degree_share`, "
+                "`controlled`, `own_budget`, `max_degree` or `keep_connected`."
             )
 
     def _no_flip(self, counts: dict[str, int]) -> CannotAttackError:

@@ -70,6 +70,8 @@ def across_targets(each: list[Attempt]) -> dict[str, Any]:
         joined["queries"] = sum(info.get("queries", 0) for info in infos)
     if all("margin" in info for info in infos):
         joined["margins"] = np.array([info["margin"] for info in infos])
+    if all("cut_off" in info for info in infos):
+        joined["cut_off"] = np.array([info["cut_off"] for info in infos])
     return joined
 
 
@@ -97,6 +99,8 @@ def _or_with_less(
         len(labels.train),
         start.directed,
     )
+    if start.rules.groups:  # each graph has a budget of its own
+        return best
     if len(knowledge.targets) > _FEW_TARGETS or (budget - 1) * attack.seconds(sizes, budget) > _SPARE_SECONDS:
         return best
     score_key = jax.random.fold_in(key, _TRIMMING_STREAM)
@@ -110,7 +114,7 @@ def _or_with_less(
             continue
         attack.run(key, graph, knowledge, found := empty.fork())
         rival = start.fork()
-        rival.take(_trimmed(key, knowledge, empty, found).flips)
+        rival.adopt(_trimmed(key, knowledge, empty, found).flips)
         if (error := steady_error(objective, score_key, rival)) > most:
             best, most = rival, error
     return best

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from robustgraph.errors import counted
 from robustgraph.settings import Settings, check_number, option
@@ -63,3 +63,8 @@ def budget_for(rate: float, num_edges: int) -> int:
     """Returns floor(rate × edges), counting each undirected edge once."""
     check_number("rate", rate, at_least=0, at_most=1)
     return share_of(rate, num_edges)
+
+
+def flips_worth_trying(edges: Any) -> Any:
+    """Returns after how many flips a search for the fewest gives up on a target with so many edges."""
+    return edges + 2

@@ -37,6 +37,16 @@ def _count_among(ledger: Ledger, nodes: np.ndarray) -> int:
     return int(np.sum(pair_sets.count_among(sizes, ledger.directed)))
 
 
+def _count_between(ledger: Ledger, acting: np.ndarray, other: np.ndarray) -> int:
+    """Counts the pairs of an acting node and another one that lie in one graph."""
+    group_of = ledger.rules.groups.group_of if ledger.rules.groups else np.zeros(ledger.num_nodes, int)
+    firsts, seconds, both = (
+        np.bincount(group_of, marks).astype(int) for marks in (acting, other, acting & other)
+    )
+    twice = 0 if ledger.directed else both * (both - 1) // 2
+    return int(np.sum(firsts * seconds - both - twice))
+
+
 def count_allowed(ledger: Ledger) -> int:
     """Counts the pairs that the threat allows as the next flip, whatever an attack's own rules say.
 
@@ -45,12 +55,12 @@ def count_allowed(ledger: Ledger) -> int:
     rules, used = ledger.threat_rules, pair_sets.merged(ledger.clean, ledger.flips, directed=ledger.directed)
     edges = ledger.clean[~pair_sets.contains(ledger.flips, ledger.clean, ledger.directed)]
     deletions = int(rules.allows(edges, np.ones(len(edges), bool)).sum())
-    nodes = np.flatnonzero(np.logical_or(*rules.ends(False)))
+    acting, other = rules.ends(False)
+    nodes = np.flatnonzero(acting | other)
     insertions = _count_among(ledger, nodes)
-    if (
-        any(rule.pairwise and rule is not rules.groups for rule in rules.each)
-        and insertions <= _COUNTABLE_PAIRS
-    ):
+    if not any(rule.pairwise and not rule.sided and rule is not rules.groups for rule in rules.each):
+        insertions = _count_between(ledger, acting, other)
+    elif insertions <= _COUNTABLE_PAIRS:
         groups = rules.groups.group_of if rules.groups else np.zeros(ledger.num_nodes, int)
         listed = _pairs_within(np.random.default_rng(0), groups, nodes, insertions)
         listed = pair_sets.both_ways(listed, ledger.directed)
@@ -131,8 +141,11 @@ def sample_insertion_codes(
         sides = [(anchors[acting[anchors]], np.flatnonzero(other))]
         sides += [(np.flatnonzero(acting), anchors[other[anchors]])] * chosen_ends
         drawn = np.concatenate([_codes_between(rng, *side, count, directed) for side in sides])
-    else:
+    elif acting[anchors].all():
         drawn = _codes_between(rng, anchors, free, count, directed)
+    else:  # an anchor that cannot act needs a partner that can
+        sides = [(anchors[acting[anchors]], free), (anchors[~acting[anchors]], np.flatnonzero(acting))]
+        drawn = np.concatenate([_codes_between(rng, *side, count, directed) for side in sides])
     codes = pair_sets.distinct(drawn)
     chosen = ~ledger.is_taken(codes)
     for rule in ledger.rules.each:

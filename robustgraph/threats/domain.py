@@ -20,9 +20,10 @@ class FeatureDomain:
     Attributes:
       low, high: the range on the real nodes, in the user's units.
       step: the distance between two valid values: 1 for a count, 0.01 for a price, 0 for any real number.
-      field: rising numbers, or `NO_FIELD` where nobody chooses the entry, as with the mark of a gap.
+      field: rising numbers, or `NO_FIELD` where nobody chooses the entry, as with a node's id.
       cells: how many cells of the user's table an edit of the entry's field changes.
       most_filled: the most entries that are `optional` and not 0 in any real row.
+      is_mark: the entry is 1 where the number before it is a gap, and belongs to that number's field.
     """
 
     low: np.ndarray
@@ -32,9 +33,12 @@ class FeatureDomain:
     one_hot: np.ndarray
     cells: np.ndarray
     most_filled: int
+    is_mark: np.ndarray
 
     @classmethod
-    def measure(cls, units: Any, field: np.ndarray | None = None, **more: Any) -> Self:
+    def measure(
+        cls, units: Any, field: np.ndarray | None = None, is_mark: np.ndarray | None = None, **more: Any
+    ) -> Self:
         """Reads the domain off a dense or sparse matrix in the user's units, in which NaN is a gap.
 
         Entries that share a `field` are a category. Neighbouring columns of 0 and 1 of which every row has
@@ -64,8 +68,10 @@ class FeatureDomain:
         cells = np.ones(width, int)
         for group in _one_hot_groups(matrix, (low == 0) & (high == 1) & (step == 1) & ~one_hot):
             field[group], one_hot[group], cells[group] = field[group.start], True, 2
-        found = cls(low, high, step, field, one_hot, cells, 0, **more)
-        rows = np.bincount(matrix.indices, found.optional[columns] & ~np.isnan(values), count)
+        is_mark = np.zeros(width, bool) if is_mark is None else is_mark
+        field = np.where(is_mark, np.roll(field, 1), field)
+        found = cls(low, high, step, field, one_hot, cells, 0, is_mark, **more)
+        rows = np.bincount(matrix.indices, found.optional[columns], count)
         return dataclasses.replace(found, most_filled=int(rows.max()))
 
     @property
@@ -86,6 +92,14 @@ class FeatureDomain:
         """Undoes `to_units`."""
         return units.astype(np.float32)
 
+    def without_gaps(self, stored: np.ndarray) -> np.ndarray:
+        """Returns the rows in which each gap is filled in with the number that stood in for it."""
+        return np.where(self.is_mark, 0, stored).astype(stored.dtype)
+
+    def stand_ins(self) -> np.ndarray:
+        """Returns a row as the model reads it, in which every number that has a mark is a gap."""
+        return self.to_stored(np.where(np.roll(self.is_mark, -1), np.nan, self.low)[None])
+
     def stored_range(self) -> np.ndarray:
         """Returns `low` and `high` as the model reads them."""
         return self.to_stored(np.stack([self.low, self.high]))
@@ -99,12 +113,13 @@ class FeatureDomain:
         """Returns the least and the greatest valid value within `radius` of each entry's range.
 
         Both are as the model reads them. A category or a yes or no has no distance, and may take any value.
-        A gap stays as it is.
+        A gap lies at the number that stands in for it. It may be filled in with a value within the radius of
+        that, and such a value may be left out.
         """
-        units = self.to_units(stored)
+        units = self.to_units(self.without_gaps(stored))
+        gaps = np.roll(self.is_mark & (stored > 0.5), -1, axis=1)
         exact = np.where(self.step > 0, self.on_steps(units), units)
         reach = np.where(self.two_valued, 1, radius) * (self.high - self.low)
-        fixed = np.isnan(units) | (self.field == NO_FIELD)
         ends, slack = [], 4 * np.spacing(np.abs(self.stored_range()).max(axis=0))
         for sign, rounding in ((-1, np.ceil), (1, np.floor)):
             end = self.on_steps(exact + sign * reach, rounding)
@@ -112,8 +127,10 @@ class FeatureDomain:
             # Rounding to float32 must not carry a value past the radius.
             beyond = (self.step == 0) | (sign * (self.on_steps(self.to_units(found)) - end) > 0)
             found = np.where(beyond & (end > self.low) & (end < self.high), found - sign * slack, found)
-            ends.append(np.where(fixed | (end == exact), stored, found))
-        return np.minimum(ends[0], stored), np.maximum(ends[1], stored)
+            ends.append(np.where((self.field == NO_FIELD) | ((end == exact) & ~gaps), stored, found))
+        low, high, empty = np.minimum(ends[0], stored), np.maximum(ends[1], stored), self.stand_ins()
+        may_be_empty = np.roll((low <= empty) & (empty <= high), 1, axis=1)
+        return np.where(self.is_mark, 0, low), np.where(self.is_mark, may_be_empty, high)
 
     def snapped(self, stored: np.ndarray) -> np.ndarray:
         """Rounds rows as the model reads them to the nearest valid values."""
@@ -121,7 +138,7 @@ class FeatureDomain:
 
     def widened(self) -> Self:
         """Returns GRB's domain: any number between the least and the greatest of the whole matrix."""
-        numbers, (low, high) = (self.field != NO_FIELD) & ~self.one_hot, self.stored_range()
+        numbers, (low, high) = (self.field != NO_FIELD) & ~self.one_hot & ~self.is_mark, self.stored_range()
         if not numbers.any():
             return self
         ends = np.where(numbers, [[low[numbers].min()], [high[numbers].max()]], [low, high])

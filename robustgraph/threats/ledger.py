@@ -1,6 +1,7 @@
 """The one place where a flip is allowed or refused, so that every attack keeps the same threat."""
 
 import copy
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from robustgraph.graphs import pairs as pair_sets
 from robustgraph.graphs.graph import Graph, padded_size
 from robustgraph.threats.constraints import BudgetByGraph, CleanGraph, KeepLastEdge
-from robustgraph.threats.rules import Rules
+from robustgraph.threats.rules import Rule, Rules
 from robustgraph.threats.threat import Threat
 
 
@@ -25,23 +26,35 @@ class Ledger:
       degrees: each node's degree after the flips so far.
     """
 
-    def __init__(self, graph: Graph, threat: Threat, keep_connected: bool = False, targets: Any = ()) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        threat: Threat,
+        keep_connected: bool = False,
+        targets: Any = (),
+        frugal: bool = False,
+    ) -> None:
         """`keep_connected` is the singleton rule: no deletion may take a node's last edge.
 
-        In a collection, only the graphs that are `targets` are attacked.
+        In a collection, only the graphs that are `targets` are attacked. No flip reaches another graph, so a
+        targeted threat becomes a global one in which each has the whole budget. `frugal` is `Attack.frugal`.
         """
+        each = threat.budget if threat.targeted else None
+        shares = () if graph.graph_index is None else (BudgetByGraph(threat.constraints, each, frugal),)
+        if shares and threat.targeted:
+            threat = dataclasses.replace(threat, targeted=False, budget=threat.budget * len(targets))
         self.threat, self.keep_connected, self.num_nodes = threat, keep_connected, graph.num_nodes
         self.clean, self.weights = graph.adjacency.present()
         self.directed, self.inserted_weight = graph.adjacency.directed, graph.adjacency.inserted_weight
         self.degrees = pair_sets.degrees(self.clean, graph.num_nodes)
         self.budget = min(threat.budget, pair_sets.count_among(graph.num_nodes, self.directed))
         clean = CleanGraph(graph, self.clean, self.degrees, np.asarray(targets), self.budget)
-        constraints = (() if graph.graph_index is None else (BudgetByGraph(),)) + threat.all_constraints
-        self._of_threat = len(constraints)
-        constraints += (KeepLastEdge(),) if keep_connected else ()
-        self.rules = Rules(tuple(constraint.compile(clean) for constraint in constraints), graph.num_nodes)
-        if self.rules.groups:
-            self.budget = min(self.budget, int(self.rules.groups.left.sum()))
+        divided = [share.compile(clean) for share in shares]
+        clean = clean._replace(budget=int(min([self.budget, *(rule.room_for_flips() for rule in divided)])))
+        constraints = threat.all_constraints + (KeepLastEdge(),) * keep_connected
+        self._of_threat = len(divided) + len(threat.all_constraints)
+        self.rules = Rules((*divided, *(own.compile(clean) for own in constraints)), graph.num_nodes)
+        self.budget = int(min([self.budget, *(rule.room_for_flips() for rule in self.rules.each)]))
         self._codes = np.append(pair_sets.encode(self.clean, self.directed), -1)
         self._flipped: dict[int, None] = {}  # a set that keeps its order
         self._graph = graph
@@ -68,6 +81,13 @@ class Ledger:
         """Returns a copy on which flips can be tried."""
         other = copy.copy(self)
         other._flipped = dict(self._flipped)
+        return other
+
+    def moved_to(self, part: Graph, rules: tuple[Rule, ...]) -> Self:
+        """Returns an empty ledger for some of a collection's graphs, under the `rules` that hold there."""
+        other = type(self)(part, Threat())
+        other.threat, other.keep_connected, other.budget = self.threat, self.keep_connected, self.budget
+        other.rules, other._of_threat = Rules(rules, part.num_nodes), self._of_threat
         return other
 
     def graph(self) -> Graph:
@@ -107,26 +127,47 @@ class Ledger:
             chunk = pairs[start : 2 * start + 2 * wanted]
             start += len(chunk)
             chunk = chunk[self.allows(chunk)]
-            codes, deletes = pair_sets.encode(chunk, self.directed), self.is_clean_edge(chunk)
-            made = np.flatnonzero(self.rules.select(chunk, deletes, _firsts(codes)))[: wanted - taken]
-            self._flipped |= dict.fromkeys(codes[made].tolist())
-            self.rules = self.rules.spend(chunk[made], deletes[made])
-            self.degrees = self.degrees.copy()
-            np.add.at(self.degrees, chunk[made], np.where(deletes[made], -1, 1)[:, None])
+            firsts = _firsts(pair_sets.encode(chunk, self.directed))
+            made = chunk[self.rules.select(chunk, self.is_clean_edge(chunk), firsts)][: wanted - taken]
+            self._make(made)
             taken += len(made)
         return taken
 
+    def adopt(self, pairs: np.ndarray) -> int:
+        """Makes a finished set of flips, in which any may need the room that another makes. Returns how many.
+
+        If the threat does not allow the whole set, it takes as many as it can, the earlier ones first.
+        """
+        if not any(rule.makes_room for rule in self.rules.each):
+            return self.take(pairs)
+        before = self.remaining
+        if not self._refused(pairs):
+            self._make(pairs)
+        while before - self.remaining < len(pairs) and self.take(pairs):
+            pass
+        return before - self.remaining
+
     def check(self, flips: np.ndarray) -> None:
-        """Raises unless all of `flips` could be made next, in their order. All results pass here."""
-        fresh = _firsts(pair_sets.encode(flips, self.directed)) & ~pair_sets.contains(
-            self.flips, flips, self.directed
-        )
-        allowed = fresh & self.rules.allows_in_turn(flips, self.is_clean_edge(flips), fresh)
-        if refused := len(flips) - int(allowed[: self.remaining].sum()):
+        """Raises unless the threat allows all of `flips` together. All results pass here."""
+        if refused := self._refused(flips):
             raise RuntimeError(
                 f"{refused} of an attack's {len(flips)} flips break its threat ({self.threat.describe()}, "
                 f"{self.budget} flips). An attack must make its flips with `Ledger.take`."
             )
+
+    def _refused(self, flips: np.ndarray) -> int:
+        fresh = _firsts(pair_sets.encode(flips, self.directed))
+        new = flips[fresh & ~pair_sets.contains(self.flips, flips, self.directed)][: self.remaining]
+        return len(flips) - int(self.rules.allows_together(new, self.is_clean_edge(new)).sum())
+
+    def _make(self, pairs: np.ndarray) -> None:
+        if not len(pairs):
+            return
+        deletes = self.is_clean_edge(pairs)
+        self._flipped |= dict.fromkeys(pair_sets.encode(pairs, self.directed).tolist())
+        self.rules = self.rules.spend(pairs, deletes)
+        self.degrees = self.degrees.copy()
+        np.add.at(self.degrees, pairs, np.where(deletes, -1, 1)[:, None])
 
 
 def _firsts(codes: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from robustgraph.models.layers import Params
 from robustgraph.models.local_updates import Convolution
 from robustgraph.models.method import Method, Wrapper, check_task, compiled
 from robustgraph.models.optimizers import for_meta_gradients
+from robustgraph.models.tally import Tally
 from robustgraph.models.threshold import fitted
 from robustgraph.precision import precise
 from robustgraph.sizes import Sizes
@@ -30,6 +31,7 @@ def abilities_of(method: Method) -> Abilities:
         uses_edges=traits.uses_edges,
         stores_graph=traits.stores_graph,
         smoothed=traits.smoothed,
+        graphs_apart=traits.task == "graphs" and not traits.stores_graph,
     )
 
 
@@ -88,6 +90,10 @@ class MethodVictim(Victim, struct.PyTreeNode):
             return network
         return network.replace(second_bias=network.second_bias + offsets)
 
+    def tally(self, graph: Graph) -> Tally | None:
+        """Returns the method's `tally` for the nodes of this graph, with the threshold in it."""
+        return _tally(self.method, self.params, graph.inputs)
+
     def seconds(self, sizes: Sizes) -> float:
         return self.method.forward_seconds(sizes)
 
@@ -101,3 +107,11 @@ class MethodVictim(Victim, struct.PyTreeNode):
 @precise
 def _prepare(method: Method, params: Params, inputs: Any) -> Any:
     return method.prepared(params, inputs)
+
+
+@compiled
+@precise
+def _tally(method: Method, params: Params, inputs: Any) -> Tally | None:
+    own, offsets = bias.split(params)
+    tally = method.tally(own, method.prepare(own, inputs))
+    return tally if tally is None or offsets is None else tally._replace(own=tally.own + offsets[None])

@@ -62,7 +62,7 @@ class NodeAttack(Attack):
             most = len(found) + limit * max(threat.injected_degree, 1)
             ledger = Ledger(graph, dataclasses.replace(threat, budget=most), False, knowledge.targets.nodes)
             ledger.check(found.pairs)
-            ledger.take(found.pairs)
+            ledger.adopt(found.pairs)
             domain = knowledge.domain or FeatureDomain.measure(on_host(graph.features))
             knowledge = knowledge._replace(base=found, domain=domain)
             found, info = self.extended(key, found.apply(graph), knowledge, ledger, threat)
@@ -97,10 +97,11 @@ class InjectionAttack(NodeAttack):
         base, domain = knowledge.base, knowledge.domain
         assert base is not None and domain is not None
         room = np.minimum(ledger.rules.room_for_links(), threat.injected_nodes).astype(int)
-        if not (degree := min(threat.injected_degree, int(np.count_nonzero(room)))):
+        limits = (constraint.injected_degree() for constraint in threat.all_constraints)
+        if not (degree := min(threat.injected_degree, int(np.count_nonzero(room)), *limits)):
             raise CannotAttackError(
                 "The threat lets no new node link to a real one, so no attack can act. Loosen "
-                "`inject_degree`, `protected`, `node_budget` or `degree_share`."
+                "`inject_degree`, `protected`, `node_budget`, `degree_share` or `max_degree`."
             )
         domain = domain.widened() if threat.injected_range == "global" else domain
         check_takes_new_nodes(knowledge.victim, graph, domain)
@@ -142,8 +143,14 @@ class Editable(NamedTuple):
     """The whole rows of `nodes`."""
 
     def snapped(self, block: np.ndarray) -> np.ndarray:
-        """Rounds the entries that differ from `start` to valid values."""
-        between = (block != self.start) & (block != self.low) & (block != self.high)
+        """Rounds the entries that differ from `start` to valid values. A number and its mark go together."""
+        moved, fields = block != self.start, self.domain.field[self.columns]
+        between = moved & (block != self.low) & (block != self.high)
+        for mark in np.flatnonzero(self.domain.is_mark[self.columns]):
+            cell = fields == fields[mark]
+            between[:, cell] |= (
+                moved[:, [mark]] | (moved[:, cell].any(axis=1) & (block[:, mark] > 0))[:, None]
+            )
         if not len(changed := np.flatnonzero(between.any(axis=1))):
             return block
         rows, rounded = self.rows[changed], block.copy()
@@ -175,7 +182,7 @@ class FeatureAttack(NodeAttack):
                 return base, {}
             raise CannotAttackError(
                 "The threat lets no feature change, so no attack can act. A column of whole numbers moves by "
-                "1 at least. Loosen `mutable`, `feature_radius` or `protected`."
+                "1 at least. Loosen `mutable`, `feature_radius`, `protected`, `controlled` or `own_budget`."
             )
         block, info = self.edit(key, graph, knowledge, allowed)
         block = allowed.snapped(block)
@@ -201,6 +208,8 @@ def _editable(graph: Graph, domain: FeatureDomain, threat: Threat, room: np.ndar
     if threat.mutable and threat.mutable[-1] >= graph.num_features:
         raise InputError(f"`mutable` names column {threat.mutable[-1]}, but there are {graph.num_features}.")
     columns = np.array(threat.mutable, int) if threat.mutable else np.arange(graph.num_features)
+    columns = columns[~domain.is_mark[columns]]
+    columns = np.union1d(columns, np.intersect1d(columns + 1, np.flatnonzero(domain.is_mark)))
     nodes = np.flatnonzero(room > 0)
     rows = np.array(dense_rows(graph.features, as_indices(nodes)))
     low, high = domain.within(rows, threat.feature_radius) if len(nodes) else (rows, rows)

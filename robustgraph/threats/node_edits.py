@@ -87,7 +87,7 @@ class InjectedNodes(NamedTuple):
             grown = scipy.sparse.vstack([features, scipy.sparse.csr_array(self.features)])
         else:
             grown = np.vstack([features, self.features])
-        wider = edges.with_pairs(edges.pairs, edges.weights, graph.num_nodes + len(self.features))
+        wider = edges.replace(num_nodes=graph.num_nodes + len(self.features), layout=None)
         return graph.replace(features=_on_device(grown), adjacency=wider.flipped(self.pairs))
 
 

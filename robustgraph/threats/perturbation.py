@@ -22,6 +22,9 @@ class Perturbation:
       attacked_nodes: for a targeted attack, the target that each flip serves. Every target's flips start from
         the clean graph, so take them one target at a time with `for_target`.
       feature_edits, injected: the other two parts, which `with_node_edits` adds.
+      kinds: where edges have features, the kind of edge that each flip inserts, and 0 for a deletion. None
+        means kind 0 throughout, which is the data set's `inserted_edge`. In a collection, `attacked_nodes`
+        numbers graphs.
     """
 
     pairs: np.ndarray
@@ -32,6 +35,7 @@ class Perturbation:
     feature_edits: FeatureEdits | None = None
     injected: InjectedNodes | None = None
     directed: bool = False
+    kinds: np.ndarray | None = None
 
     @classmethod
     def create(
@@ -42,6 +46,7 @@ class Perturbation:
         train: Any,
         attacked_nodes: Any = None,
         directed: bool = False,
+        kinds: Any = None,
     ) -> Self:
         """Records that `flips` were made for the graph with these `edges` and these `train` nodes."""
         pairs = pair_sets.decode(pair_sets.encode(pair_sets.checked(flips, num_nodes), directed))
@@ -50,6 +55,10 @@ class Perturbation:
         if (pairs[:, 0] == pairs[:, 1]).any() or len(np.unique(rows, axis=0)) < len(rows):
             raise InputError("Flips must be distinct pairs of two different nodes.")
         added = ~pair_sets.contains(edges, pairs, directed)
+        if kinds is not None:
+            if (kinds := np.asarray(kinds, np.int32)).shape != added.shape or (kinds < 0).any():
+                raise InputError("`kinds` must hold one number, from 0, for each flip.")
+            kinds = kinds * added if (kinds * added).any() else None
         return cls(
             pairs,
             added,
@@ -57,6 +66,7 @@ class Perturbation:
             _split_digest(train),
             targets,
             directed=directed,
+            kinds=kinds,
         )
 
     def with_node_edits(
@@ -83,8 +93,22 @@ class Perturbation:
         """Returns the flips of a targeted attack that are aimed at `node`."""
         if self.attacked_nodes is None:
             raise InputError("These flips are one global attack, with no target of their own.")
-        own = self.attacked_nodes == node
-        return dataclasses.replace(self, pairs=self.pairs[own], added=self.added[own], attacked_nodes=None)
+        return dataclasses.replace(self.only(self.attacked_nodes == node), attacked_nodes=None)
+
+    def together(self, graph_index: Any) -> Self:
+        """Returns the flips on a collection's targets as one attack, since each stays in its own graph.
+
+        Any other flips, and those on one graph, whose `graph_index` is None, come back as they are.
+        """
+        if graph_index is None or self.attacked_nodes is None:
+            return self
+        apart = (np.asarray(graph_index)[self.pairs[:, 0]] == self.attacked_nodes).all()
+        return dataclasses.replace(self, attacked_nodes=None) if apart else self
+
+    def only(self, kept: np.ndarray) -> Self:
+        """Keeps some of the flips, given as indices or as a mask."""
+        each = {name: getattr(self, name) for name in ("pairs", "added", "attacked_nodes", "kinds")}
+        return dataclasses.replace(self, **{name: x[kept] for name, x in each.items() if x is not None})
 
     def first(self, count: int) -> Self:
         """Keeps the first `count` flips, for each target if there are targets."""
@@ -92,10 +116,7 @@ class Perturbation:
         owners = np.zeros(len(self.pairs), int) if targets is None else targets
         order = np.argsort(owners, kind="stable")
         kept = np.sort(order[np.arange(len(owners)) - np.searchsorted(owners[order], owners[order]) < count])
-        targets = None if targets is None else targets[kept]
-        return dataclasses.replace(
-            self, pairs=self.pairs[kept], added=self.added[kept], attacked_nodes=targets
-        )
+        return self.only(kept)
 
     def check(self, edges: Any, num_nodes: int, train: Any = None, directed: bool = False) -> None:
         """Raises unless the flips were made for these edges and, if given, these training nodes."""
@@ -121,15 +142,18 @@ class Perturbation:
     def apply(self, graph: Graph, labels: Labels | None = None) -> Graph:
         """Returns the attacked graph. Flips keep its shapes if its padding has room. Not for use in `jit`.
 
-        Untouched edges keep their weights, and a new one has the graph's `inserted_weight`. Injected nodes
-        come after all others. The split is checked too when `labels` are given.
+        Untouched edges keep their weights and features, and a new one has the graph's `inserted_weight`.
+        Injected nodes come after all others. The split is checked too when `labels` are given.
         """
         edges = graph.adjacency.present_pairs()
         self.check(
             edges, graph.num_nodes, None if labels is None else labels.train.nodes, graph.adjacency.directed
         )
-        self._check_one_graph()
-        graph = graph.replace(adjacency=graph.adjacency.flipped(self.pairs))
+        self.together(graph.graph_index and graph.graph_index.of_node)._check_one_graph()
+        known = 1 if graph.adjacency.kinds is None else len(graph.adjacency.kinds.features)
+        if self.kinds is not None and self.kinds.max(initial=0) >= known:
+            raise InputError("These flips insert a kind of edge that this graph does not have.")
+        graph = graph.replace(adjacency=graph.adjacency.flipped(self.pairs, kinds=self.kinds))
         for part in (self.feature_edits, self.injected):
             graph = graph if part is None else part.apply(graph)
         return graph

@@ -13,12 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from robustgraph.threats.arrays import earlier_sums, namespace, scattered, settled
 from robustgraph.threats.projection import project
-
-
-def namespace(*trees: Any) -> Any:
-    """Returns `jax.numpy` if any array is JAX's, and else NumPy."""
-    return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
 
 
 class Rule(struct.PyTreeNode):
@@ -28,7 +24,16 @@ class Rule(struct.PyTreeNode):
     """
 
     pairwise: ClassVar[bool] = True
-    """Whether it can refuse a pair although `ends` marks both of its nodes."""
+    """Whether it can refuse an insertion although `ends` marks both of its nodes in some way."""
+    sided: ClassVar[bool] = False
+    """Whether it allows just the insertions from a node that `ends` marks as acting to one of the others."""
+    projects: ClassVar[bool] = False
+    """Whether `shrink` takes extents of any size, and so comes before the projection onto the budget."""
+
+    @property
+    def makes_room(self) -> bool:
+        """Whether one flip can make it allow another."""
+        return False
 
     def allows(self, pairs: Any, deletes: Any) -> Any:
         """Says for each flip whether it could be the next one."""
@@ -38,9 +43,25 @@ class Rule(struct.PyTreeNode):
         """Says for each flip of a list whether its amount fits after those before it that are `made`."""
         return self.allows(pairs, deletes)
 
+    def upheld(self, pairs: Any, deletes: Any, made: Any) -> Any:
+        """Keeps those of the `made` flips of a list that fit together, the earlier ones first.
+
+        It serves a limit on whole sets, for which `allows_in_turn` has no quick answer.
+        """
+        return made
+
+    def allows_together(self, pairs: Any, deletes: Any) -> Any:
+        """Marks all flips of a list, on the host, just if the graph after all of them is allowed."""
+        every = np.ones(len(pairs), bool)
+        return self.upheld(pairs, deletes, self.allows_in_turn(pairs, deletes, every.astype(np.int32), every))
+
     def spend(self, pairs: Any, deletes: Any, amounts: Any) -> Self:
-        """Returns the rule after each flip was made `amounts` times: 1, 0, or -1 to take it back."""
+        """Returns the rule after each flip was made `amounts` times, which is 1 or 0."""
         return self
+
+    def refund(self, pairs: Any, deletes: Any, amounts: Any) -> Self:
+        """Undoes `spend`, by default by spending the negated amounts."""
+        return self.spend(pairs, deletes, -amounts)
 
     def ends(self, deletes: bool) -> tuple[Any, Any]:
         """Marks the nodes that may be the acting end of one kind of flip, and those that may be the other."""
@@ -49,6 +70,10 @@ class Rule(struct.PyTreeNode):
     def overdrawn(self, start: Any) -> Any:
         """Marks the nodes at which it is broken, now that a flip that made room was taken back."""
         return False
+
+    def room_for_flips(self) -> float:
+        """Says how many more flips it allows in all, at most."""
+        return np.inf
 
     def room_for_links(self) -> Any:
         """Says how many injected nodes may link to each real one. Only a limit at a node holds for those."""
@@ -116,16 +141,17 @@ class Room(Rule):
     def allows_in_turn(self, pairs: Any, deletes: Any, amounts: Any, made: Any) -> Any:
         accounts, costs = self.charges(pairs, deletes)
         costs = costs * amounts[:, None]
-        earlier = _earlier_sums(accounts.ravel(), (costs * made[:, None]).ravel())
+        earlier = earlier_sums(accounts.ravel(), (costs * made[:, None]).ravel())
         return self._covers(accounts, costs, earlier.reshape(accounts.shape)) & self.admits(pairs)
 
     def spend(self, pairs: Any, deletes: Any, amounts: Any) -> Self:
         accounts, costs = self.charges(pairs, deletes)
-        costs = (costs * amounts[..., None]).astype(self.left.dtype)
-        if namespace(self, accounts, costs) is jnp:
-            return self.replace(left=jnp.asarray(self.left).at[accounts].add(-costs))
-        np.subtract.at(left := self.left.copy(), accounts, costs)
-        return self.replace(left=left)
+        return self.replace(left=scattered("add", self.left, accounts, -costs * amounts[..., None]))
+
+    def allows_together(self, pairs: Any, deletes: Any) -> Any:
+        """The flips that make room go first."""
+        order = np.argsort(self.charges(pairs, deletes)[1].sum(axis=1), kind="stable")
+        return super().allows_together(pairs[order], deletes[order])[np.argsort(order)]
 
     def _covers(self, accounts: Any, costs: Any, used: Any) -> Any:
         left = namespace(self, accounts).asarray(self.left)
@@ -139,6 +165,10 @@ class NodeRoom(Room):
 
     insertion_cost: int = struct.field(pytree_node=False, default=1)
     deletion_cost: int = struct.field(pytree_node=False, default=1)
+
+    @property
+    def makes_room(self) -> bool:
+        return min(self.insertion_cost, self.deletion_cost) < 0
 
     def charges(self, pairs: Any, deletes: Any) -> tuple[Any, Any]:
         xp = namespace(pairs, deletes)
@@ -167,6 +197,8 @@ class NodeRoom(Room):
 class GroupRoom(Room):
     """The room left in each group of nodes, such as a graph of a collection. No flip joins two groups."""
 
+    projects = True
+
     group_of: Any
 
     def charges(self, pairs: Any, deletes: Any) -> tuple[Any, Any]:
@@ -181,6 +213,9 @@ class GroupRoom(Room):
     def ends(self, deletes: bool) -> tuple[Any, Any]:
         has_room = namespace(self).asarray(self.left > 0)[self.group_of]
         return has_room, has_room
+
+    def room_for_flips(self) -> float:
+        return float(self.left.sum())
 
     def shrink(self, pairs: Any, deletes: Any, extent: Any) -> Any:
         return project(extent, self.left, self.charges(pairs, deletes)[0][:, 0])
@@ -197,6 +232,11 @@ class Rules(struct.PyTreeNode):
         """The rule that divides the budget among groups of nodes, if there is one."""
         return next((rule for rule in self.each if isinstance(rule, GroupRoom)), None)
 
+    @property
+    def lasting(self) -> Self:
+        """The rules whose refusal no other flip can lift. They allow every flip of every allowed set."""
+        return self.replace(each=tuple(rule for rule in self.each if not rule.makes_room))
+
     def allows(self, pairs: Any, deletes: Any) -> Any:
         """Says for each flip whether it could be the next one."""
         answers = (rule.allows(pairs, deletes) for rule in self.each)
@@ -208,34 +248,46 @@ class Rules(struct.PyTreeNode):
         answers = (rule.allows_in_turn(pairs, deletes, amounts, made) for rule in self.each)
         return functools.reduce(operator.and_, answers, pairs[:, 0] != pairs[:, 1])
 
+    def allows_together(self, pairs: np.ndarray, deletes: np.ndarray) -> np.ndarray:
+        """Marks all flips of a list, on the host, just if the graph after all of them is allowed."""
+        answers = (rule.allows_together(pairs, deletes) for rule in self.each)
+        return functools.reduce(operator.and_, answers, pairs[:, 0] != pairs[:, 1])
+
     def select(self, pairs: Any, deletes: Any, wanted: Any, amounts: Any = None) -> Any:
         """Marks the `wanted` flips that a pass down the list would make, skipping those that no longer fit.
 
         `amounts` makes them relaxed flips, each of which is kept whole or not at all. A flip's fate depends
         only on those before it, so repeating one batched test settles on that pass's answer, in a few rounds.
+        Whole flips that a rule does not uphold are then struck off, and the pass is made again.
         """
+        xp = namespace(self, pairs, deletes, wanted, amounts)
+        joint = [rule for rule in self.each if type(rule).upheld is not Rule.upheld and amounts is None]
 
-        def again(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-            return wanted & self.allows_in_turn(pairs, deletes, state[0], amounts), state[0], state[2] + 1
+        def one_pass(wanted: Any) -> Any:
+            def again(state: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
+                made = wanted & self.allows_in_turn(pairs, deletes, state[0], amounts)
+                # Each round settles one more flip at least, unless rounding blurs the sums of `amounts`.
+                return (made, state[1] + 1), (made != state[0]).any() & (state[1] < len(pairs))
 
-        def unsettled(state: tuple[Any, Any, Any]) -> Any:
-            # Each round settles one more flip at least, unless rounding blurs the sums of `amounts`.
-            return (state[0] != state[1]).any() & (state[2] <= len(pairs))
+            return settled(xp, again, (wanted, np.int32(0)))[0]
 
-        state = again((wanted, wanted, 0))
-        if namespace(self, pairs, deletes, wanted, amounts) is jnp:
-            return jax.lax.while_loop(unsettled, again, state)[0]
-        while unsettled(state):
-            state = again(state)
-        return state[0]
+        def strike(state: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
+            kept = made = one_pass(state[0])
+            for rule in joint:
+                kept = rule.upheld(pairs, deletes, kept)
+            return (state[0] & (kept == made), made), (kept != made).any()
+
+        return settled(xp, strike, (wanted, wanted))[1] if joint else one_pass(wanted)
 
     def spend(self, pairs: Any, deletes: Any, mask: Any = True) -> Self:
         """Returns the rules after the flips that `mask` marks. It does not ask whether they are allowed."""
-        return self._charged(pairs, deletes, mask, 1)
+        amounts = _amounts(pairs, mask)
+        return self.replace(each=tuple(rule.spend(pairs, deletes, amounts) for rule in self.each))
 
     def refund(self, pairs: Any, deletes: Any, mask: Any = True) -> Self:
         """Undoes `spend`. Taking back a flip that made room for others can overdraw a rule."""
-        return self._charged(pairs, deletes, mask, -1)
+        amounts = _amounts(pairs, mask)
+        return self.replace(each=tuple(rule.refund(pairs, deletes, amounts) for rule in self.each))
 
     def ends(self, deletes: bool) -> tuple[Any, Any]:
         """Marks the nodes that may be the acting end of one kind of flip, and those that may be the other.
@@ -250,7 +302,7 @@ class Rules(struct.PyTreeNode):
     def overdrawn(self, start: Self) -> Any:
         """Marks the nodes at which a rule is broken by the flips that were made since `start`."""
         marks = (rule.overdrawn(first) for rule, first in zip(self.each, start.each, strict=True))
-        return functools.reduce(operator.or_, marks, jnp.zeros(self.num_nodes, bool))
+        return functools.reduce(operator.or_, marks, namespace(self).zeros(self.num_nodes, bool))
 
     def room_for_links(self) -> np.ndarray:
         """Says how many injected nodes may link to each real one. Without a limit it is infinite."""
@@ -265,26 +317,15 @@ class Rules(struct.PyTreeNode):
 
     def project(self, pairs: Any, deletes: Any, extent: Any, budget: Any) -> Any:
         """Projects relaxed flips onto the budget or its groups' shares, then shrinks them to fit the rest."""
+        for rule in (rule for rule in self.each if rule.projects):
+            extent = rule.shrink(pairs, deletes, extent)
         if self.groups is None:
             extent = project(extent, budget)
-        for rule in self.each:
+        for rule in (rule for rule in self.each if not rule.projects):
             extent = rule.shrink(pairs, deletes, extent)
         return extent
 
-    def _charged(self, pairs: Any, deletes: Any, mask: Any, sign: int) -> Self:
-        xp = namespace(pairs, mask)
-        amounts = xp.broadcast_to(xp.where(mask, sign, 0), pairs.shape[:-1])
-        return self.replace(each=tuple(rule.spend(pairs, deletes, amounts) for rule in self.each))
 
-
-def _earlier_sums(accounts: Any, costs: Any) -> Any:
-    """Returns for each entry the sum of the costs before it in the same account."""
-    xp = namespace(accounts, costs)
-    order = xp.argsort(accounts, stable=True)
-    ordered, sums = accounts[order], xp.concat([xp.zeros(1, costs.dtype), xp.cumsum(costs[order])])[:-1]
-    within = sums - sums[xp.searchsorted(ordered, ordered)]
-    if xp is jnp:
-        return jnp.zeros_like(within).at[order].set(within)
-    earlier = np.empty_like(within)
-    earlier[order] = within
-    return earlier
+def _amounts(pairs: Any, mask: Any) -> Any:
+    xp = namespace(pairs, mask)
+    return xp.broadcast_to(xp.where(mask, 1, 0), pairs.shape[:-1])

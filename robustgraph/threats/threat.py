@@ -8,6 +8,7 @@ from robustgraph.errors import InputError, counted
 from robustgraph.settings import Settings, option
 from robustgraph.threats.budget import EDITS, Budget
 from robustgraph.threats.constraints import Constraint, DegreeShare, NodeBudget, OneKind, Protected
+from robustgraph.threats.control import Controlled
 from robustgraph.threats.goals import Goal
 
 MODES = ("evasion", "poisoning")
@@ -84,6 +85,19 @@ class Threat(Settings):
     def at(self, kind: str, count: int) -> Self:
         """Returns the threat with another budget for one kind of edit."""
         return dataclasses.replace(self, **{EDITS[kind].in_threat: count})
+
+    @property
+    def control(self) -> Controlled | None:
+        """The constraint that says which nodes make the edits, if there is one."""
+        return next((one for one in self.constraints if isinstance(one, Controlled)), None)
+
+    def with_own_budget(self, each: int | None) -> Self:
+        """Returns the threat with another limit on the edits of each controlled node."""
+        control = self.control
+        changed = (
+            dataclasses.replace(one, own_budget=each) if one is control else one for one in self.constraints
+        )
+        return dataclasses.replace(self, constraints=tuple(changed))
 
     def only(self, kinds: Collection[str]) -> Self:
         """Drops the new nodes and the feature edits, unless they are among `kinds`."""

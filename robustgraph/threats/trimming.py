@@ -40,7 +40,7 @@ def trimmed(
 
     def making(flips: np.ndarray) -> Ledger:
         ledger = start.fork()
-        ledger.take(flips)
+        ledger.adopt(flips)
         return ledger
 
     flips, few = found.flips, len(found.flips) <= _ONE_BY_ONE

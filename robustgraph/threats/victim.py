@@ -39,6 +39,8 @@ class Abilities(NamedTuple):
     """It is a vote over graphs that lose each edge by chance, so its predictions can be certified."""
     most_queries: int | None = None
     """How often one run of a search may call `scores`, if that is limited."""
+    graphs_apart: bool = False
+    """It scores each graph of a collection on its own, so it may be shown any of them, and copies of them."""
 
 
 class Victim(abc.ABC):

@@ -21,8 +21,17 @@ class _Rows(NamedTuple):
     matrix: Sparse
     rows: Int[Array, "rows"]
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.matrix.shape[1]
+
     def __matmul__(self, x: Array) -> Array:
         return (self.matrix @ x)[self.rows]
+
+
+def rows_of(features: Matrix, nodes: Int[Array, "chosen"]) -> Array | _Rows:
+    """Returns some nodes' features, as something with a `shape` and a product."""
+    return _Rows(features.only_rows(nodes), nodes) if isinstance(features, Sparse) else features[nodes]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +48,7 @@ class MLP(GCN):
         return _Identity()
 
     def focus(self, nodes: Int[Array, "chosen"], features: Matrix, operator: Any) -> Focus:
-        rows = _Rows(features.only_rows(nodes), nodes) if isinstance(features, Sparse) else features[nodes]
+        rows = rows_of(features, nodes)
         return Focus(
             nodes, rows, operator, lambda params, prepared, key: self.network(params, prepared, operator, key)
         )

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from robustgraph.graphs.graph import Edges, Graph, Labelled, Labels
-from robustgraph.graphs.propagation import symmetrically_scaled
 from robustgraph.graphs.sparse import Matrix, dense
 from robustgraph.models.gcn import GCN
 from robustgraph.models.layers import Params
@@ -18,8 +17,7 @@ from robustgraph.models.method import Logits, Method, Traits, compiled
 from robustgraph.models.training import History, Validation, train
 from robustgraph.settings import option
 from robustgraph.sizes import Sizes
-
-Square = Float[Array, "nodes nodes"]
+from sfr_jax.baselines.singular_values import ROUTES, Square, singular_value_cut
 
 
 class Structure(NamedTuple):
@@ -29,8 +27,14 @@ class Structure(NamedTuple):
     """The GCN's steps so far."""
 
 
-def normalized(matrix: Square) -> Matrix:
-    return symmetrically_scaled(matrix + jnp.eye(len(matrix), dtype=matrix.dtype))
+class Normalized(NamedTuple):
+    """D^-1/2 (S + I) D^-1/2, which is never formed: that would cost more than all products with it."""
+
+    matrix: Square
+
+    def __matmul__(self, x: Float[Array, "nodes width"]) -> Float[Array, "nodes width"]:
+        scale = jax.lax.rsqrt(self.matrix.sum(axis=1, keepdims=True) + 1)
+        return scale * (self.matrix @ (scale * x) + scale * x)
 
 
 def roughness(matrix: Square, gram: Square) -> Array:
@@ -38,18 +42,6 @@ def roughness(matrix: Square, gram: Square) -> Array:
     degrees = (matrix.sum(axis=0) + matrix.sum(axis=1)) / 2
     scale = jax.lax.rsqrt(degrees + 1e-3)
     return jnp.sum(degrees * scale**2 * jnp.diag(gram)) - scale @ (matrix * gram) @ scale
-
-
-def singular_value_cut(matrix: Square, amount: float, decomposition: str = "svd") -> Square:
-    """Returns what S loses when each singular value falls by `amount`, or to 0."""
-    if decomposition == "gram":
-        product = partial(jnp.matmul, precision="highest")
-        _, right = jnp.linalg.eigh(product(matrix.T, matrix))
-        scaled_left = product(matrix, right)
-        values = jnp.linalg.norm(scaled_left, axis=0)
-        return product(scaled_left * (amount / jnp.maximum(values, amount))[None], right.T)
-    left, values, right = jnp.linalg.svd(matrix)
-    return jnp.matmul(left * jnp.minimum(values, amount)[None], right, precision="highest")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,15 +64,16 @@ class ProGNN(Method):
     gamma: float = option(1.0, at_least=0)
     smoothness: float = option(1e-3, at_least=0)
     """λ."""
-    decomposition: str = option("svd", choices=("svd", "gram"))
-    """`gram` uses the eigenvectors of SᵀS: twice as fast, but float32 blurs the smallest singular values."""
+    decomposition: str = option("auto", choices=tuple(ROUTES))
+    """How the singular values are cut. `auto` is `eigh` on a CPU and `products` elsewhere, which agree with
+    the slower `svd` to float32's precision. `gram` blurs the smallest singular values."""
 
     @property
     def traits(self) -> Traits:
         return Traits(stores_graph=True, slow=True, takes_weights=False)  # S is clipped to [0, 1]
 
     def seconds(self, sizes: Sizes) -> float:
-        return self.network.epochs * (0.002 + 2e-10 * sizes.nodes**3)
+        return self.network.epochs * (0.002 + 1.5e-10 * sizes.nodes**3)
 
     def memory(self, sizes: Sizes) -> int:
         return 4 * sizes.nodes * (20 * sizes.nodes + sizes.features)
@@ -89,7 +82,7 @@ class ProGNN(Method):
         return self.network.prepare(params, features)
 
     def forward(self, params: Params, prepared: Any, adjacency: Edges, key: PRNGKeyArray | None) -> Logits:
-        return self.network.network(params, prepared, normalized(params["structure"]), None)
+        return self.network.network(params, prepared, Normalized(params["structure"]), None)
 
     def structure_step(
         self,
@@ -102,7 +95,7 @@ class ProGNN(Method):
     ) -> Structure:
         def smooth_part(matrix: Square) -> Array:
             prepared = self.prepare(params, features)
-            logits = self.network.network(params, prepared, normalized(matrix), None)[train.nodes]
+            logits = self.network.network(params, prepared, Normalized(matrix), None)[train.nodes]
             # The norm is not squared, and the constant gives it the gradient 0 at S = A.
             distance = jnp.sqrt(jnp.sum((matrix - given) ** 2) + 1e-20)
             fit = self.gamma * cross_entropy(logits, train.classes, train.weights)
@@ -120,10 +113,12 @@ class ProGNN(Method):
         init_key, train_key = jax.random.split(key)
         gcn, features, given = self.network, graph.features, dense(graph.adjacency.matrix())
         gram = features @ dense(features).T
+        steps = gcn.epochs * self.inner_steps
 
         def advance(params: Params, structure: Structure) -> Structure:
+            # The loop runs on past the last update, to judge it.
             moved = jax.lax.cond(
-                structure.steps % self.inner_steps == 0,
+                (structure.steps % self.inner_steps == 0) & (structure.steps < steps),
                 lambda: self.structure_step(params, structure, given, gram, features, labels.train),
                 lambda: structure,
             )
@@ -131,7 +126,7 @@ class ProGNN(Method):
 
         def logits(params: Params, structure: Structure, part: Labelled, key: PRNGKeyArray | None) -> Logits:
             prepared = self.prepare(params, features)
-            return gcn.network(params, prepared, normalized(structure.matrix), key)[part.nodes]
+            return gcn.network(params, prepared, Normalized(structure.matrix), key)[part.nodes]
 
         def loss(params: Params, structure: Structure, key: PRNGKeyArray) -> tuple[Array, Structure]:
             found = logits(params, structure, labels.train, key)
@@ -142,14 +137,14 @@ class ProGNN(Method):
             loss,
             gcn.init(init_key, graph, labels.num_classes),
             gcn.optimizer(),
-            gcn.epochs * self.inner_steps,
+            steps,
             state=Structure(given, jnp.zeros_like(given), jnp.int32(0)),
             validation=Validation(partial(logits, part=labels.val, key=None), labels.val, gcn.keep),
             patience=gcn.patience * self.inner_steps,
             advance=advance,
         )
         by_epoch = History._make(
-            steps[self.inner_steps - 1 :: self.inner_steps] if steps.ndim else -(-steps // self.inner_steps)
-            for steps in history
+            each[self.inner_steps - 1 :: self.inner_steps] if each.ndim else -(-each // self.inner_steps)
+            for each in history
         )
         return params | {"structure": structure.matrix}, by_epoch

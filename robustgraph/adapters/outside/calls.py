@@ -2,12 +2,13 @@
 
 import contextlib
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from robustgraph.errors import InputError
+from robustgraph.errors import InputError, counted
 from robustgraph.graphs.graph import Graph
 from robustgraph.notes import Note
 from robustgraph.plugins import users_traceback
@@ -21,21 +22,34 @@ class Inputs(NamedTuple):
     edge_index: np.ndarray
     edge_weight: np.ndarray | None
     batch: np.ndarray | None
+    edge_attr: np.ndarray | None
 
     @classmethod
-    def of(cls, x: np.ndarray, graph: Graph, pairs: np.ndarray, weights: np.ndarray) -> "Inputs":
-        """Lists the arcs of `pairs` in their order, and then any reverses."""
+    def of(
+        cls, x: np.ndarray, graph: Graph, pairs: np.ndarray, weights: np.ndarray, rows: np.ndarray | None
+    ) -> "Inputs":
+        """Lists the arcs of `pairs` in their order, and then any reverses. `rows` are their features."""
         if not graph.adjacency.directed:
             pairs, weights = np.concatenate([pairs, pairs[:, ::-1]]), np.tile(weights, 2)
+            rows = None if rows is None else np.tile(rows, (2, 1))
         batch = None if graph.graph_index is None else np.asarray(graph.graph_index.of_node, np.int64)
         arcs = np.ascontiguousarray(pairs.T, np.int64)
-        return cls(x, arcs, weights.astype(np.float32) if graph.adjacency.weighted else None, batch)
+        return cls(x, arcs, weights.astype(np.float32) if graph.adjacency.weighted else None, batch, rows)
 
     def sorted(self) -> "Inputs":
         """Orders the arcs by sender, as PyG's own data sets do."""
         order = np.argsort(self.edge_index[0] * len(self.x) + self.edge_index[1], kind="stable")
-        weights = None if self.edge_weight is None else self.edge_weight[order]
-        return self._replace(edge_index=np.take(self.edge_index, order, axis=1), edge_weight=weights)
+        return self._with_arcs(order)
+
+    def _with_arcs(self, places: np.ndarray) -> "Inputs":
+        weights, rows = (None if of is None else of[places] for of in (self.edge_weight, self.edge_attr))
+        arcs = np.take(self.edge_index, places, axis=1)
+        return self._replace(edge_index=arcs, edge_weight=weights, edge_attr=rows)
+
+    @property
+    def _keywords(self) -> dict[str, np.ndarray]:
+        given = {"edge_attr": self.edge_attr, "batch": self.batch}
+        return {name: array for name, array in given.items() if array is not None}
 
     def given_to(
         self, function: Callable[..., Any], convert: Callable[[np.ndarray], Any], **more: Any
@@ -43,12 +57,12 @@ class Inputs(NamedTuple):
         arguments = [
             convert(part) for part in (self.x, self.edge_index, self.edge_weight) if part is not None
         ]
-        return function(*arguments, **({} if self.batch is None else {"batch": convert(self.batch)}), **more)
+        return function(*arguments, **{name: convert(part) for name, part in self._keywords.items()}, **more)
 
     @property
     def signature(self) -> str:
         weight = ", edge_weight" * (self.edge_weight is not None)
-        return f"(x, edge_index{weight}{', batch=batch' * (self.batch is not None)})"
+        return f"(x, edge_index{weight}{''.join(f', {name}={name}' for name in self._keywords)})"
 
 
 @contextlib.contextmanager
@@ -59,9 +73,12 @@ def users_code(name: str, inputs: Inputs) -> Iterator[None]:
     except Exception as error:
         nodes, columns = inputs.x.shape
         unweighted = " `weight=''` leaves the weights out." * (inputs.edge_weight is not None)
+        rows = inputs.edge_attr
+        carried = "" if rows is None else f" with {counted(rows.shape[1], 'column')} in edge_attr"
+        unnamed = " Name its columns in `edge_features`." * (rows is None and "edge_attr" in str(error))
         raise InputError(
             f"{name}{inputs.signature} failed on {nodes:,} nodes with {columns:,} feature columns and "
-            f"{inputs.edge_index.shape[1]:,} arcs.{unweighted}\n{users_traceback(error)}"
+            f"{inputs.edge_index.shape[1]:,} arcs{carried}.{unweighted}{unnamed}\n{users_traceback(error)}"
         ) from error
 
 
@@ -96,6 +113,17 @@ class Caller:
     def __call__(self, inputs: Inputs, seed: int | None) -> Any:
         """`seed` is for a model that is meant to be random, where its noise can be seeded."""
         return inputs.given_to(self.model, np.copy)
+
+    def takes(self, keyword: str) -> bool:
+        try:
+            parameters = inspect.signature(self._function).parameters
+        except ValueError:  # compiled code may not tell
+            return True
+        return keyword in parameters or any(part.kind is part.VAR_KEYWORD for part in parameters.values())
+
+    @property
+    def _function(self) -> Callable[..., Any]:
+        return self.model
 
     def retrained(self, retrain: Callable[..., Any], inputs: Inputs, seed: int) -> "Caller":
         if not callable(model := inputs.given_to(retrain, np.copy)):

@@ -13,6 +13,7 @@ from robustgraph.adapters.outside.model import Features, OutsideModel, dense_fea
 from robustgraph.errors import InputError
 from robustgraph.fingerprints import fingerprint
 from robustgraph.graphs import pairs as pair_sets
+from robustgraph.graphs.copies import Copier
 from robustgraph.graphs.graph import Graph
 from robustgraph.metrics.metric import margin
 from robustgraph.notes import Note
@@ -30,6 +31,7 @@ def examine(
     class_names: Sequence[str],
     to_units: Callable[[Any], np.ndarray] = dense_features,
     max_queries: int | None = None,
+    edge_rows: np.ndarray | None = None,
 ) -> OutsideModel:
     """Returns the model as a victim on this graph, with a gradient if it has one that real edits bear out.
 
@@ -39,7 +41,13 @@ def examine(
       class_names: in the order of the model's columns.
       to_units: makes `x` from the graph's features, as a NumPy or SciPy matrix.
       max_queries: the most calls that the model may get from now on.
+      edge_rows: the row of `edge_attr` for each kind of edge. By default they are the graph's own.
     """
+    kinds, reads = graph.adjacency.kinds, model.caller.takes("edge_attr")
+    if kinds is not None and reads:
+        model = model.replace(edge_rows=np.asarray(kinds.features if edge_rows is None else edge_rows))
+    else:
+        model = model.replace(edge_rows=None)
     model = model.replace(
         meter=Meter(max_queries), features=Features(to_units), clean=graph, relaxation=None, _retrainings={}
     )
@@ -48,6 +56,9 @@ def examine(
     model = model.replace(answers=answers)
     exam = _Exam(model, graph, answers.logits(answers.checked(model.name, first)))
     notes = [*model.caller.notes(model.name), *exam.check_noise()]
+    if kinds is not None and not reads:
+        text = f"{model.name} takes no keyword edge_attr, so the edges' features play no part in it."
+        notes.append(Note("edge-features-unread", text))
     edited, fault = exam.after_rewiring()
     if not fault and not model.random and not exam.follows_its_rows():
         fault = exam.stored_edges()
@@ -55,6 +66,7 @@ def examine(
     if fault and model.retrain is None:
         raise InputError(f"{model.name} {fault}")
     model = model.replace(stores_graph=bool(fault), behaviour=fingerprint(exam.clean, edited))
+    model = model.replace(graphs_apart=exam.scores_graphs_apart())
     if model.uses_edges and not fault:
         model, told = exam.with_gradient(model)
         notes.append(told)
@@ -119,6 +131,18 @@ class _Exam:
         renumbered = inputs._replace(x=inputs.x[order], edge_index=np.argsort(order)[inputs.edge_index])
         expected = self.clean[order] if inputs.batch is None else self.clean
         return bool(np.mean(self._gaps(self._call(renumbered.sorted()), expected) > 0) <= _STRAY_ROWS)
+
+    def scores_graphs_apart(self) -> bool:
+        """Says whether a few graphs get the same answers without the rest, and in one another's places."""
+        if self.graph.task != "graphs" or self.model.random:
+            return False
+        count = -(-self.graph.num_items // 8)
+        chosen = self.rng.permutation(self.graph.num_items)[:count]
+        try:
+            found = self.model.scores(Copier(self.graph).only(chosen), self.key)
+        except InputError:  # it was made for this very collection
+            return False
+        return not self._gaps(found, self.clean[chosen]).any()
 
     def stored_edges(self) -> str | None:
         """Cuts some nodes off, and looks whether their features still reach their former neighbours."""

@@ -57,6 +57,8 @@ class OutsideModel(Victim):
     Attributes:
       relaxation: the differentiable form that passed its test, if any.
       clean: the graph that it was examined on.
+      edge_rows: the row of `edge_attr` for each kind of edge, if it gets any.
+      graphs_apart: whether a graph of a collection gets the same answer whichever others it comes with.
       behaviour: a digest of its answers there, under which its attacks are stored.
       ration: the queries that one run of a search may make.
       quick: whether `scores` may come from the relaxation, as only a search's may.
@@ -74,6 +76,8 @@ class OutsideModel(Victim):
     relaxation: Relaxation | None = None
     stores_graph: bool = False
     clean: Graph | None = None
+    edge_rows: np.ndarray | None = None
+    graphs_apart: bool = False
     behaviour: str = ""
     notes: tuple[Note, ...] = ()
     ration: int | None = None
@@ -99,6 +103,7 @@ class OutsideModel(Victim):
             uses_edges=self.uses_edges,
             stores_graph=self.stores_graph,
             most_queries=self.ration,
+            graphs_apart=self.graphs_apart,
         )
 
     def replace(self, **changes: Any) -> Self:
@@ -122,7 +127,16 @@ class OutsideModel(Victim):
         return self.replace(ration=max(share - _FOR_SCORING - _FOR_A_GRADIENT * self.abilities.gradient, 0))
 
     def inputs(self, graph: Graph) -> Inputs:
-        return Inputs.of(self.features.of(graph), graph, *graph.adjacency.present()).sorted()
+        pairs, weights = graph.adjacency.present()
+        rows = None if self.edge_rows is None else self.edge_rows[graph.adjacency.host_kinds_of(pairs)]
+        return Inputs.of(self._x(graph), graph, pairs, weights, rows).sorted()
+
+    def _x(self, graph: Graph) -> np.ndarray:
+        """Copies of a collection's graphs take their rows from the original."""
+        origin = graph.graph_index and graph.graph_index.origin
+        if origin is None or self.clean is None:
+            return self.features.of(graph)
+        return self.features.of(self.clean)[np.asarray(origin)]
 
     def output(self, inputs: Inputs, rows: int, key: PRNGKeyArray) -> np.ndarray:
         """Makes one query, and returns the answer as it came."""
@@ -205,7 +219,9 @@ class OutsideModel(Victim):
         pairs, weights = np.asarray(graph.adjacency.pairs), np.asarray(graph.adjacency.weights)
         listed = np.flatnonzero(pairs[:, 0] != pairs[:, 1])  # padding joins a node to itself
         whole = self._whole_weights(graph, pairs[listed])
-        inputs = Inputs.of(self.features.of(graph), graph, pairs[listed], whole)
+        kinds, rows = graph.adjacency.kinds, self.edge_rows
+        rows = None if rows is None or kinds is None else rows[np.asarray(kinds.of_edge)[listed]]
+        inputs = Inputs.of(self._x(graph), graph, pairs[listed], whole, rows)
         return inputs, np.resize(weights[listed] / whole, inputs.edge_index.shape[1]), listed, whole
 
     def _whole_weights(self, graph: Graph, pairs: np.ndarray) -> np.ndarray:

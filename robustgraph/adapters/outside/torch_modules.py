@@ -75,12 +75,11 @@ class _Tensors:
         finally:
             self._x = None
 
-    def __call__(self, array: np.ndarray) -> torch.Tensor:
-        if array.ndim != 2 or array.dtype.kind != "f":
-            return self.new(array)
-        if self._x is None or self._x[0] is not array or self._x[1]._version:
-            self._x = array, self.new(array)
-        return self._x[1]
+    def call(self, function: Callable[..., Any], inputs: Inputs, **more: Any) -> Any:
+        if self._x is None or self._x[0] is not inputs.x or self._x[1]._version:
+            self._x = inputs.x, self.new(inputs.x)
+        x = self._x[1]
+        return inputs.given_to(function, lambda array: x if array is inputs.x else self.new(array), **more)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -99,7 +98,11 @@ class TorchCaller(Caller):
 
     def __call__(self, inputs: Inputs, seed: int | None) -> Any:
         with torch.no_grad(), _seeded(seed):
-            return inputs.given_to(self.model, self.tensors)
+            return self.tensors.call(self.model, inputs)
+
+    @property
+    def _function(self) -> Callable[..., Any]:
+        return self.model.forward
 
     def retrained(self, retrain: Callable[..., Any], inputs: Inputs, seed: int) -> "TorchCaller":
         with torch.enable_grad(), _seeded(seed):
@@ -113,17 +116,17 @@ class TorchCaller(Caller):
         layers = pyg_layers.SoftArcs(_copy(self.model))
 
         def in_layers(inputs: Inputs, presence: torch.Tensor) -> Any:
-            with layers.weighing(self.tensors(inputs.edge_index), presence):
-                return inputs.given_to(layers.model, self.tensors)
+            with layers.weighing(self.tensors.new(inputs.edge_index), presence):
+                return self.tensors.call(layers.model, inputs)
 
         yield _Relaxed("the messages of its layers", in_layers, self.tensors, layers.fuses)
 
     def _with_weights(self, inputs: Inputs, presence: torch.Tensor) -> Any:
         if inputs.edge_weight is None:
-            return inputs.given_to(self.model, self.tensors, edge_weight=presence)
-        weights = presence * self.tensors(inputs.edge_weight)
-        return inputs.given_to(
-            lambda x, edge_index, _, **more: self.model(x, edge_index, weights, **more), self.tensors
+            return self.tensors.call(self.model, inputs, edge_weight=presence)
+        weights = presence * self.tensors.new(inputs.edge_weight)
+        return self.tensors.call(
+            lambda x, edge_index, _, **more: self.model(x, edge_index, weights, **more), inputs
         )
 
     def notes(self, name: str) -> list[Note]:
@@ -147,7 +150,7 @@ class _Relaxed:
 
     def __call__(self, inputs: Inputs, presence: np.ndarray, seed: int | None) -> np.ndarray:
         with torch.no_grad(), _seeded(seed):
-            return self.run(inputs, self.tensors(presence)).float().cpu().numpy()
+            return self.run(inputs, self.tensors.new(presence)).float().cpu().numpy()
 
     def with_slopes(
         self, inputs: Inputs, presence: np.ndarray, seed: int | None, in_x: bool = False

@@ -3,7 +3,18 @@
 import dataclasses
 
 from robustgraph import registry
-from robustgraph.auditing import attacking, choices, fitting, given, inputs, limits, named, scoring, timing
+from robustgraph.auditing import (
+    attacking,
+    choices,
+    fitting,
+    given,
+    inputs,
+    limits,
+    named,
+    scoring,
+    successes,
+    timing,
+)
 from robustgraph.auditing.cells import AttackCell, ScoreCell
 from robustgraph.auditing.findings import Findings, Outcome
 from robustgraph.auditing.jobs.job import TrainingJob
@@ -50,6 +61,8 @@ class Attacking(TrainingJob):
     def _run(self, destination: Destination) -> Results:
         if self.victim is not None and self.model is not None:
             raise InputError("Give either `victim` or `model`, not both.")
+        if self.scenario.sweeps:
+            raise InputError("One attack takes one `own_budget`. An audit takes several.")
         seeds = inputs.seeds(self.seed, self.seeds)
         self._parts(None)
         rates = None if self.rate is None else [self.rate]
@@ -69,14 +82,14 @@ class Attacking(TrainingJob):
         limits.check_memory(dataset, [victim, attack], threat.budget)
         settings = {"methods": named.described(trained), "attacks": named.described([attack])}
         settings |= {"model": own.identity} if own else {}
-        settings |= {"levels": [level], "scenario": dataclasses.asdict(scenario), "seeds": seeds}
+        settings |= {"levels": [level], "scenario": scenario.recorded(dataset), "seeds": seeds}
         files = list(dict.fromkeys([FILES["edges"], FILES[kind]]))
         runner = Runner("attack", destination, dataset, settings, files, [victim, attack])
 
-        testbed = Testbed(dataset, nodes, seeds, threat.budget, scenario.inductive)
+        testbed = Testbed(dataset, nodes, seeds, threat.budget, scenario.inductive, threat.goal)
         costs = [timing.of_fits(victim, dataset, len(seeds)), timing.of_scoring(victim, threat, testbed)]
         timing.announce([[*costs, timing.of_attack(attack, victim, threat, testbed)]])
-        clean = runner.run(ScoreCell(testbed, victim, [testbed.untouched]))
+        clean = runner.run(ScoreCell.clean(testbed, victim))
         tried = attacking.attempt(runner, AttackCell(testbed, attack, threat, victim, loss=scenario.loss))
         perturbation = tried.flips[0]
         for written, writer in writers(dataset, perturbation, [kind]).items():
@@ -85,7 +98,8 @@ class Attacking(TrainingJob):
 
         findings = Findings(scenario)
         outcome = Outcome(testbed, victim, attack.name, threat, level, tried.flips, scores, (kind,))
-        findings.add_row(outcome, **scoring.as_clean(clean.figures), **tried.columns())
+        won = successes.counted(testbed, clean, scores)
+        findings.add_row(outcome, **scoring.as_clean(clean.figures), **won, **tried.columns())
         findings.add_attack(outcome, aimed)
         notes = fitting.training_notes(dataset, trained) + inputs.rate_notes(rates, [level]) + tried.notes
         sections = {"attacks": findings.attacks} | (own.usage if own else {})
@@ -105,6 +119,7 @@ class Attacking(TrainingJob):
             if lower and (rates or budgets):
                 raise InputError("`inject` or `feature_budget` is this attack's budget, so give no other.")
             return level
+        budgets = inputs.own_budgets(self.scenario, threat, rates, budgets) or budgets
         if rates is None and budgets is None:
             rates, budgets = (None, [_USUAL_FLIPS_A_TARGET]) if threat.targeted else ([_USUAL_RATE], None)
         return inputs.levels(rates, budgets, dataset.edges_at_stake, scored if threat.targeted else None)[0]
@@ -115,7 +130,7 @@ class Attacking(TrainingJob):
         default = usual.poisoning if self.scenario.mode == "poisoning" else usual.attack
         default = next((_USUAL_ATTACKS[kind] for kind in self.scenario.edits), default)
         attack = choices.attack(default if self.attack is None else self.attack)
-        chosen = "gcn" if self.victim is None else self.victim
+        chosen = self.victim or choices.default(usual.attacked, self._task, self.settings, dataset)
         victims = [choices.method(chosen, self._task, dataset)] if self.model is None else []
         methods, attacks = choices.configured(dict(victims), dict([attack]), self.settings)
         return methods, attacks[0]

@@ -15,6 +15,7 @@ from robustgraph.auditing.plans import USUAL_FLIPS_A_TARGET, AttackPlan, AuditPl
 from robustgraph.auditing.results import Results, content_of, describe_dataset, results_file
 from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.auditing.store import file_name
+from robustgraph.auditing.trials import Trials
 from robustgraph.auditing.worst_case import WorstCasePlan
 from robustgraph.certifier import Certifier
 from robustgraph.data.csv_files import write_csv
@@ -38,7 +39,7 @@ class Audit(TrainingJob):
 
     Attributes:
       methods: names or `Method`s, or a dictionary that names them. By default those of gcn, mlp, sfr,
-        sfr-plus and res-grace that can use the graph.
+        sfr-auto and res-grace that can use the graph.
       model: a model that is trained already, which is attacked as it is, on the test nodes that it has not
         seen: a `SavedModel` or its file, a `torch.nn.Module`, a function, any `Victim`, a `Method` with its
         parameters, or "FILE.py:NAME", where NAME(dataset) returns one of these. `methods` are then baselines.
@@ -51,6 +52,7 @@ class Audit(TrainingJob):
       beta: the smoothed methods' chance of dropping an edge. `samples` and `alpha` set their certificates.
         It also smooths a `model`, but for a saved one, which keeps its own.
       rule: a `Certifier` or its name. It certifies each method that it covers, and may add `proved_accuracy`.
+        By default smoothed methods get "tight", and those that add up bounded votes get "bound".
       floor: the accuracy above which a suite's RAUC counts. By default an MLP's.
       require: limits such as "accuracy>=0.7@0.05", which every method must meet in every mode.
       baseline: an earlier audit's results or their file. No row may be worse by more than `tolerance`, which
@@ -81,6 +83,7 @@ class Audit(TrainingJob):
         setup, own = self._setup()
         dataset, methods, attacks = setup.dataset, setup.methods, setup.attacks
         trained = [Named(part.name, part.value) for part in methods if isinstance(part.value, Method)]
+        unproved = proving.uncovered(setup.certifier, methods)
         plans = self._plans(setup)
         levels = sorted({level for plan in plans for level in plan.levels})
         limits.check_memory(dataset, methods, max(level.budget for level in levels))
@@ -89,7 +92,7 @@ class Audit(TrainingJob):
             "attacks": {attacks[0].name: self.published} if self.published else named.described(attacks),
             "suite": self._attacks.suite and self._attacks.suite.version,
             "levels": levels,
-            "scenario": dataclasses.asdict(self.scenario),
+            "scenario": self.scenario.recorded(dataset),
             "seeds": setup.seeds,
             "samples": self.samples,
             "alpha": self.alpha,
@@ -98,7 +101,8 @@ class Audit(TrainingJob):
         settings |= {"model": own.identity} if own else {}
         settings |= proving.settings(setup.certifier, settings)
         described = describe_dataset(dataset)
-        gate.check_plan(described, settings, (dataset.metric or Accuracy()).name)
+        metric = self.scenario.aim(dataset).metric(dataset.metric or Accuracy())
+        gate.check_plan(described, settings, metric.name, [row for plan in plans for row in plan.planned()])
         if not isinstance(self.baseline, Results | None):  # or a regression would become its own baseline
             destination = Destination.of(destination, False, results_file(self.baseline))
         certified = [part.name for part in methods if setup.certifying(part, listed=True)]
@@ -114,8 +118,9 @@ class Audit(TrainingJob):
         )
 
         notes = fitting.training_notes(dataset, trained) + inputs.rate_notes(setup.rates, levels)
-        findings = Findings(self.scenario, notes)
+        findings = Findings(self.scenario, notes + unproved)
         sections = {name: section for plan in plans for name, section in plan.run(runner, findings).items()}
+        findings.add_successes(runner)
         proving.add_proved_accuracy(runner, setup.certifier, findings)
         for name, listing in findings.listings.items():
             runner.write(
@@ -162,11 +167,14 @@ class Audit(TrainingJob):
         return Setup(dataset, subjects, attacks, scenario, rates, budgets, seeds, self._certifier, {}), own
 
     def _searches(self, asked: Sequence[float] | None) -> int:
-        """Bounds the runs of attacks on one seed's model. A suite may search twice, and once for exposure."""
+        """Bounds the runs of attacks on one seed's model, which share its `max_queries`."""
         attacks, suite, _ = self._attacks
+        asked = self.scenario.own_budgets if self.scenario.sweeps else asked
         levels = sum(map(bool, asked or (suite.rates if suite else USUAL_FLIPS_A_TARGET)))
         others = sum(attack.edits in self.scenario.edits for attack in attacks.values())
-        return 2 * levels + 1 + others * (levels + 2) if suite else levels * len(attacks)
+        if suite is None:
+            return levels * len(attacks)
+        return levels * Trials.most_searches(suite) + (suite.exposure is not None) + others * (levels + 2)
 
     def _parts(self, dataset: Dataset | None) -> tuple[list[Named[Method]], list[Named[Attack]]]:
         usual, (attacks, suite, _) = registry.DEFAULTS[self._task], self._attacks

@@ -78,7 +78,8 @@ class _Trained:
         return (
             self.method,
             jax.tree.leaves(self.model.params),
-            self.dataset.replace(name="", notes=()),
+            self.dataset.content_key,
+            self.dataset.metric,
             self.seed,
         )
 
@@ -100,7 +101,8 @@ class Certification(Job):
     Attributes:
       model: it and `max_queries` are those of `Audit`.
       rule: a `Certifier` or the name of one. Smoothing has "tight", "paper" and "exact", whose options from
-        `samples` to `batch_size` are those of `res_jax.certify`.
+        `samples` to `batch_size` are those of `res_jax.certify`. "bound" draws no sample. It takes the
+        provable form of a method, by default of sfr-auto.
       radius: the edits of any kind to withstand, beside `deletions` that only delete. Given either and no
         `beta`, β is chosen for them on the validation labels.
       rate: a share of the edges, or else `budget` a number of flips, under which to prove an accuracy.
@@ -185,14 +187,14 @@ class Certification(Job):
         if self._level(1) is not None and not self._certifier.value.bounds_accuracy:
             raise InputError(
                 f"The rule {self._certifier.name} proves no accuracy under a `rate` or `budget`. "
-                "Give `radius`."
+                "Give `radius`, or `rule='bound'`."
             )
 
     def _classifier(self, name: str, method: Subject) -> Named[Any]:
         rule, certifier = self._certifier.name, self._certifier.value
         method = choices.with_beta(subjects.classifier(method, certifier), self.beta)
         if not subjects.is_covered(method, certifier):
-            raise InputError(f"The rule {rule} cannot certify {name}. Choose another `rule` or `method`.")
+            raise InputError(f"The rule {rule} cannot certify {name}. {subjects.refusal(method, certifier)}")
         if self.beta is not None and not method.traits.smoothed:
             raise InputError(f"The rule {rule} does not smooth {name}, and so has no use for `beta`.")
         certifier.check(method if isinstance(method, Method) else None, self._edits)
@@ -200,7 +202,11 @@ class Certification(Job):
 
     def _untrained(self) -> _Setup:
         def chosen(dataset: Dataset | None) -> Named[Method]:
-            defaults = registry.DEFAULTS[self._task].certified
+            usual, rule = registry.DEFAULTS[self._task].certified, self._certifier.value
+            covered = (
+                name for name in usual if rule.covers(rule.classifier(registry.method(name, self._task)))
+            )
+            defaults = list(covered) or usual[:1]
             found = choices.one_method(self.method, defaults, self._task, self.settings, dataset)
             return self._classifier(found.name, found.value)
 

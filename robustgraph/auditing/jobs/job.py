@@ -46,6 +46,8 @@ class Job(Spec):
       saved model's own, balanced accuracy for your own graph if one class holds over two thirds of its
       training nodes, and otherwise accuracy.
     positive: the name of the class that is to be found. Of two, it is by default the rarer in training.
+    featureless: what named methods read where the nodes have no features: "ids", "degrees" or by default
+      "both". It sets that field of the `Dataset`.
     """
 
     dataset: inputs.Source = None
@@ -54,6 +56,7 @@ class Job(Spec):
     data_dir: PathLike | None = None
     metric: headline.Choice = None
     positive: str | int | None = None
+    featureless: str | None = None
 
     def run(self, out: Out = None, overwrite: bool = False) -> Results:
         if self.metric is not None:
@@ -67,6 +70,8 @@ class Job(Spec):
     def _load(self, model: SavedModel | None = None) -> tuple[Dataset, int]:
         """Returns the graph after any `flips`, with its metric settled, and how many flips there were."""
         dataset, num_flips = inputs.dataset(self.dataset, self.flips, self.data_dir)
+        if self.featureless is not None:
+            dataset = dataset.replace(featureless=self.featureless)
         return headline.applied(dataset, self.metric, self.positive, model), num_flips
 
     def _given(
@@ -88,8 +93,7 @@ class Job(Spec):
         else:
             dataset, num_flips = inputs.dataset(opened.dataset, self.flips)
             found = opened._replace(dataset=dataset, graph=dataset.graph() if num_flips else opened.graph)
-        if max_queries is not None and not found.usage:
-            raise InputError("`max_queries` is for a `model` that runs outside JAX.")
+        _check_counted(found, max_queries)
         return found, num_flips
 
 
@@ -107,12 +111,20 @@ class TrainingJob(Job):
         self, model: given.Model | None, max_queries: int | None, scenario: Scenario
     ) -> tuple[Dataset, Scenario, given.Given | None]:
         """Returns the graph and the scenario of an attack, as they suit any trained `model`, and that."""
-        if model is None and max_queries is not None:
-            raise InputError("`max_queries` is for a `model` that runs outside JAX.")
         if model is None:
+            _check_counted(None, max_queries)
             dataset, own = scenario.encoded(self._load()[0]), None
         else:
             own = self._given(model, max_queries)[0]
             dataset, scenario = given.for_attacks(own), given.scenario(own, scenario)
         dataset.labels()  # refuses a graph that cannot be trained on, before the folder is claimed
+        if self.positive is not None and dataset.metric is not None and scenario.goal is not None:
+            sought = scenario.aim(dataset).metric(dataset.metric).positive
+            if sought is not None and dataset.class_names[sought] != str(self.positive):
+                raise InputError("The class that `goal` hides is the one to find, so leave `positive` out.")
         return dataset, scenario, own
+
+
+def _check_counted(own: given.Given | None, max_queries: int | None) -> None:
+    if max_queries is not None and not (own and own.usage):
+        raise InputError("`max_queries` is for a `model` that runs outside JAX.")

@@ -23,7 +23,7 @@ class Training(TrainingJob):
     """Trains one method. The results hold its `model` and its `predictions`.
 
     Attributes:
-      method: by default sfr, or gcn for whole graphs and for a graph without features.
+      method: by default sfr-auto, or gcn for whole graphs. If `settings` name sfr or gcn, it is that one.
       embeddings: whether the results also hold an encoder's `embeddings`.
       probabilities: whether the results hold `probabilities`, and `predictions.csv` a column for each class.
       show_split: whether `predictions.csv` says which part of the split each node is in.

@@ -128,7 +128,7 @@ class Tuning(TrainingJob):
         flags = "".join(f"--set={setting}={value}\n" for setting, value in chosen.items())
         runner.write("best.flags", lambda path: write_text(path, flags))
 
-        final = ScoreCell(testbed, variants[tried.index(winner)], [testbed.untouched])
+        final = ScoreCell.clean(testbed, variants[tried.index(winner)])
         metric = testbed.metric
         row = predictions.untouched_row(dataset, name, self.seeds, num_flips)
         row |= (

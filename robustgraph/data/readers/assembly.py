@@ -42,9 +42,11 @@ def assemble(name: str, table: NodeTable, read_edges: Callable[[], ListedEdges])
         columns=features.columns,
         has_features=features.has_features,
         raw=features.raw,
+        set_aside=table.set_aside(features),
         header=_header(table),
         split_drawn=labelling.split_drawn,
     )
+    dataset = dataset.imputed() if features.fitted else dataset
     linked = np.zeros(len(ids), bool)
     linked[dataset.pairs] = True
     isolated = Note("isolated-nodes", f"Kept {counted(int((~linked).sum()), 'node')} with no edge.")

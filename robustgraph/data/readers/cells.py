@@ -1,6 +1,5 @@
 """Columns of cells as Arrow arrays, which hold millions of ids without a Python object for each."""
 
-import re
 import unicodedata
 from typing import Any
 
@@ -8,17 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 
+from robustgraph.data.spelling import name_key as name_key
+
 # Arrow generates its compute functions at import, out of a type checker's sight.
 compute: Any = pyarrow.compute
 Cells = Any
 """A one-dimensional Arrow array."""
 
 TEXT = pa.large_string()
-
-
-def name_key(name: str) -> str:
-    """Returns what the spellings of one column name share: `Node ID`, `node_id` and `# node-id` are equal."""
-    return re.sub(r"^#|[\s_-]", "", unicodedata.normalize("NFKC", name).strip()).casefold()
 
 
 def as_text(cells: Cells) -> Cells:

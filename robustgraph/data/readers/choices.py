@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from robustgraph.data.edge_features import InsertedEdge
+from robustgraph.data.encoding import Column
 from robustgraph.data.listed_edges import ListedEdges, settled
 from robustgraph.notes import Note
 
@@ -41,9 +43,11 @@ class GraphChoices:
     directed: bool | None = None
     weight: str | int | None = None
     inserted_weight: float | None = None
+    edge_features: Names = None
+    inserted_edge: InsertedEdge = None
 
     def settle(self, origin: str, listed: ListedEdges) -> tuple[dict[str, Any], list[Note]]:
-        return settled(origin, listed, self.directed, self.weight, self.inserted_weight)
+        return settled(origin, listed, self.directed, self.weight, self.inserted_weight, self.inserted_edge)
 
     @property
     def unknown(self) -> Listed:
@@ -59,6 +63,8 @@ class Choices(GraphChoices):
     id_column: str | None = None
     label_column: str | None = None
     ignore_columns: Names = None
+    graph_column: str | None = None
+    edge_columns: tuple[Column, ...] | None = None
 
     @property
     def ends(self) -> list[str]:

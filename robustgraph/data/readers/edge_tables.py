@@ -1,12 +1,14 @@
 """Turns a table of edges into pairs of node indices, and their weights."""
 
 import contextlib
+from collections.abc import Collection
 
 import numpy as np
 
 from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers.cells import Cells, compute, is_filled, look_up, matches, name_key
 from robustgraph.data.readers.choices import Choices
+from robustgraph.data.readers.edge_values import feature_places, read_edge_values
 from robustgraph.data.readers.numbers import read_numbers
 from robustgraph.data.readers.problems import gather
 from robustgraph.data.readers.table import Table
@@ -23,8 +25,10 @@ def _spelling(node: str) -> object:
     return name_key(node)
 
 
-def look_up_nodes(table: Table, names: Cells, ids: Cells, holder: str, advice: str) -> np.ndarray:
-    """Returns the places in `ids`, the nodes of `holder`, of the `names` that a column of `table` holds."""
+def look_up_nodes(
+    table: Table, names: Cells, ids: Cells, holder: str, advice: str, unit: str = "node"
+) -> np.ndarray:
+    """Returns the places in `ids`, the nodes or graphs of `holder`, of the `names` in a column of `table`."""
     places = look_up(names, ids)
 
     def lacking(row: int) -> str:
@@ -32,10 +36,10 @@ def look_up_nodes(table: Table, names: Cells, ids: Cells, holder: str, advice: s
         key = _spelling(node)
         if alike := next((other for other in ids.to_pylist() if _spelling(other) == key), None):
             return (
-                f"names node {quoted(node)}, where {holder} has {quoted(alike)}. Ids are compared as text, "
+                f"names {unit} {quoted(node)}, where {holder} has {quoted(alike)}. Ids are compared as text, "
                 "so write them the same way in both."
             )
-        return f"names node {quoted(node)}, which {holder} lacks. {advice}"
+        return f"names {unit} {quoted(node)}, which {holder} lacks. {advice}"
 
     table.refuse((places < 0) & is_filled(names), lacking)
     return places
@@ -92,9 +96,22 @@ def _numbers(table: Table, column: int, text: Cells, optional: bool) -> np.ndarr
     return weights
 
 
-def weighed(table: Table, pairs: np.ndarray, ends: tuple[int, ...], choices: Choices) -> ListedEdges:
-    """Gives `pairs` their weights. `table` has a row for each, and `ends` are its columns of nodes."""
-    listed, used = ListedEdges(pairs, ordered=not table.symmetric), set(ends)
+def weighed(
+    table: Table, pairs: np.ndarray, ends: tuple[int, ...], choices: Choices, words: Collection[str] = ()
+) -> ListedEdges:
+    """Gives `pairs` their weights and features.
+
+    `table` has a row for each, `ends` are its columns of nodes, and `words` those that hold categories.
+    """
+    places = feature_places(table, ends, choices)
+    listed = ListedEdges(
+        pairs,
+        ordered=not table.symmetric,
+        features=read_edge_values(table, places, words),
+        place=lambda row: f"{table.name} row {table.rows[row]}",
+        saved_columns=choices.edge_columns or (),
+    )
+    used = {*ends, *places}
     if found := _weights(table, ends, choices):
         column, text, optional = found
         used.add(column)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from robustgraph.data import encoding
+from robustgraph.data import encoding, scaling
 from robustgraph.data.encoding import Column, RawFeatures
 from robustgraph.data.readers.cells import Cells, first, is_filled, name_key, to_numpy
 from robustgraph.data.readers.numbers import LARGEST, read_numbers
@@ -25,6 +25,8 @@ class Features(NamedTuple):
     has_features: bool
     notes: tuple[Note, ...]
     raw: RawFeatures | None = None
+    fitted: bool = False
+    """The columns were chosen for this table, so their stand-ins for gaps still wait for the split."""
 
 
 def _block(table: Table, column: int) -> Any:
@@ -45,7 +47,7 @@ def _values(table: Table, column: int) -> Any:
     """Returns a column as a matrix, as numbers or as words, or None if it is none of those."""
     if not table.is_plain(column):
         return _block(table, column) if table.is_block(column) else None
-    numbers = read_numbers(table, column, required=False)
+    numbers = read_numbers(table, column, required=False, gaps=True)
     return _words(table, column) if numbers is None else numbers
 
 
@@ -54,11 +56,10 @@ def _encoded(
 ) -> Features:
     has_features = not encoding.goes_by_id(columns, raw)
     if not has_features:
-        # Degrees would be better features, but they carry the edges past the noise that certificates rely on.
         notes.append(
             Note(
                 "no-features",
-                "There are no features, so each node gets a one-hot one of its own. The MLP, and defences "
+                "There are no features, so models go by the nodes' ids and degrees. The MLP, and defences "
                 "that rely on features (SFR-GNN, Jaccard, GNNGuard, SimP-GCN, STABLE), lose their point.",
             )
         )
@@ -94,16 +95,18 @@ def fit_features(table: Table, candidates: Sequence[int], ids: Cells) -> Feature
                 told["Ignored as free text" if column.width else "Ignored for being empty"].append(name)
                 continue
             told["One-hot encoded as categories"].append(name)
-        elif (column.offset, column.scale) != (0, 1):
-            is_large = abs(values).max() > 1
-            why = "having values outside [-1, 1]" if is_large else f"spanning less than {encoding.NARROW}"
+        elif np.any(column.knee):
+            told["Put on a logarithmic scale for having a heavy tail"].append(name)
+        elif column.is_scaled:
+            is_large = (abs(values) > 1).sum() > 0
+            why = "having values outside [-1, 1]" if is_large else f"spanning less than {scaling.NARROW}"
             told[f"Rescaled for {why}"].append(name)
         columns.append(column)
         raw[name] = values
     if not sum(column.width for column in columns):
         columns, raw = [encoding.id_column(ids.to_pylist())], {}
     notes = [Note("feature-encoding", f"{what}: {listed(names)}.") for what, names in told.items()]
-    return _encoded(table, raw, ids, columns, notes)
+    return _encoded(table, raw, ids, columns, notes)._replace(fitted=True)
 
 
 def _locate(table: Table, named: dict[str, int], columns: Sequence[Column]) -> list[int]:
@@ -134,7 +137,7 @@ def encode_features(table: Table, candidates: Sequence[int], ids: Cells, saved: 
         elif column.categories is not None:
             raw[column.name] = _words(table, index)
         else:
-            raw[column.name] = read_numbers(table, index, required=True)
+            raw[column.name] = read_numbers(table, index, required=True, gaps=True)
     unused = [table.names[index] for index in sorted(set(named.values()) - set(places))]
     ignored = Note("columns-ignored", f"Ignored, as the model was trained without: {listed(unused)}.")
     return _encoded(table, raw, ids, saved, [ignored] if unused else [])

@@ -1,5 +1,6 @@
 """Reads a user's graph from its file of edges and, if there is one, its table of nodes."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Callable
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from robustgraph.data.dataset import Column, Dataset
+from robustgraph.data.edge_features import InsertedEdge
 from robustgraph.data.listed_edges import ListedEdges
 from robustgraph.data.readers import guards
 from robustgraph.data.readers.assembly import assemble
@@ -76,6 +78,9 @@ def read_dataset(
     directed: bool | None = None,
     weight: str | int | None = None,
     inserted_weight: float | None = None,
+    edge_features: Names = None,
+    edge_columns: tuple[Column, ...] | None = None,
+    inserted_edge: InsertedEdge = None,
     id_column: str | None = None,
     label_column: str | None = None,
     ignore_columns: Names = None,
@@ -99,6 +104,10 @@ def read_dataset(
       weight: the column of weights, by default `weight`. Those of repeated rows add up, and a row of weight 0
         is no edge. "" ignores weights.
       inserted_weight: what an edge weighs that an attacker adds. By default it is the median weight.
+      edge_features: the columns of the edges that models may read, numbers or categories.
+      edge_columns: a saved model's, which then take the place of `edge_features`.
+      inserted_edge: what an attacker's edge carries: by default the commonest kind, with "any" whichever
+        kind the attack chooses, or values such as "bond=double" or {"bond": "double"}.
       id_column: the nodes' column of ids, by default `id`.
       label_column: their column of classes, by default `label`.
       ignore_columns: columns of the nodes to leave out. A copy of the label, or the row number, is refused
@@ -117,6 +126,9 @@ def read_dataset(
         directed=directed,
         weight=weight,
         inserted_weight=inserted_weight,
+        edge_features=edge_features,
+        edge_columns=edge_columns,
+        inserted_edge=inserted_edge,
         id_column=id_column,
         label_column=label_column,
         ignore_columns=ignore_columns,
@@ -151,7 +163,6 @@ def read_dataset(
         raise InputError(f"{table.origin} has a header but no edges.")
     # The choices for a table of nodes have nothing to apply to.
     bare = Table(table.origin, ("id",), (ids,), np.arange(len(ids)))
-    named = NodeTable(
-        bare, Choices(weight=weight, directed=directed, inserted_weight=inserted_weight), columns, training
-    )
+    of_edges = dataclasses.replace(choices, id_column=None, label_column=None, ignore_columns=None)
+    named = NodeTable.of(bare, of_edges, columns, training)
     return assemble(plain.stem, named, lambda: _listed_edges(table, (source, target), named))

@@ -15,6 +15,7 @@ from scipy.special import gammaln
 from robustgraph.data.dataset import UNLABELLED
 from robustgraph.data.readers.cells import Cells, compute, is_filled, matches, to_numpy
 from robustgraph.data.readers.choices import Choices
+from robustgraph.data.readers.numbers import MISSING
 from robustgraph.data.readers.table import Table
 from robustgraph.errors import InputError
 
@@ -82,6 +83,39 @@ def check_leaks(table: Table, features: Sequence[int], classes: np.ndarray, choi
                 causes[at] = "holds the row number"
             elif _copies(table.text(at), classes, tries):
                 causes[at] = "is a copy of the label, since a node's class fixes its value"
+            elif _follows(matches(table.text(at), MISSING)[labelled], classes[labelled], tries):
+                causes[at] = "gives the label away, since a node's class fixes whether it is empty"
+    _refuse(table, causes, choices)
+
+
+def check_graph_numbers(
+    table: Table, features: Sequence[int], graph_of: np.ndarray, choices: Choices
+) -> None:
+    """Refuses a column of the nodes that holds the row number of each node's graph."""
+    if choices.ignored.vouches:
+        return
+    firsts, places = np.unique(graph_of, return_index=True, return_inverse=True)[1:]
+    causes = {}
+    for at in filter(table.is_plain, features):
+        text = table.text(at)
+        of_graphs = Table(table.origin, ("",), (text.take(firsts),), firsts)
+        if _counts_rows(of_graphs, 0) and text.equals(text.take(firsts[places])):
+            causes[at] = "holds the row number of each node's graph"
+    _refuse(table, causes, choices)
+
+
+def check_edge_leaks(table: Table, features: Sequence[int], classes: np.ndarray, choices: Choices) -> None:
+    """`classes` has that of each edge's graph."""
+    for at in () if choices.ignored.vouches else features:
+        if _copies(table.text(at), classes, len(features)):
+            raise InputError(
+                f"In {table.origin}, {table.title(at)} is a copy of the label, since a graph's class fixes "
+                "its value. A model could read the answer from it. Take it out of `edge_features`, or keep "
+                f"every column with {choices.ignored.advice('ignore_columns', [])[1]}."
+            )
+
+
+def _refuse(table: Table, causes: dict[int, str], choices: Choices) -> None:
     if causes:
         drop, keep = choices.ignored.advice("ignore_columns", [table.names[at] for at in causes])
         found = "; ".join(f"{table.title(at)} {cause}" for at, cause in list(causes.items())[:10])

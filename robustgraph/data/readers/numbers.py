@@ -12,7 +12,7 @@ from robustgraph.data.readers.wording import quoted
 LARGEST = float(np.finfo(np.float32).max)
 NUMBER_LIKE = r"[+-]?[.,]?\d[\d.,]*(?:e[+-]?\d+)?"
 """Tells a number, with either decimal mark, from a column's name."""
-_MISSING = r"|na|n/a|#n/a|nan|null|none|-|\?"
+MISSING = r"|na|n/a|#n/a|<na>|nan|null|\\n|none|[-–—?]"
 _UNIT = r"(?:[$€£¥%]|\s\pL{1,4})"
 # Meant as a number, whether or not it can be read as one.
 _NUMERIC = rf"[(+−-]?[$€£¥]?\s?[+−-]?[.,]?\pN[\pN.,'’\pZ]*(?:e[+-]?\d+)?[)-]?{_UNIT}?|[+-]?inf(?:inity)?"
@@ -60,26 +60,39 @@ def _written_numbers(table: Table, name: str, text: Cells) -> np.ndarray:
     )
 
 
-def read_numbers(table: Table, column: int, required: bool) -> np.ndarray | None:
-    """Returns a column's finite numbers. Unless they are `required`, returns None if it is mostly words."""
-    name, cells = quoted(table.names[column]), table.columns[column]
-    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
-        values = to_numpy(cells).astype(np.float64)
-        if (np.abs(values) <= LARGEST).all():
-            return values
-    text = table.text(column)
+def _plain_numbers(table: Table, text: Cells) -> np.ndarray | None:
+    """Is the fast way, for a column in which a program wrote every number."""
     with contextlib.suppress(pa.ArrowInvalid):
         values = to_numpy(text.cast(pa.float64()))
         has_points = compute.match_substring(text, ".").true_count
         if (np.abs(values) <= LARGEST).all() and not (has_points and table.has_decimal_commas):
             return values
+    return None
+
+
+def read_numbers(table: Table, column: int, required: bool, gaps: bool = False) -> np.ndarray | None:
+    """Returns a column's finite numbers. Unless they are `required`, returns None if it is mostly words.
+
+    With `gaps`, a cell that is empty or holds a word such as NA is NaN.
+    """
+    name, cells = quoted(table.names[column]), table.columns[column]
+    if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
+        values = to_numpy(cells).astype(np.float64)
+        missing = np.isnan(values) & gaps
+        if ((np.abs(values) <= LARGEST) | missing).all() and (required or not missing.all()):
+            return np.where(missing, np.nan, values)
+    text = table.text(column)
+    if (values := _plain_numbers(table, text)) is not None:
+        return values
     truths = matches(text, "true|false")
+    missing = matches(text, MISSING)
     if truths.any() and (truths | ~is_filled(text)).all():
         return matches(text, "true").astype(np.float64)
     numeric = matches(text, _NUMERIC) & ~(matches(text, _DOTTED) & ~matches(text, _pattern(",", ".")))
-    if not required and 2 * numeric.sum() <= (~matches(text, _MISSING)).sum():
+    if not required and 2 * numeric.sum() <= (~missing).sum():
         return None
-    values = _written_numbers(table, name, text)
+    missing = missing & gaps
+    values = _written_numbers(table, name, compute.if_else(pa.array(missing), "0", text))
     if (row := first(np.abs(values) > LARGEST)) is not None:
         raise table.error(row, f"has {quoted(text[row].as_py())} in {name}, which is too large for float32.")
-    return values
+    return np.where(missing, np.nan, values)

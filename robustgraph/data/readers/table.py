@@ -80,6 +80,12 @@ class Table:
         names, columns = (tuple(values[at] for at in kept) for values in (self.names, self.columns))
         return dataclasses.replace(self, names=names, columns=columns)
 
+    def apart(self, kept: Collection[int]) -> Self:
+        """Keeps these columns. The others still tell how the file writes its numbers."""
+        part = self.without(set(range(len(self.names))) - set(kept))
+        vars(part)["has_decimal_commas"] = bool(kept) and self.has_decimal_commas
+        return part
+
     def only(self, rows: np.ndarray) -> Self:
         """Keeps the rows at these indices, of a table without matrices."""
         part = dataclasses.replace(

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 TableSource = Union[PathLike, "pandas.DataFrame"]
 
 
-def read_table(source: TableSource, headers: Headers, encoding: str = "utf-8", role: str = "table") -> Table:
-    """`role` names the table in messages if it is a DataFrame."""
+def read_table(
+    source: TableSource, headers: Headers, encoding: str = "utf-8", role: str = "table", spaces: bool = True
+) -> Table:
+    """`role` names the table in messages if it is a DataFrame. Spaces separate cells only with `spaces`."""
     if not isinstance(source, str | os.PathLike):
         import pandas
 
@@ -39,4 +41,4 @@ def read_table(source: TableSource, headers: Headers, encoding: str = "utf-8", r
         case ".xls" | ".ods" | ".json" | ".gml" | ".gexf" | ".pkl" | ".pt" | ".npy":
             raise InputError(f"{path} is in a format that is not read. Save it as CSV, xlsx or Parquet.")
         case _:
-            return read_delimited(path, headers, encoding)
+            return read_delimited(path, headers, encoding, spaces)

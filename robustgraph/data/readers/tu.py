@@ -7,21 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from robustgraph.data.dataset import Column, Dataset
-from robustgraph.data.encoding import rows_of
 from robustgraph.data.listed_edges import ListedEdges
-from robustgraph.data.readers.cells import TEXT, as_text, compute, first, matches
-from robustgraph.data.readers.choices import Choices, Names
+from robustgraph.data.readers.cells import TEXT, Cells, as_text, compute, first, matches
+from robustgraph.data.readers.choices import Choices, Listed
 from robustgraph.data.readers.delimited import read_delimited
+from robustgraph.data.readers.edge_tables import weighed
 from robustgraph.data.readers.features import Features, encode_features, fit_features
 from robustgraph.data.readers.labels import read_labels
+from robustgraph.data.readers.members import Members, collection, or_constant, with_constant
 from robustgraph.data.readers.numbers import NUMBER_LIKE, read_numbers
 from robustgraph.data.readers.table import Table
 from robustgraph.data.readers.wording import listed
 from robustgraph.errors import InputError, counted
-from robustgraph.files import PathLike
 from robustgraph.notes import Note
-
-_CONSTANT = Column("constant")
 
 
 @dataclasses.dataclass
@@ -75,44 +73,61 @@ def _indices(table: Table, column: int, most: int, what: str) -> np.ndarray:
     return values.astype(np.int64) - 1
 
 
+def _columns(folder: _Folder, item: str, count: int) -> tuple[dict[str, Cells], dict[str, Cells]]:
+    """Returns the labels of the nodes or of the edges, which are categories, and their numeric attributes."""
+    labels, attributes = {}, {}
+    if folder.has(f"{item}_labels"):
+        table = folder.table(f"{item}_labels", rows=(count, item))
+        labels = {f"{item} label {at + 1}": table.text(at) for at in range(len(table.names))}
+    if folder.has(f"{item}_attributes"):
+        table = folder.table(f"{item}_attributes", rows=(count, item))
+        for at in range(len(table.names)):
+            attributes[f"{item} attribute {at + 1}"] = pa.array(read_numbers(table, at, required=True))
+    return labels, attributes
+
+
 def _features(folder: _Folder, count: int, columns: tuple[Column, ...] | None) -> Features:
-    """Node labels are categories and attributes are numbers."""
-    found = {}
-    if folder.has("node_labels"):
-        table = folder.table("node_labels", rows=(count, "node"))
-        for index in range(len(table.names)):
-            words = pa.scalar("type", TEXT), table.text(index), pa.scalar(" ", TEXT)
-            found[f"node label {index + 1}"] = compute.binary_join_element_wise(*words)
-    if folder.has("node_attributes"):
-        table = folder.table("node_attributes", rows=(count, "node"))
-        for index in range(len(table.names)):
-            found[f"node attribute {index + 1}"] = pa.array(read_numbers(table, index, required=True))
-    ids, named = as_text(pa.array(np.arange(count) + 1)), found | {_CONSTANT.name: pa.array(np.ones(count))}
-    nodes = Table(str(folder.path), tuple(named), tuple(named.values()), np.arange(count) + 1)
+    labels, attributes = _columns(folder, "node", count)
+    prefix, space = pa.scalar("type", TEXT), pa.scalar(" ", TEXT)
+    found = {name: compute.binary_join_element_wise(prefix, text, space) for name, text in labels.items()}
+    found |= attributes
+    ids = as_text(pa.array(np.arange(count) + 1))
+    nodes = Table(str(folder.path), tuple(found), tuple(found.values()), np.arange(count) + 1)
     if columns is not None:
-        return encode_features(nodes, range(len(found) + (_CONSTANT in columns)), ids, columns)
-    if found and (features := fit_features(nodes, range(len(found)), ids)).has_features:
-        return features
-    # Degrees would carry the edges past the noise that certificates rely on.
-    note = Note("no-features", "The nodes have no features, so each gets a constant one.")
-    return Features(np.ones((count, 1), np.float32), (_CONSTANT,), False, (note,))
+        nodes = with_constant(nodes, columns)
+        return encode_features(nodes, range(len(nodes.names)), ids, columns)
+    return or_constant(fit_features(nodes, range(len(found)), ids) if found else None, count)
 
 
-def read_collection(
-    folder: PathLike,
-    *,
-    encoding: str = "utf-8",
-    split_seed: int = 0,
-    columns: tuple[Column, ...] | None = None,
-    labelled: bool = True,
-    unknown_label: Names = None,
-    keep_label_case: bool = False,
+def _edges(folder: _Folder, ends: Table, pairs: np.ndarray, choices: Choices) -> ListedEdges:
+    """The edges' labels and attributes are their features, unless the user names others or none."""
+    asked = choices.edge_features is not None or bool(choices.edge_columns)
+    wanted = bool(choices.weight or choices.edge_columns or Listed.of(choices.edge_features).names)
+
+    def read(choices: Choices) -> ListedEdges:
+        labels, attributes = _columns(folder, "edge", len(pairs)) if wanted or not asked else ({}, {})
+        found = labels | attributes
+        table = Table(ends.origin, tuple(found), tuple(found.values()), ends.rows)
+        if not asked:
+            weight = table.chosen(choices.weight, "weight") if choices.weight else None
+            names = [name for at, name in enumerate(found) if at != weight]
+            choices = dataclasses.replace(choices, edge_features=names)
+        return weighed(table, pairs, (), choices, labels)._replace(features_optional=not asked)
+
+    try:
+        return read(choices)
+    except InputError as error:
+        if wanted:
+            raise
+        cause = str(error).replace(str(folder.path), folder.path.name)
+        return ListedEdges(pairs, notes=(Note("columns-ignored", f"Ignored the edges' features. {cause}"),))
+
+
+def from_folder(
+    folder: Path, encoding: str, choices: Choices, columns: tuple[Column, ...] | None, training: bool
 ) -> Dataset:
-    """Reads graphs to classify whole, by the rules in docs/graph-classification.md.
-
-    Nodes and graphs keep their numbers, from 1, as ids. The keywords are those of `read_dataset`.
-    """
-    source, training = _Folder(Path(folder), encoding), labelled and columns is None
+    """Nodes and graphs keep their numbers, from 1, as ids. Edges have no direction unless that is asked."""
+    source, choices = _Folder(folder, encoding), dataclasses.replace(choices, directed=bool(choices.directed))
     indicator = source.table("graph_indicator", width=1)
     graph_of = _indices(indicator, 0, num_nodes := len(indicator), "graph")
     if (empty := first((sizes := np.bincount(graph_of, minlength=1)) == 0)) is not None:
@@ -133,27 +148,8 @@ def read_collection(
         tuple(table.text(0) for table in tables),
         tables[-1].rows if tables else numbers,
     )
-    choices = Choices(unknown_label=unknown_label, keep_label_case=keep_label_case, split_seed=split_seed)
     labelling = read_labels(graphs, as_text(pa.array(numbers)), choices, training, "graph")
-
-    features, order = _features(source, num_nodes, columns), np.argsort(graph_of, kind="stable")
-    dataset = Dataset(
-        name=source.name,
-        features=features.matrix[order],
-        pairs=np.argsort(order)[pairs],
-        classes=labelling.classes,
-        split=labelling.split,
-        class_names=labelling.class_names,
-        node_ids=(order + 1).astype(str),
-        columns=features.columns,
-        has_features=features.has_features,
-        raw=rows_of(features.raw, order),
-        graph_index=graph_of[order],
-        graph_ids=numbers.astype(str),
-        split_drawn=labelling.split_drawn,
-    )
-    _, notes = Choices(directed=False).settle(dataset.name, ListedEdges(pairs))
-    if source.has("edge_labels") or source.has("edge_attributes"):
-        ignored = "Edge labels and attributes were ignored: every edge counts as 1."
-        notes.append(Note("weights-ignored", ignored))
-    return dataset.noting(*notes, *labelling.notes, *features.notes)
+    ids = (np.arange(num_nodes) + 1).astype(str)
+    members = Members(graph_of, ids, _features(source, num_nodes, columns), {})
+    found = _edges(source, edges, pairs, choices)
+    return collection(source.name, numbers.astype(str), labelling, members, found, choices)

@@ -1,11 +1,10 @@
 // Searches, sorts and draws the scored nodes. Users' text only ever becomes a text node.
-"use strict";
 const { about, rows, drawings } = JSON.parse(document.getElementById("data").textContent);
 const [search, method, label, head, body, count, more] = ["search", "method", "label", "head", "body", "count", "more"]
   .map((id) => document.getElementById(id));
 const PAGE = 50;
 const COLOURS = ["#0072b2", "#e69f00", "#cc79a7", "#56b4e9", "#8c6d31", "#9467bd", "#bcbd22"];
-const OWN = [{ title: about.item }, { title: "class", names: about.classes }, { title: about.item === "node" ? "degree" : "edges" }];
+const OWN = [{ title: about.item }, { title: "class", names: about.classes, missing: "unlabelled" }, { title: about.item === "node" ? "degree" : "edges" }];
 const COLUMNS = [...OWN, ...about.columns].map((column, index) => ({ ...column, index }));
 const collator = new Intl.Collator(undefined, { numeric: true });
 const folded = (text) => text.normalize("NFC").toLowerCase();
@@ -27,7 +26,7 @@ const colour = (code) => (code < 0 ? "#888" : COLOURS[code % COLOURS.length]);
 
 function cell(column, value) {
   if (column.index === 0) return value;
-  return value < 0 ? column.missing : column.names ? column.names[value] : number(value);
+  return value < -1 ? column.open : value < 0 ? column.missing : column.names ? column.names[value] : number(value);
 }
 
 // What is missing comes last, whichever way the column is sorted.
@@ -45,41 +44,111 @@ function matches() {
   return typed ? found.sort((a, b) => (keys[b] === typed) - (keys[a] === typed)) : found;
 }
 
-function picture([names, classes, edges], edits) {
-  const centred = about.item === "node";
-  const used = [...new Set([...(centred ? [0] : []), ...edges, ...edits.flatMap((edit) => edit.slice(0, 2))])];
-  const ring = used.slice(centred ? 1 : 0).sort((a, b) => (centred ? 0 : collator.compare(names[a], names[b])));
-  const place = (node, radius = 72) => {
-    const angle = (2 * Math.PI * ring.indexOf(node)) / ring.length + 0.3;
-    return centred && node === 0 ? [0, 0] : [radius * Math.cos(angle), radius * Math.sin(angle)];
+const shortened = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
+const pairsOf = (ends) => ends.flatMap((source, at) => (at % 2 ? [] : [[source, ends[at + 1]]]));
+const letter = (kind) => String.fromCharCode(96 + kind);
+
+// An edge bends by `bend` times its length. A sign or a letter stands at its middle, so no meaning rests on colour.
+function edge([x1, y1], [x2, y2], look, sign, bend = 0) {
+  const [x, y] = along([x1, y1], [x2, y2], bend, 0.5);
+  const [cx, cy] = [2 * x - (x1 + x2) / 2, 2 * y - (y1 + y2) / 2];
+  const tip = along([x1, y1], [x2, y2], bend, 0.7);
+  const turn = `translate(${tip.join(" ")}) rotate(${(Math.atan2(y2 - y, x2 - x) * 180) / Math.PI})`;
+  const arrow = about.directed ? [svg("path", { d: "M-5 -3L0 0L-5 3", transform: turn })] : [];
+  return {
+    line: svg("g", { class: look }, svg("path", { class: "rg-line", d: `M${x1} ${y1}Q${cx} ${cy} ${x2} ${y2}` }), ...arrow),
+    sign: sign ? svg("text", { class: `rg-sign ${look}`, x, y }, sign) : "",
   };
-  const size = ring.length > 24 ? 3 : 6;
-  const line = (source, target, kind) => {
-    const [[x1, y1], [x2, y2]] = [place(source), place(target)];
-    const turn = `translate(${(x1 + 2 * x2) / 3} ${(y1 + 2 * y2) / 3}) rotate(${(Math.atan2(y2 - y1, x2 - x1) * 180) / Math.PI})`;
-    const arrow = about.directed ? [svg("path", { d: "M-5 -3L0 0L-5 3", transform: turn })] : [];
-    return svg("g", { class: kind }, svg("line", { x1, y1, x2, y2 }), ...arrow);
+}
+
+// Returns the lines, and then their signs. A deleted edge is drawn once.
+function edgesOf(places, [, , ends, , kinds], edits, bends = [], usual = 0) {
+  const code = (u, v) => (about.directed || u < v ? `${u} ${v}` : `${v} ${u}`);
+  const edited = new Set(edits.map(([u, v]) => code(u, v)));
+  const drawn = [
+    ...pairsOf(ends).flatMap(([u, v], at) =>
+      edited.has(code(u, v)) ? [] : [edge(places[u], places[v], "rg-edge", kinds[at] && letter(kinds[at]), usual)]),
+    ...edits.map(([u, v, added], at) =>
+      edge(places[u], places[v], added ? "rg-added" : "rg-removed", added ? "+" : "×", bends[at] ?? usual)),
+  ];
+  return [drawn.map((one) => one.line), drawn.map((one) => one.sign)];
+}
+
+// A node stands in a ring of its neighbours.
+function ring(sketch, edits) {
+  const [names, marks, ends] = sketch;
+  const used = [...new Set([0, ...ends, ...edits.flatMap((edit) => edit.slice(0, 2))])];
+  const place = (node, radius) => {
+    const angle = (2 * Math.PI * (used.indexOf(node) - 1)) / (used.length - 1) + 0.3;
+    return node ? [radius * Math.cos(angle), radius * Math.sin(angle)] : [0, 0];
   };
-  const lines = edges.flatMap((source, at) => (at % 2 ? [] : [line(source, edges[at + 1], "rg-edge")]));
-  const dots = used.map((node) => {
-    const [cx, cy] = place(node);
-    return svg("circle", { cx, cy, r: centred && !node ? 9 : size, fill: colour(classes[node]) }, svg("title", {}, names[node]));
+  const places = names.map((_, node) => place(node, 72));
+  const crowded = used.length > 25;
+  const dots = used.map((node) =>
+    svg("circle", { cx: places[node][0], cy: places[node][1], r: node ? (crowded ? 3 : 6) : 9, fill: colour(marks[node]) }, svg("title", {}, names[node])));
+  const texts = (crowded ? [] : used.slice(1)).map((node) => {
+    const [x, y] = place(node, 84);
+    return svg("text", { x, y: y + 3, "text-anchor": x > 15 ? "start" : x < -15 ? "end" : "middle" }, shortened(names[node], 12));
   });
-  const texts = (ring.length > 24 ? [] : ring).map((node) => {
-    const [[x, y], letters] = [place(node, 84), [...names[node]]];
-    const short = letters.length > 12 ? `${letters.slice(0, 11).join("")}…` : names[node];
-    return svg("text", { x, y: y + 3, "text-anchor": x > 15 ? "start" : x < -15 ? "end" : "middle" }, short);
+  const [lines, signs] = edgesOf(places, sketch, edits);
+  const key = [...new Set(used.map((node) => marks[node]))].sort((a, b) => a - b)
+    .map((code) => html("span", {}, html("b", { style: `color: ${colour(code)}` }, "● "), html("bdi", {}, about.marks[code] ?? "unlabelled")));
+  return { box: [-160, -98, 320, 196], parts: [...lines, ...dots, ...signs, ...texts], key };
+}
+
+// A whole graph keeps its shape. Its nodes show their category, and the edited ones their id too.
+function whole(sketch, edits) {
+  const [names, marks, ends] = sketch;
+  const places = (sketch.places ??= layout(names.length, pairsOf(ends)).map((place) => place.map((value) => 40 * value)));
+  const edited = new Set(edits.flatMap((edit) => edit.slice(0, 2)));
+  const dots = places.map(([x, y], node) => {
+    const mark = about.marks[marks[node]];
+    const text = mark ?? ([...names[node]].length <= 3 ? names[node] : "");
+    return svg("g", { class: edited.has(node) ? "rg-node rg-edited" : "rg-node" }, svg("title", {}, mark ? `${names[node]} (${mark})` : names[node]),
+      svg("circle", { cx: x, cy: y, r: 9.5, class: "rg-ground" }), svg("circle", { cx: x, cy: y, r: 9.5, fill: colour(marks[node]) }),
+      svg("text", { x, y }, [...text].slice(0, 3).join("")));
   });
-  const changed = edits.map(([source, target, added]) => line(source, target, added ? "rg-added" : "rg-removed"));
-  const drawn = svg("svg", { viewBox: "-160 -98 320 196", role: "img", "aria-label": "Its edges and the edits" }, ...lines, ...changed, ...dots, ...texts);
-  const key = [...new Set(used.map((node) => classes[node]))].filter((code) => centred).sort((a, b) => a - b)
-    .map((code) => html("span", {}, html("b", { style: `color: ${colour(code)}` }, "● "), html("bdi", {}, about.classes[code] ?? "unlabelled")));
-  const kinds = [["rg-added", "━ inserted", 1], ["rg-removed", "┅ deleted", 0]].filter((kind) => edits.some((edit) => edit[2] === kind[2]));
-  return html("figure", {}, drawn, html("figcaption", {}, ...key, ...kinds.map(([name, text]) => html("span", { class: name }, text))));
+  // Inserted edges bend round the nodes, and an id stands where there is room.
+  const usual = about.directed ? 0.2 : 0;
+  const taken = [...places, ...pairsOf(ends).map(([u, v]) => along(places[u], places[v], usual, 0.5))];
+  const bends = edits.map(([u, v, added]) => {
+    if (!added) return usual;
+    const points = (bend) => Array.from({ length: 15 }, (_, step) => along(places[u], places[v], bend, (step + 1) / 16));
+    const bend = clearest([0.25, -0.25, 0.5, -0.5, 0.8, -0.8, 1.2, -1.2], points, taken.filter((_, at) => at !== u && at !== v), 13);
+    taken.push(points(bend)[7]);
+    return bend;
+  });
+  const ids = [...edited].map((node) => {
+    const around = [0, 4, 1, 7, 3, 5, 2, 6].map((eighth) =>
+      [places[node][0] + 22 * Math.sin((eighth * Math.PI) / 4), places[node][1] - 17 * Math.cos((eighth * Math.PI) / 4)]);
+    const [x, y] = clearest(around, (place) => [place], taken.filter((_, at) => at !== node), 20);
+    taken.push([x, y]);
+    return svg("text", { class: "rg-id", x, y }, shortened(names[node], 12));
+  });
+  const [lines, signs] = edgesOf(places, sketch, edits, bends, usual);
+  const [[left, width], [top, height]] = [0, 1].map((axis) => {
+    const values = taken.map((place) => place[axis]);
+    const [low, high] = [Math.min(...values), Math.max(...values)];
+    const size = Math.max(high - low + 60, axis ? 0 : 380);
+    return [(low + high - size) / 2, size];
+  });
+  const long = [...new Set(marks)].map((code) => about.marks[code] ?? "").filter((name) => [...name].length > 3);
+  const key = about.marked ? [html("span", {}, "◯ ", html("bdi", {}, about.marked + (long.length ? `: ${long.join(", ")}` : "")))] : [];
+  return { box: [left, top, width, height], parts: [...lines, ...dots, ...signs, ...ids], key };
+}
+
+function picture(sketch, edits) {
+  const { box, parts, key } = (about.item === "node" ? ring : whole)(sketch, edits);
+  const kinds = [...new Set(sketch[4])].sort((a, b) => a - b)
+    .map((kind) => html("span", {}, kind ? `─${letter(kind)}─ ` : "── ", html("bdi", {}, about.kinds[kind])));
+  const changes = [["rg-added", "━+━ inserted", 1], ["rg-removed", "┅×┅ deleted", 0]].filter((one) => edits.some((edit) => edit[2] === one[2]))
+    .map(([name, text]) => html("span", { class: name }, text));
+  const drawn = svg("svg", { viewBox: box.join(" "), role: "img", "aria-label": "Its edges and the edits" }, ...parts);
+  return html("figure", { class: box[2] > 600 ? "rg-large" : "" }, drawn, html("figcaption", {}, ...changes, ...key, ...kinds));
 }
 
 function story(cause, total, features) {
-  if (!cause) return `No edit that turns this ${about.item} from right to wrong was found.`;
+  if (!cause) return `No edits that turn this ${about.item} were found.`;
   if (cause === "alone") return `Attacked alone, it is turned by ${counted(total, "edit")}:`;
   const here = [features && `changes ${features} of its features`, total && `makes ${counted(total, "edit")} here:`].filter(Boolean);
   return `It is first lost under ${cause}. For the first seed, that attack ${here.join(" and ") || "edits only elsewhere"}${total ? "" : "."}`;
@@ -87,10 +156,11 @@ function story(cause, total, features) {
 
 function details(at) {
   if (at >= drawings.length) return [html("p", {}, `This page has no room for its drawing. ${about.where}`)];
-  const [names, , edges, byMethod] = drawings[at];
+  const [names, marks, edges, byMethod] = drawings[at];
+  const named = (node) => html("bdi", {}, names[node] + (about.marked && marks[node] >= 0 ? ` (${about.marks[marks[node]]})` : ""));
   const [cause, total, edits, features] = byMethod[method.selectedIndex] || ["", 0, []];
-  const items = edits.map(([source, target, added]) =>
-    html("li", {}, added ? "insert " : "delete ", html("bdi", {}, names[source]), about.directed ? " → " : " – ", html("bdi", {}, names[target])));
+  const items = edits.map(([source, target, added, carries]) =>
+    html("li", {}, added ? "insert " : "delete ", named(source), about.directed ? " → " : " – ", named(target), ...(carries ? [", with ", html("bdi", {}, carries)] : [])));
   const cuts = [
     total > edits.length && `Only ${edits.length} of the edits are shown.`,
     rows[at][2] > edges.length / 2 && `Only ${edges.length / 2} of its ${number(rows[at][2])} edges are drawn.`,
