@@ -1,6 +1,9 @@
 """The jobs of `peers.py`, and the sides that do each."""
 
 import importlib
+import os
+import sys
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from measure import Work
@@ -12,8 +15,13 @@ class Side(NamedTuple):
     function: str
     """Where in `sides` to find it, so that a process imports only its own library."""
     options: dict[str, Any] | None = None
+    checkout: Path | None = None
+    """Another version of the project, which brings its own `sides`."""
 
     def prepare(self, problem: Problem) -> Work:
+        if self.checkout:
+            sys.path[:0] = [str(self.checkout / "benchmarks"), str(self.checkout)]
+            os.chdir(self.checkout)  # for `python -m launch`
         module, function = self.function.split(".")
         return getattr(importlib.import_module(f"sides.{module}"), function)(problem, **self.options or {})
 
@@ -55,6 +63,14 @@ JOBS = {
     "rgcn": _fit("rgcn", Side("DeepRobust", "deep_robust.rgcn"), Side("PyG", "pyg_fits.rgcn")),
     "gcn-jaccard": _fit(
         "gcn-jaccard", Side("DeepRobust", "deep_robust.gcn_jaccard"), Side("PyG", "pyg_fits.gcn_jaccard")
+    ),
+    "pro-gnn": Job(
+        "epoch",
+        "plain",
+        "score_structures",
+        _ours("pro_gnn"),
+        (Side("DeepRobust", "deep_robust.pro_gnn"),),
+        ("cora",),
     ),
     "grace": Job("fit", "for_encoders", "score_embeddings", _ours("grace"), (Side("PyG", "pyg_grace.fit"),)),
     "mettack": Job(

@@ -69,15 +69,25 @@ def score_embeddings(problem: Problem, embeddings: Answers, ours: Answers) -> Sc
     return score_fits(problem, [probed(normalize(rows)) for rows in embeddings], ours)
 
 
+def score_structures(problem: Problem, rows: Answers, ours: Answers) -> Scores:
+    """How far a side's learned adjacency is from ours, as a share of how far ours has moved."""
+    moved = np.linalg.norm(ours[0] - problem.adjacency[: len(ours[0])].toarray())
+    return {"distance_from_ours": float(np.linalg.norm(rows[0] - ours[0]) / moved)}
+
+
 def score_audits(problem: Problem, accuracies: Answers, ours: Answers) -> Scores:
     return {"accuracy": float(np.mean(accuracies))}
 
 
 def score_flips(problem: Problem, flips: Answers, ours: Answers) -> Scores:
-    """A few flips barely move accuracy, so this asks whether a side's first flips are ones we make too."""
+    """A few flips barely move accuracy, so this asks whether a side's flips are ones we make too."""
     chosen = {tuple(pair) for pairs in ours for pair in pairs}
     first = np.array([pairs[0] for pairs in flips])
+    same = [
+        (theirs == own[:, None]).all(axis=2).any(axis=0) for theirs, own in zip(flips, ours, strict=False)
+    ]
     return {
+        "flips_as_ours_with_that_seed": float(np.mean(same)),
         "first_flips_across_classes": float(np.mean(np.diff(problem.classes[first]) != 0)),
         "first_flips_among_ours": float(np.mean([tuple(pair) in chosen for pair in first])),
     }

@@ -20,6 +20,7 @@ from robustgraph.models import losses
 from robustgraph.threats.objectives import Objective
 from sfr_jax import MLP, SFR, SFRPlus
 from sfr_jax.consensus import homophily
+from sfr_jax.directions import Directions
 
 KEY = jax.random.key(0)
 WHOLE = SFRPlus()
@@ -98,7 +99,9 @@ class Distrust(Objective):
 
     def __call__(self, key: PRNGKeyArray, graph: rg.Graph) -> Array:
         victim: Any = self.victim
-        return -homophily(victim.method.prepare(victim.params, graph.features), graph.adjacency)
+        return -homophily(
+            victim.method.prepare(victim.params, graph.features).beliefs, Directions(graph.adjacency.matrix())
+        )
 
     def gradient(self, key: PRNGKeyArray, graph: rg.Graph) -> tuple[Array, Array]:
         return jax.value_and_grad(lambda weights: self(key, graph.with_weights(weights)))(

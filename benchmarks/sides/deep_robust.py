@@ -6,14 +6,16 @@ import io
 import sys
 import warnings
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import torch
 from measure import Work
-from problem import AUDIT_IN_FITS, NETTACK_FLIPS, NETTACK_TARGETS, Problem
+from problem import AUDIT_IN_FITS, NETTACK_FLIPS, NETTACK_TARGETS, PRO_GNN_EPOCHS, PRO_GNN_ROWS, Problem
+
+from sides.tensors import tensors
 
 
 def _imported(name: str) -> ModuleType:
@@ -86,6 +88,23 @@ def rgcn(problem: Problem) -> Work:
         return _classes(model.output)
 
     return _work(run)
+
+
+def pro_gnn(problem: Problem) -> Work:
+    """The authors' settings for Cora, and their dense inputs."""
+    steps = {"epochs": PRO_GNN_EPOCHS, "outer_steps": 1, "inner_steps": 2}
+    rates = {"lr": 5e-4, "lr_adj": 0.01, "weight_decay": 5e-4}
+    weights = {"alpha": 5e-4, "beta": 1.5, "gamma": 1, "lambda_": 1e-3, "phi": 0}
+    settings = SimpleNamespace(**steps, **rates, **weights, symmetric=False, only_gcn=False, debug=False)
+    build = _imported("defense").ProGNN
+    inputs = tensors(problem, problem.features.toarray(), problem.adjacency.toarray(), problem.classes)
+
+    def run() -> np.ndarray:
+        model = build(_model(problem), settings, problem.device)
+        model.fit(*inputs, problem.train, problem.val)
+        return model.estimator.estimated_adj.detach()[:PRO_GNN_ROWS].cpu().numpy()
+
+    return _work(run, PRO_GNN_EPOCHS)
 
 
 def mettack(problem: Problem, sparse_features: bool) -> Work:

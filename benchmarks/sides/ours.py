@@ -1,13 +1,27 @@
 """robustgraph, with its defaults."""
 
+import dataclasses
+
 import jax
 import numpy as np
 from measure import Work
-from problem import BETA, NETTACK_FLIPS, NETTACK_TARGETS, PRBCD_BLOCK, PRBCD_STEPS, PRODUCTS, SAMPLES, Problem
+from problem import (
+    BETA,
+    NETTACK_FLIPS,
+    NETTACK_TARGETS,
+    PRBCD_BLOCK,
+    PRBCD_STEPS,
+    PRO_GNN_EPOCHS,
+    PRO_GNN_ROWS,
+    PRODUCTS,
+    SAMPLES,
+    Problem,
+)
 
 import attacks
 import res_jax
 import robustgraph as rg
+import sfr_jax
 from res_jax.voting import count_votes
 from robustgraph import registry
 from robustgraph.graphs.propagation import normalize
@@ -36,6 +50,16 @@ def fit(problem: Problem, method: str) -> Work:
         return np.asarray(model.apply(params, graph)).argmax(axis=1)
 
     return Work(call)
+
+
+def pro_gnn(problem: Problem) -> Work:
+    graph, labels = _inputs(problem)
+    model = sfr_jax.ProGNN(dataclasses.replace(sfr_jax.ProGNN().network, epochs=PRO_GNN_EPOCHS))
+
+    def call(seed: int) -> np.ndarray:
+        return np.asarray(model.fit(jax.random.key(seed), graph, labels)[0]["structure"])[:PRO_GNN_ROWS]
+
+    return Work(call, PRO_GNN_EPOCHS)
 
 
 def grace(problem: Problem) -> Work:

@@ -1,0 +1,102 @@
+"""Measures `rung` and adversarial training. See docs/results/strong-baselines.md.
+
+`inductive` runs the standard audit on test nodes that training never saw. `authors` runs `rung` on its
+authors' splits of Cora. Both leave out the attack on each node alone, which changes no accuracy.
+"""
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+from stored import save
+
+import robustgraph as rg
+from attacks.suites import STANDARD
+from robustgraph import hyperparameters, registry
+from robustgraph.threats.suite import Member
+from sfr_jax import RUNG
+
+SUITE = dataclasses.replace(STANDARD, exposure=None)
+RATES = (0, 0.05, 0.1)
+SPLIT_SEEDS = (1534, 2021, 1323, 1535, 1698)
+"""Those of `get_splits` in the authors' repository, chris-hzc/RUNG."""
+PUBLISHED = ("84.6 ± 0.5", "78.9 ± 0.4", "75.7 ± 0.2")
+"""From the README of that repository."""
+
+
+def figures(cells: Sequence[str]) -> dict[str, str]:
+    return {f"{rate:.0%}" if rate else "clean": cell for rate, cell in zip(RATES, cells, strict=True)}
+
+
+def spread(mean: Any, deviation: Any) -> str:
+    return f"{100 * mean:.1f}" + (f" ± {100 * deviation:.1f}" if deviation else "")
+
+
+def inductive(args: argparse.Namespace) -> None:
+    lines = []
+    for graph in args.graphs.split(","):
+        for chosen in args.methods.split(","):
+            name, *changes = chosen.split(":")
+            method = hyperparameters.updated(registry.method(name), dict(each.split("=") for each in changes))
+            scenario = rg.Scenario(inductive=True)
+            results = rg.Audit(
+                graph, method, SUITE, rates=RATES, seeds=args.seeds, scenario=scenario, floor=0
+            ).run()
+            cells = [spread(row["accuracy_mean"], row["accuracy_std"]) for row in results.rows]
+            line = {"graph": graph, "method": ", ".join([name, *changes]), "seeds": args.seeds} | figures(
+                cells
+            )
+            print(line, *results.content["notes"], sep="\n")
+            lines.append(line)
+            save(args.out, {"New nodes under the standard audit": lines}, keys=2)
+
+
+def authors_split(dataset: rg.Dataset, seed: int) -> rg.Dataset:
+    classes = dataset.classes
+    known, test = train_test_split(
+        np.arange(len(classes)), train_size=0.2, stratify=classes, random_state=seed
+    )
+    train, val = train_test_split(known, train_size=0.5, stratify=classes[known], random_state=seed)
+    return dataset.replace(split=rg.Split(*map(np.sort, (train, val, test))))
+
+
+def authors(args: argparse.Namespace) -> None:
+    splits = [authors_split(rg.load_dataset("cora"), seed) for seed in SPLIT_SEEDS]
+    lines = [{"attack": "as published: PGD, detached", "splits": len(splits)} | figures(PUBLISHED)]
+    sizes = {"prbcd.block_size": 50_000, "prbcd.block_per_edge": 10} if args.gradient == "prbcd" else {}
+    member, settings = Member(args.gradient, "tanh-margin"), sizes | {f"{args.gradient}.steps": args.steps}
+    gradient = rg.Suite("gradient", {"evasion": (member,)}, member, settings=settings)
+    attacks = {
+        "none": (RUNG(), gradient, len(splits)),
+        f"{args.gradient}, detached": (RUNG(detached=True), gradient, args.seeds),
+        "the standard audit": (RUNG(), SUITE, args.seeds),
+    }
+    for title, (method, attack, count) in attacks.items():
+        rates, scenario = RATES[: 1 if title == "none" else None], rg.Scenario(mode="evasion")
+        runs = [
+            rg.Audit(split, method, attack, rates=rates, seeds=1, scenario=scenario, floor=0)
+            for split in splits
+        ]
+        found = np.array([[row["accuracy_mean"] for row in audit.run().rows] for audit in runs[:count]])
+        cells = [*map(spread, found.mean(axis=0), found.std(axis=0)), *[""] * (len(RATES) - len(rates))]
+        lines.append({"attack": title, "splits": count} | figures(cells))
+        print(lines[-1])
+        save(args.out, {"RUNG on its authors' splits of Cora": lines})
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=("inductive", "authors"))
+    parser.add_argument("--graphs", default="cora,citeseer")
+    parser.add_argument("--methods", default="rung,adversarial-gprgnn", help="each is NAME or NAME:KEY=VALUE")
+    parser.add_argument("--seeds", type=int, default=3, help="for `authors`, how many splits are attacked")
+    parser.add_argument(
+        "--gradient", default="prbcd", help="pgd is the authors' dense attack, and far slower"
+    )
+    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--out", default="strong-baselines.json")
+    arguments = parser.parse_args()
+    {"inductive": inductive, "authors": authors}[arguments.part](arguments)
