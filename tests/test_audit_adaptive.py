@@ -72,7 +72,7 @@ def test_a_teacher_is_evaded_to_poison_its_student(tmp_path):
         next(tmp_path.glob(f"flips/anneal-*-on-{name}-seed0.csv")) for name in ("taught-teacher", "taught")
     )
     assert through.read_text() == own.read_text()
-    assert len(list(tmp_path.glob("flips/*-on-taught-teacher-*.csv"))) == 1  # one poison serves both seeds
+    assert len(list(tmp_path.glob("flips/*-on-taught-teacher-*.csv"))) == 2  # each seed has its own teacher
 
 
 def test_an_attacker_without_the_test_labels_makes_the_same_flips_whatever_they_are(tmp_path):

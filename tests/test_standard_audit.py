@@ -66,6 +66,26 @@ def test_the_default_audit_is_the_worst_case_in_both_modes(audited):
     assert any(note.kind == "not-run" and "own training" in note for note in audited.notes)
 
 
+def test_each_seed_is_poisoned_with_the_flips_that_evade_its_own_model(audited):
+    (trial,) = (
+        trial
+        for trial in audited.content["trials"]
+        if (trial["mode"], trial["budget"]) == ("poisoning", 8) and trial["attack"].endswith(" from gcn")
+    )
+
+    def retrained(seed, made_for):
+        name = f"{trial['attack'].partition(' ')[0]}-evasion-8-on-gcn-seed{made_for}.csv"
+        pairs = [
+            (int(flip["source"]), int(flip["target"])) for flip in records(audited.folder / "flips" / name)
+        ]
+        graph, test = DATASET.perturbed(DATASET.perturbation(pairs)).graph(96), DATASET.split.test
+        logits = SMALL.apply(SMALL.fit(jax.random.key(seed), graph, DATASET.labels())[0], graph)
+        return np.mean(np.argmax(logits, axis=1)[test] == DATASET.classes[test])
+
+    assert retrained(1, 1) < retrained(1, 0)
+    assert trial["accuracy_mean"] == pytest.approx((retrained(0, 0) + retrained(1, 1)) / 2)
+
+
 def test_each_nodes_edits_turn_it_when_replayed(audited):
     params, _ = SMALL.fit(jax.random.key(0), DATASET.graph(), DATASET.labels())
     rows, flips = (records(audited.folder / name) for name in ("exposure.csv", "exposure_flips.csv"))

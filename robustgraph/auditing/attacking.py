@@ -72,13 +72,10 @@ def nothing(testbed: Testbed, threat: Threat) -> Attempt:
     return Attempt({"": Attacked(testbed.dataset.perturbation((), () if threat.targeted else None), [])})
 
 
-def attempt(
-    runner: Runner, cell: AttackCell, hints: Flips = (), as_poison: bool = False, bases: Flips = ()
-) -> Attempt:
+def attempt(runner: Runner, cell: AttackCell, hints: Flips = (), bases: Flips = ()) -> Attempt:
     """Runs the cell's attack: once for all victims if it does not look at them, and else for its victim.
 
-    An aimed attack may start from `hints`. `as_poison` says that an evasion's flips will be trained on.
-    An attack by new nodes or feature edits adds them to `bases`.
+    An aimed attack may start from `hints`. An attack by new nodes or feature edits adds them to `bases`.
     """
     testbed, attack, threat, victim = cell.testbed, cell.attack, cell.threat, cell.victim
     if not (count := threat.limit(attack.value.edits)):
@@ -92,8 +89,8 @@ def attempt(
         return Attempt({label: runner.run(AttackCell(testbed, attack, threat))})
     if not attack.value.reaches(victim.value.traits.uses_edges):
         return nothing(testbed, threat)
-    # Evasion is white-box, so each seed's model gets its own attack. Poison has to work on any seed.
-    seeds = testbed.seeds if threat.mode == "evasion" and not as_poison else testbed.seeds[:1]
+    # Each seed's model gets its own evasion. A poisoning attack trains models of its own, so it serves all.
+    seeds = testbed.seeds if threat.mode == "evasion" else testbed.seeds[:1]
     starts, made = (itertools.cycle(each or [None]) for each in (hints, bases))
     return Attempt(
         {

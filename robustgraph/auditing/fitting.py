@@ -35,7 +35,7 @@ class DivergedError(InputError):
 
 
 def attack_key(seed: int) -> jax.Array:
-    """An attacker knows neither the noise on which a victim is scored, nor the seed of its retraining."""
+    """An attack's own draws repeat neither the noise on which a victim is scored, nor its training."""
     return _stream(seed, _ATTACK)
 
 

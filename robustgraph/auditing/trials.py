@@ -228,13 +228,15 @@ class Trials:
     def _transfer(
         self, source: Named[Subject], mode: str, method: Named[Subject], threat: Threat
     ) -> list[Trial]:
-        """Tries on `method` the flips that hurt `source` most by `mode`."""
+        """Tries on `method` the flips that hurt `source` most by `mode`.
+
+        Each seed gets those that were found for it. As poison they do far more harm than another seed's.
+        """
         if not (aimed := self.aimed_at(source, dataclasses.replace(threat, mode=mode))):
             return []
         best = self._best_known(source, threat, aimed)
-        flips = best.flips if threat.mode == "evasion" else best.flips[:1]
-        scores = self.runner.run(ScoreCell(self.testbed, method, flips, threat.mode))
-        return [Trial(f"{best.label} from {source.name}", flips, scores, source.name == method.name)]
+        scores = self.runner.run(ScoreCell(self.testbed, method, best.flips, threat.mode))
+        return [Trial(f"{best.label} from {source.name}", best.flips, scores, source.name == method.name)]
 
     def _best_known(self, method: Named[Subject], threat: Threat, trials: list[Trial]) -> Trial:
         """Returns the trial that the attacker takes for the most harmful, from what the attacker knows."""
@@ -287,7 +289,7 @@ class Trials:
             return self._missing(attack, method, threat, mode, "It would not fit in memory.")
         try:
             cell = AttackCell(self.testbed, attack, threat, victim, loss=member.loss)
-            tried = attacking.attempt(self.runner, cell, hints, as_poison=mode == "poisoning")
+            tried = attacking.attempt(self.runner, cell, hints)
         except CannotAttackError as error:
             if attack.value.needs_gradient and victim is method:
                 self._failed.add((method.name, threat))
