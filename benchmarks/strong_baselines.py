@@ -1,7 +1,8 @@
 """Measures `rung` and adversarial training. See docs/results/strong-baselines.md.
 
-`inductive` runs the standard audit on test nodes that training never saw. `authors` runs `rung` on its
-authors' splits of Cora. Both leave out the attack on each node alone, which changes no accuracy.
+`inductive` runs the standard audit on test nodes that training never saw. `screen` runs only its gradient
+attack there, which leaves at least as much. `authors` runs `rung` on its authors' splits of Cora. All leave
+out the attack on each node alone, which changes no accuracy.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from robustgraph.threats.suite import Member
 from sfr_jax import RUNG
 
 SUITE = dataclasses.replace(STANDARD, exposure=None)
+GRADIENT = dataclasses.replace(SUITE, members={"evasion": SUITE.members["evasion"][:1]}, search=None)
 RATES = (0, 0.05, 0.1)
 SPLIT_SEEDS = (1534, 2021, 1323, 1535, 1698)
 """Those of `get_splits` in the authors' repository, chris-hzc/RUNG."""
@@ -36,14 +38,15 @@ def spread(mean: Any, deviation: Any) -> str:
 
 
 def inductive(args: argparse.Namespace) -> None:
-    lines = []
+    lines, screens = [], args.part == "screen"
+    title = "New nodes under " + ("its gradient attack alone" if screens else "the standard audit")
     for graph in args.graphs.split(","):
         for chosen in args.methods.split(","):
             name, *changes = chosen.split(":")
             method = hyperparameters.updated(registry.method(name), dict(each.split("=") for each in changes))
-            scenario = rg.Scenario(inductive=True)
+            suite, scenario = GRADIENT if screens else SUITE, rg.Scenario(inductive=True)
             results = rg.Audit(
-                graph, method, SUITE, rates=RATES, seeds=args.seeds, scenario=scenario, floor=0
+                graph, method, suite, rates=RATES, seeds=args.seeds, scenario=scenario, floor=0
             ).run()
             cells = [spread(row["accuracy_mean"], row["accuracy_std"]) for row in results.rows]
             line = {"graph": graph, "method": ", ".join([name, *changes]), "seeds": args.seeds} | figures(
@@ -51,7 +54,7 @@ def inductive(args: argparse.Namespace) -> None:
             )
             print(line, *results.content["notes"], sep="\n")
             lines.append(line)
-            save(args.out, {"New nodes under the standard audit": lines}, keys=2)
+            save(args.out, {title: lines}, keys=2)
 
 
 def authors_split(dataset: rg.Dataset, seed: int) -> rg.Dataset:
@@ -89,7 +92,7 @@ def authors(args: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=("inductive", "authors"))
+    parser.add_argument("part", choices=("inductive", "screen", "authors"))
     parser.add_argument("--graphs", default="cora,citeseer")
     parser.add_argument("--methods", default="rung,adversarial-gprgnn", help="each is NAME or NAME:KEY=VALUE")
     parser.add_argument("--seeds", type=int, default=3, help="for `authors`, how many splits are attacked")
@@ -99,4 +102,4 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--out", default="strong-baselines.json")
     arguments = parser.parse_args()
-    {"inductive": inductive, "authors": authors}[arguments.part](arguments)
+    {"inductive": inductive, "screen": inductive, "authors": authors}[arguments.part](arguments)
