@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from stored import save
+from stored import save, spread
 
 import robustgraph as rg
 from robustgraph import registry
@@ -18,18 +18,14 @@ SPLITS = 10
 
 
 def scores(name: str, method: str, metric: str, split: int, directed: bool | None = None) -> list[float]:
-    """Returns the validation and the test figure, in per cent."""
+    """Returns the validation and the test figure."""
     dataset = rg.load_dataset(name, split_index=split, directed=directed)
     chances: Any = (
         Training(dataset, method, metric=metric, seed=split, probabilities=True).run().probabilities
     )
     value = type(registry.build("metric", metric))(positive=1).of_logits
     logits = np.log(np.maximum(chances, 1e-30))
-    return [100 * float(value(logits[part], dataset.classes[part])) for part in dataset.split[1:]]
-
-
-def spread(values: np.ndarray) -> str:
-    return f"{values.mean():.1f} ± {values.std():.1f}"
+    return [float(value(logits[part], dataset.classes[part])) for part in dataset.split[1:]]
 
 
 def ranking(name: str, method: str) -> Iterator[dict[str, Any]]:
@@ -44,7 +40,7 @@ def ranking(name: str, method: str) -> Iterator[dict[str, Any]]:
             "validation": spread(val),
             "test": spread(test),
         }
-        yield line | {"worst split": f"{test.min():.1f}"}
+        yield line | {"worst split": f"{100 * test.min():.1f}"}
 
 
 def direction(name: str, method: str) -> Iterator[dict[str, Any]]:
@@ -54,7 +50,7 @@ def direction(name: str, method: str) -> Iterator[dict[str, Any]]:
         found.append([scores(name, method, "accuracy", split, directed)[1] for directed in (False, True)])
         merged, kept = np.transpose(found)
         if split:
-            gain = kept - merged
+            gain = 100 * (kept - merged)
             line = {"graph": name, "method": method, "splits": len(found)}
             line |= {"undirected": spread(merged), "directed": spread(kept)}
             yield line | {"gain": f"{gain.mean():+.1f} ± {gain.std(ddof=1) / np.sqrt(len(gain)):.1f}"}

@@ -9,7 +9,7 @@ import dataclasses
 
 import jax
 import numpy as np
-from stored import save
+from stored import save, spread
 
 import robustgraph as rg
 from robustgraph.auditing.testbed import Testbed
@@ -18,10 +18,6 @@ from sfr_jax import MLP, SFRAuto
 
 PROVABLE, RULE, KEY = SFRAuto(provable=True), rg.BoundCertifier(), jax.random.key(0)
 RATES = (0.005, 0.01, 0.02)
-
-
-def spread(values: list[float]) -> str:
-    return f"{100 * np.mean(values):.1f} ± {100 * np.std(values):.1f}"
 
 
 def floors(graph: str, seeds: int) -> dict[str, list[dict[str, str]]]:

@@ -1,6 +1,6 @@
 """PyTorch Geometric models as its examples write them, for `--model=benchmarks/pyg_models.py:NAME`.
 
-Each is trained once on a data set, and its weights are kept under results/pyg-models/.
+Each is trained once for a data set and seed, and its weights are kept under results/pyg-models/.
 """
 
 import copy
@@ -55,10 +55,10 @@ def _gin_layer(inputs: int, outputs: int) -> GINConv:
     return GINConv(nn.Sequential(nn.Linear(inputs, 32), nn.ReLU(), nn.Linear(32, outputs)))
 
 
-def _trained(name: str, build: Callable[[int, int], nn.Module], dataset: rg.Dataset) -> Any:
+def _trained(name: str, build: Callable[[int, int], nn.Module], dataset: rg.Dataset, seed: int) -> Any:
     """Keeps the epoch with the best validation accuracy."""
-    torch.manual_seed(0)
-    data, path = rg.to_pyg(dataset), WEIGHTS / f"{dataset.name}-{name}.pt"
+    torch.manual_seed(seed)
+    data, path = rg.to_pyg(dataset), WEIGHTS / f"{dataset.name}-{name}-{seed}.pt"
     model = build(data.num_features, dataset.num_classes)
     if not path.exists():
         optimiser, best, kept = torch.optim.Adam(model.parameters(), 0.01, weight_decay=5e-4), -1, None
@@ -77,49 +77,49 @@ def _trained(name: str, build: Callable[[int, int], nn.Module], dataset: rg.Data
     return model.eval()
 
 
-def gcn(dataset: rg.Dataset) -> GCN:
-    return _trained("gcn", GCN, dataset)
+def gcn(dataset: rg.Dataset, seed: int = 0) -> GCN:
+    return _trained("gcn", GCN, dataset, seed)
 
 
-def cached_gcn(dataset: rg.Dataset) -> GCN:
+def cached_gcn(dataset: rg.Dataset, seed: int = 0) -> GCN:
     """The weights of `gcn`, with the clean graph in its cache, as training leaves it."""
-    model, data = _trained("gcn", lambda *sizes: GCN(*sizes, cached=True), dataset), rg.to_pyg(dataset)
+    model, data = _trained("gcn", lambda *sizes: GCN(*sizes, cached=True), dataset, seed), rg.to_pyg(dataset)
     model(data.x, data.edge_index)
     return model
 
 
-def sage(dataset: rg.Dataset) -> nn.Module:
-    return _trained("sage", lambda f, c: TwoLayers(SAGEConv(f, 16), SAGEConv(16, c)), dataset)
+def sage(dataset: rg.Dataset, seed: int = 0) -> nn.Module:
+    return _trained("sage", lambda f, c: TwoLayers(SAGEConv(f, 16), SAGEConv(16, c)), dataset, seed)
 
 
-def gat(dataset: rg.Dataset) -> nn.Module:
+def gat(dataset: rg.Dataset, seed: int = 0) -> nn.Module:
     def build(features: int, classes: int) -> nn.Module:
         return TwoLayers(GATConv(features, 8, heads=8, dropout=0.6), GATConv(64, classes, dropout=0.6), elu)
 
-    return _trained("gat", build, dataset)
+    return _trained("gat", build, dataset, seed)
 
 
-def gin(dataset: rg.Dataset) -> nn.Module:
-    return _trained("gin", lambda f, c: TwoLayers(_gin_layer(f, 32), _gin_layer(32, c)), dataset)
+def gin(dataset: rg.Dataset, seed: int = 0) -> nn.Module:
+    return _trained("gin", lambda f, c: TwoLayers(_gin_layer(f, 32), _gin_layer(32, c)), dataset, seed)
 
 
-def appnp(dataset: rg.Dataset) -> nn.Module:
-    return _trained("appnp", Propagated, dataset)
+def appnp(dataset: rg.Dataset, seed: int = 0) -> nn.Module:
+    return _trained("appnp", Propagated, dataset, seed)
 
 
-def _arrays(dataset: rg.Dataset) -> dict[str, dict[str, np.ndarray]]:
+def _arrays(dataset: rg.Dataset, seed: int) -> dict[str, dict[str, np.ndarray]]:
     return {
         name: {"weight": layer.lin.weight.detach().numpy().T, "bias": layer.bias.detach().numpy()}
-        for name, layer in gcn(dataset).named_children()
+        for name, layer in gcn(dataset, seed).named_children()
     }
 
 
-def gcn_in_jax(dataset: rg.Dataset) -> tuple[rg.Method, Any]:
-    return rg.GCN(hidden=16), _arrays(dataset)
+def gcn_in_jax(dataset: rg.Dataset, seed: int = 0) -> tuple[rg.Method, Any]:
+    return rg.GCN(hidden=16), _arrays(dataset, seed)
 
 
-def gcn_in_numpy(dataset: rg.Dataset) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    first, second = _arrays(dataset).values()
+def gcn_in_numpy(dataset: rg.Dataset, seed: int = 0) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    first, second = _arrays(dataset, seed).values()
 
     def model(x: np.ndarray, edge_index: np.ndarray) -> np.ndarray:
         senders, receivers = np.hstack([edge_index, np.tile(np.arange(len(x)), (2, 1))])

@@ -1,6 +1,6 @@
 """The search `anneal` beside other attacks, by evasion with known test labels. See docs/results/anneal.md.
 
-All runs share one process, so only the first on each graph pays for compiling the search.
+The time is the median over the seeds, so with three or more it leaves out compiling.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import time
 
 import jax
 import numpy as np
+from stored import save, spread
 
 import attacks
 import robustgraph as rg
@@ -22,20 +23,33 @@ def main() -> None:
     parser.add_argument("--victims", nargs="+", default=["gcn"])
     parser.add_argument("--attacks", nargs="+", default=["anneal"])
     parser.add_argument("--rates", nargs="+", type=float, default=[0.05])
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--efforts", nargs="+", type=float, default=[1.0], help="of the search")
     parser.add_argument("--queries", type=int, default=0, help="makes it a search from scores alone")
+    parser.add_argument("--title", default="Test accuracy (%)", help="of the stored table")
+    parser.add_argument("--out", default="search.json")
     given = parser.parse_args()
     settings = {"queries": given.queries, "scores_only": given.queries > 0}
     runs = [(name, registry.attack(name)) for name in given.attacks if name != "anneal"]
     if "anneal" in given.attacks:
-        runs[:0] = [(f"anneal × {effort:g}", attacks.Anneal(effort, **settings)) for effort in given.efforts]
+        title = "anneal" + ", from scores alone" * (given.queries > 0)
+        runs[:0] = [
+            (title + f", effort {effort:g}" * (effort != 1), attacks.Anneal(effort, **settings))
+            for effort in given.efforts
+        ]
 
-    print("data set | victim | seed | rate | attack | clean | left | queries | CPU seconds | seconds")
-    for name, victim, seed in itertools.product(given.datasets, given.victims, range(given.seeds)):
-        trained = Trained.create(rg.load_dataset(name), victim, seed)
+    lines = []
+    for name, victim in itertools.product(given.datasets, given.victims):
+        models = [Trained.create(rg.load_dataset(name), victim, seed) for seed in range(given.seeds)]
+        clean = spread([model.accuracy(model.graph) for model in models])
         for rate, (label, attack) in itertools.product(given.rates, runs):
-            print(name, victim, seed, rate, label, *trained.attacked(attack, rate), sep=" | ", flush=True)
+            left, queries, seconds = np.transpose([model.attacked(attack, rate) for model in models])
+            line = {"data set": name, "victim": victim, "budget": f"{rate:.0%}", "attack": label}
+            line |= {"seeds": given.seeds, "clean": clean, "left": spread(left)}
+            line |= {"queries": f"{queries.mean():,.0f}" if queries.any() else ""}
+            lines.append(line | {"CPU seconds": f"{np.median(seconds):.1f}"})
+            print(*lines[-1].values(), sep=" | ", flush=True)
+            save(given.out, {given.title: lines}, keys=4)
 
 
 @dataclasses.dataclass
@@ -54,26 +68,22 @@ class Trained:
         )
         return cls(dataset, graph, attacks.Knowledge(labels, test, objective), seed)
 
-    def accuracy(self, graph: rg.Graph) -> str:
+    def accuracy(self, graph: rg.Graph) -> float:
         """Scores the untouched model. A random one gets the mean over noise that no attack saw."""
         victim, test = self.knowledge.victim, self.knowledge.targets
         keys = jax.random.split(jax.random.key(2**20), 5 if victim.abilities.random else 1)
         right = [
             np.asarray(victim.scores(graph, key)).argmax(axis=1)[test.nodes] == test.classes for key in keys
         ]
-        return f"{100 * np.mean(right):.2f}"
+        return float(np.mean(right))
 
-    def attacked(self, attack: attacks.Attack, rate: float) -> list[str]:
+    def attacked(self, attack: attacks.Attack, rate: float) -> tuple[float, float, float]:
+        """Returns the accuracy that is left, the queries and the CPU seconds."""
         threat = attack.threat(attacks.budget_for(rate, self.dataset.edges_at_stake))
-        cpu, wall = time.process_time(), time.perf_counter()
+        started = time.process_time()
         flips, info = attack(jax.random.key(self.seed), self.graph, self.knowledge, threat)
-        times = f"{time.process_time() - cpu:.2f}", f"{time.perf_counter() - wall:.2f}"
-        return [
-            self.accuracy(self.graph),
-            self.accuracy(flips.apply(self.graph)),
-            str(info.get("queries", "")),
-            *times,
-        ]
+        seconds = time.process_time() - started
+        return self.accuracy(flips.apply(self.graph)), info.get("queries", 0), seconds
 
 
 if __name__ == "__main__":

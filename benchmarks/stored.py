@@ -6,9 +6,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from launch.reproduction import records
 from robustgraph.auditing.runner import Destination, Runner
 from robustgraph.files import PathLike
+
+
+def spread(shares: ArrayLike) -> str:
+    """Returns their mean in percent, and their standard deviation if there are several."""
+    values = 100 * np.asarray(shares, float)
+    return f"{values.mean():.1f}" + f" ± {values.std():.1f}" * (values.size > 1)
 
 
 def save(path: PathLike, tables: Mapping[str, Sequence[Mapping[str, Any]]], keys: int = 1) -> None:

@@ -8,11 +8,10 @@ out the attack on each node alone, which changes no accuracy.
 import argparse
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from sklearn.model_selection import train_test_split
-from stored import save
+from stored import save, spread
 
 import robustgraph as rg
 from attacks.suites import STANDARD
@@ -33,10 +32,6 @@ def figures(cells: Sequence[str]) -> dict[str, str]:
     return {f"{rate:.0%}" if rate else "clean": cell for rate, cell in zip(RATES, cells, strict=True)}
 
 
-def spread(mean: Any, deviation: Any) -> str:
-    return f"{100 * mean:.1f}" + (f" ± {100 * deviation:.1f}" if deviation else "")
-
-
 def inductive(args: argparse.Namespace) -> None:
     lines, screens = [], args.part == "screen"
     title = "New nodes under " + ("its gradient attack alone" if screens else "the standard audit")
@@ -48,7 +43,7 @@ def inductive(args: argparse.Namespace) -> None:
             results = rg.Audit(
                 graph, method, suite, rates=RATES, seeds=args.seeds, scenario=scenario, floor=0
             ).run()
-            cells = [spread(row["accuracy_mean"], row["accuracy_std"]) for row in results.rows]
+            cells = [spread(row["accuracy_by_seed"]) for row in results.rows]
             line = {"graph": graph, "method": ", ".join([name, *changes]), "seeds": args.seeds} | figures(
                 cells
             )
@@ -84,7 +79,7 @@ def authors(args: argparse.Namespace) -> None:
             for split in splits
         ]
         found = np.array([[row["accuracy_mean"] for row in audit.run().rows] for audit in runs[:count]])
-        cells = [*map(spread, found.mean(axis=0), found.std(axis=0)), *[""] * (len(RATES) - len(rates))]
+        cells = [*map(spread, found.T), *[""] * (len(RATES) - len(rates))]
         lines.append({"attack": title, "splits": count} | figures(cells))
         print(lines[-1])
         save(args.out, {"RUNG on its authors' splits of Cora": lines})
