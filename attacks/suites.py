@@ -23,6 +23,8 @@ STANDARD = Suite(
         "than the poison here. The adaptive audit has it."
     },
     rates=(0, 0.05, 0.1, 0.2),
+    # Beyond that it would take longer than all the rest, and the search tries each move on the victim itself.
+    plain_gcn_up_to={"graphs": 200_000},
 )
 """A gradient attack, the search and transfers. For poisoning, each method is retrained on the flips that
 evade it, on those that evade its teacher, and on those of two meta-gradient attacks on a linear GCN. A

@@ -1,5 +1,6 @@
 """Each graph's cheapest attack: in an audit, for chosen targets, and for new graphs without labels."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -131,10 +132,8 @@ def test_what_has_no_meaning_for_the_fewest_edits_is_refused(capsys):
 @pytest.mark.parametrize(
     ("limit", "gradient", "sources"), [(1000, True, ["gcn"]), (10, False, ["gcn"]), (10, True, [])]
 )
-def test_a_large_collection_spares_the_plain_gcn_only_for_a_victim_with_a_gradient(
-    monkeypatch, limit, gradient, sources
-):
-    monkeypatch.setattr(trials, "_LARGE_COLLECTION", limit)
+def test_a_large_collection_spares_the_plain_gcn_only_for_a_victim_with_a_gradient(limit, gradient, sources):
+    suite = dataclasses.replace(STANDARD, plain_gcn_up_to={"graphs": limit})
     own = Named("own", Trained(Model(gradient=gradient), "graphs"))
-    tried = trials.Trials(None, Testbed(OWN, TEST, [0]), STANDARD, {}, [own])
+    tried = trials.Trials(None, Testbed(OWN, TEST, [0]), suite, {}, [own])
     assert [source.name for source, _ in tried._transfers(own, rg.Threat())] == sources

@@ -117,10 +117,14 @@ def test_adversarial_training_learns_to_resist_its_attack():
     assert np.isfinite(method.apply(params, GRAPH)).all()
 
 
-@pytest.mark.parametrize("name", registry.entries("nodes"))
-def test_every_method_that_is_not_refused_can_be_trained_under_attack(name, request):
-    if name != "sfr-plus" and not request.config.option.exhaustive:
-        pytest.skip("--exhaustive runs it")
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.exhaustive] * (name != "sfr-plus"))
+        for name in registry.entries("nodes")
+    ],
+)
+def test_every_method_that_is_not_refused_can_be_trained_under_attack(name):
     base = quick(registry.method(name))
     if base.traits.stores_graph or base.traits.smoothed:
         pytest.skip("it is refused")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from robustgraph.threats.attack import Attack
 from robustgraph.threats.suite import Member, Suite
 from robustgraph.threats.threat import Threat
 
-_LARGE_FROM, _LARGE_COLLECTION = 3000, 200_000
+_LARGE_FROM = 3000
 
 
 class Trial(NamedTuple):
@@ -60,7 +61,8 @@ class Trials:
         for source, mode in self._transfers(method, threat):
             found += self._transfer(source, mode, method, threat)
         if self._spares_plain_gcn(method):
-            text = f"transfers from a plain GCN, in a collection of over {_LARGE_COLLECTION:,} nodes."
+            most = self.suite.plain_gcn_up_to[self.testbed.dataset.task]
+            text = f"transfers from a plain GCN, which this suite uses only up to {most:,} nodes."
             self.notes.append(Note(NOT_RUN, f"Not run: {text} Add gcn to `methods` to have them."))
         if not found:
             self.incomplete.add((method.name, threat))
@@ -94,13 +96,9 @@ class Trials:
         return [Named("plain-gcn" if "gcn" in named else "gcn", plain), *self.methods]
 
     def _spares_plain_gcn(self, method: Named[Subject]) -> bool:
-        """In a large collection, training and attacking one more model would take longer than all the rest.
-
-        There the search tries each move on the victim itself. One that gives only classes has no gradient,
-        so it keeps the transfer.
-        """
+        """A victim without a gradient keeps the transfer at any size."""
         dataset = self.testbed.dataset
-        large = dataset.task == "graphs" and dataset.num_nodes > _LARGE_COLLECTION
+        large = dataset.num_nodes > self.suite.plain_gcn_up_to.get(dataset.task, math.inf)
         return large and method.value.traits.differentiable and all(one.name != "gcn" for one in self.methods)
 
     def _transfers(self, method: Named[Subject], threat: Threat) -> list[tuple[Named[Subject], str]]:
