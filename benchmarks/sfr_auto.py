@@ -46,20 +46,20 @@ def loaded(name: str, options: argparse.Namespace) -> rg.Dataset:
 
 
 def poison(name: str, dataset: rg.Dataset, rate: float, folder: Path) -> np.ndarray:
-    """Returns Pro-GNN's flips, or those of `mettack-fast`, or else those with which PRBCD evades a GCN."""
+    """Returns Pro-GNN's flips, or those of `mettack-fast`, or where that does not fit those of `meta-ridge`."""
     if not rate:
         return np.empty((0, 2), int)
     if name in _PUBLISHED:
         return load_published(dataset, "pro-gnn", "mettack", rate).perturbation.pairs
     if not (path := folder / f"{name}-{rate}.npz").exists():
-        budget, victim = attacks.budget_for(rate, dataset.num_edges), None
+        budget = attacks.budget_for(rate, dataset.num_edges)
         nodes_a_flip = int(np.clip(dataset.num_nodes * _MOST_ROUNDS // budget, 4, 64))
         attack: rg.Attack = attacks.FastMettack(nodes_a_flip=nodes_a_flip)
-        if dataset.weighted or dataset.num_nodes > _METTACK_UP_TO:
-            attack, victim = attacks.PRBCD(), choices.method("gcn", "nodes", dataset)[1]
+        if attack.edge_refusal(dataset.directed, dataset.weighted) or dataset.num_nodes > _METTACK_UP_TO:
+            attack = attacks.MetaRidge()
         print(f"{name}: {budget} flips by {type(attack).__name__}", flush=True)
         testbed, threat = Testbed(dataset, dataset.split.test, [0], budget), attack.threat(budget)
-        np.savez_compressed(path, flips=testbed.attack(attack, threat, victim)[0].pairs.astype(np.int32))
+        np.savez_compressed(path, flips=testbed.attack(attack, threat)[0].pairs.astype(np.int32))
     return np.load(path)["flips"]
 
 
