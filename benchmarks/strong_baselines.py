@@ -1,8 +1,8 @@
 """Measures `rung` and adversarial training. See docs/results/strong-baselines.md.
 
-`inductive` runs the standard audit on test nodes that training never saw. `screen` runs only its gradient
-attack there, which leaves at least as much. `authors` runs `rung` on its authors' splits of Cora. All leave
-out the attack on each node alone, which changes no accuracy.
+`inductive` runs the standard audit on test nodes that training never saw. `screen` gives every method only
+the audit's transfer from a plain GCN, which is quick and leaves at least as much. `authors` runs `rung` on its
+authors' splits of Cora. All leave out the attack on each node alone, which changes no accuracy.
 """
 
 import argparse
@@ -13,14 +13,15 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 from stored import save, spread
 
+import attacks
 import robustgraph as rg
 from attacks.suites import STANDARD
 from robustgraph import hyperparameters, registry
+from robustgraph.auditing.testbed import Testbed
 from robustgraph.threats.suite import Member
 from sfr_jax import RUNG
 
 SUITE = dataclasses.replace(STANDARD, exposure=None)
-GRADIENT = dataclasses.replace(SUITE, members={"evasion": SUITE.members["evasion"][:1]}, search=None)
 RATES = (0, 0.05, 0.1)
 SPLIT_SEEDS = (1534, 2021, 1323, 1535, 1698)
 """Those of `get_splits` in the authors' repository, chris-hzc/RUNG."""
@@ -33,15 +34,14 @@ def figures(cells: Sequence[str]) -> dict[str, str]:
 
 
 def inductive(args: argparse.Namespace) -> None:
-    lines, screens = [], args.part == "screen"
-    title = "New nodes under " + ("its gradient attack alone" if screens else "the standard audit")
+    lines = []
     for graph in args.graphs.split(","):
         for chosen in args.methods.split(","):
             name, *changes = chosen.split(":")
             method = hyperparameters.updated(registry.method(name), dict(each.split("=") for each in changes))
-            suite, scenario = GRADIENT if screens else SUITE, rg.Scenario(inductive=True)
+            scenario = rg.Scenario(inductive=True)
             results = rg.Audit(
-                graph, method, suite, rates=RATES, seeds=args.seeds, scenario=scenario, floor=0
+                graph, method, SUITE, rates=RATES, seeds=args.seeds, scenario=scenario, floor=0
             ).run()
             cells = [spread(row["accuracy_by_seed"]) for row in results.rows]
             line = {"graph": graph, "method": ", ".join([name, *changes]), "seeds": args.seeds} | figures(
@@ -49,7 +49,29 @@ def inductive(args: argparse.Namespace) -> None:
             )
             print(line, *results.content["notes"], sep="\n")
             lines.append(line)
-            save(args.out, {title: lines}, keys=2)
+            save(args.out, {"New nodes under the standard audit": lines}, keys=2)
+
+
+def screen(args: argparse.Namespace) -> None:
+    lines: dict[str, dict[str, str]] = {}
+    search, seeds = attacks.Anneal(), list(range(args.seeds))
+    for graph in args.graphs.split(","):
+        dataset = rg.load_dataset(graph)
+        budgets = [attacks.budget_for(rate, dataset.num_edges) for rate in RATES[1:]]
+        testbed = Testbed(dataset, dataset.split.test, seeds, budgets[-1], inductive=True)
+        found = {"clean": [testbed.untouched]}
+        for rate, budget in zip(RATES[1:], budgets, strict=True):
+            threat = dataclasses.replace(search.threat(budget), knows_test_labels=True)
+            found[f"{rate:.0%}"] = [testbed.attack(search, threat, rg.GCN(), seed)[0] for seed in seeds]
+        for name in registry.entries("nodes"):
+            if (method := registry.method(name)).traits.stores_graph or name in args.without.split(","):
+                continue
+            for title, flips in found.items():
+                predicted = testbed.score(testbed.evaluations(method, flips, "evasion"))["predicted"]
+                right = np.mean(predicted == np.asarray(testbed.truth.classes))
+                lines.setdefault(name, {"method": name})[f"{graph}, {title}"] = spread(right)
+            print(lines[name], flush=True)
+            save(args.out, {"New nodes under the transfer from a GCN alone": list(lines.values())})
 
 
 def authors_split(dataset: rg.Dataset, seed: int) -> rg.Dataset:
@@ -67,12 +89,12 @@ def authors(args: argparse.Namespace) -> None:
     sizes = {"prbcd.block_size": 50_000, "prbcd.block_per_edge": 10} if args.gradient == "prbcd" else {}
     member, settings = Member(args.gradient, "tanh-margin"), sizes | {f"{args.gradient}.steps": args.steps}
     gradient = rg.Suite("gradient", {"evasion": (member,)}, member, settings=settings)
-    attacks = {
+    cases = {
         "none": (RUNG(), gradient, len(splits)),
         f"{args.gradient}, detached": (RUNG(detached=True), gradient, args.seeds),
         "the standard audit": (RUNG(), SUITE, args.seeds),
     }
-    for title, (method, attack, count) in attacks.items():
+    for title, (method, attack, count) in cases.items():
         rates, scenario = RATES[: 1 if title == "none" else None], rg.Scenario(mode="evasion")
         runs = [
             rg.Audit(split, method, attack, rates=rates, seeds=1, scenario=scenario, floor=0)
@@ -90,6 +112,7 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=("inductive", "screen", "authors"))
     parser.add_argument("--graphs", default="cora,citeseer")
     parser.add_argument("--methods", default="rung,adversarial-gprgnn", help="each is NAME or NAME:KEY=VALUE")
+    parser.add_argument("--without", default="mlp,sfr-plus,sfr-auto,rung", help="what `screen` leaves out")
     parser.add_argument("--seeds", type=int, default=3, help="for `authors`, how many splits are attacked")
     parser.add_argument(
         "--gradient", default="prbcd", help="pgd is the authors' dense attack, and far slower"
@@ -97,4 +120,4 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--out", default="strong-baselines.json")
     arguments = parser.parse_args()
-    {"inductive": inductive, "screen": inductive, "authors": authors}[arguments.part](arguments)
+    {"inductive": inductive, "screen": screen, "authors": authors}[arguments.part](arguments)
