@@ -1,12 +1,13 @@
 """Measures `rung` and adversarial training. See docs/results/strong-baselines.md.
 
 `inductive` runs the standard audit on test nodes that training never saw. `screen` gives every method only
-the audit's transfer from a plain GCN, which is quick and leaves at least as much. `authors` runs `rung` on its
-authors' splits of Cora. All leave out the attack on each node alone, which changes no accuracy.
+a short search, which is quick and leaves more. `authors` runs `rung` on its authors' splits of Cora. All
+leave out the attack on each node alone, which changes no accuracy.
 """
 
 import argparse
 import dataclasses
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,6 +24,7 @@ from sfr_jax import RUNG
 
 SUITE = dataclasses.replace(STANDARD, exposure=None)
 RATES = (0, 0.05, 0.1)
+SCREENING_EFFORT = 0.25
 SPLIT_SEEDS = (1534, 2021, 1323, 1535, 1698)
 """Those of `get_splits` in the authors' repository, chris-hzc/RUNG."""
 PUBLISHED = ("84.6 ± 0.5", "78.9 ± 0.4", "75.7 ± 0.2")
@@ -54,24 +56,25 @@ def inductive(args: argparse.Namespace) -> None:
 
 def screen(args: argparse.Namespace) -> None:
     lines: dict[str, dict[str, str]] = {}
-    search, seeds = attacks.Anneal(), list(range(args.seeds))
+    search, seeds = attacks.Anneal(effort=SCREENING_EFFORT), list(range(args.seeds))
     for graph in args.graphs.split(","):
         dataset = rg.load_dataset(graph)
-        budgets = [attacks.budget_for(rate, dataset.num_edges) for rate in RATES[1:]]
+        budgets = [attacks.budget_for(rate, dataset.num_edges) for rate in RATES]
         testbed = Testbed(dataset, dataset.split.test, seeds, budgets[-1], inductive=True)
-        found = {"clean": [testbed.untouched]}
-        for rate, budget in zip(RATES[1:], budgets, strict=True):
-            threat = dataclasses.replace(search.threat(budget), knows_test_labels=True)
-            found[f"{rate:.0%}"] = [testbed.attack(search, threat, rg.GCN(), seed)[0] for seed in seeds]
         for name in registry.entries("nodes"):
             if (method := registry.method(name)).traits.stores_graph or name in args.without.split(","):
                 continue
-            for title, flips in found.items():
+            cells, flips = [], [testbed.untouched] * len(seeds)
+            for budget in budgets:
+                if budget:
+                    threat = dataclasses.replace(search.threat(budget), knows_test_labels=True)
+                    flips = [testbed.attack(search, threat, method, s, hint=flips[s])[0] for s in seeds]
                 predicted = testbed.score(testbed.evaluations(method, flips, "evasion"))["predicted"]
-                right = np.mean(predicted == np.asarray(testbed.truth.classes))
-                lines.setdefault(name, {"method": name})[f"{graph}, {title}"] = spread(right)
-            print(lines[name], flush=True)
-            save(args.out, {"New nodes under the transfer from a GCN alone": list(lines.values())})
+                cells.append(spread(np.mean(predicted == np.asarray(testbed.truth.classes), axis=-1)))
+            line = lines.setdefault(name, {"method": name})
+            line |= {f"{graph}, {title}": cell for title, cell in figures(cells).items()}
+            print(line, f"after {time.process_time():.0f} CPU seconds", flush=True)
+            save(args.out, {"New nodes under a short search": list(lines.values())})
 
 
 def authors_split(dataset: rg.Dataset, seed: int) -> rg.Dataset:
