@@ -45,8 +45,12 @@ def loaded(name: str, options: argparse.Namespace) -> rg.Dataset:
     return headline.applied(dataset, _USUAL_METRICS.get(name), None)
 
 
-def poison(name: str, dataset: rg.Dataset, rate: float, folder: Path) -> np.ndarray:
-    """Returns Pro-GNN's flips, or those of `mettack-fast`, or where that does not fit those of `meta-ridge`."""
+def poison(name: str, dataset: rg.Dataset, rate: float, folder: Path, informed: bool) -> np.ndarray:
+    """Returns Pro-GNN's flips, or those of `mettack-fast`, or where that does not fit those of `meta-ridge`.
+
+    Mettack guesses the test labels, and so does `meta-ridge` unless it is `informed` of them. Its flips then
+    give those labels away to any method that reads an edge as a sign of another class.
+    """
     if not rate:
         return np.empty((0, 2), int)
     if name in _PUBLISHED:
@@ -58,7 +62,8 @@ def poison(name: str, dataset: rg.Dataset, rate: float, folder: Path) -> np.ndar
         if attack.edge_refusal(dataset.directed, dataset.weighted) or dataset.num_nodes > _METTACK_UP_TO:
             attack = attacks.MetaRidge()
         print(f"{name}: {budget} flips by {type(attack).__name__}", flush=True)
-        testbed, threat = Testbed(dataset, dataset.split.test, [0], budget), attack.threat(budget)
+        testbed = Testbed(dataset, dataset.split.test, [0], budget)
+        threat = dataclasses.replace(attack.threat(budget), knows_test_labels=informed)
         np.savez_compressed(path, flips=testbed.attack(attack, threat)[0].pairs.astype(np.int32))
     return np.load(path)["flips"]
 
@@ -120,7 +125,8 @@ def run(options: argparse.Namespace) -> None:
     for name, rates in options.graphs:
         clean = loaded(name, options)
         for rate in rates:
-            dataset = clean.perturbed(clean.perturbation(poison(name, clean, rate, options.store)))
+            flips = poison(name, clean, rate, options.store, options.informed)
+            dataset = clean.perturbed(clean.perturbation(flips))
             one = functools.partial(fill, name, rate, dataset, room_for(name, clean))
             with ThreadPoolExecutor(devices.threads()) as pool:
                 list(pool.map(one, options.methods[::-1]))
@@ -210,6 +216,9 @@ def main(arguments: list[str] | None = None) -> None:
     )
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--test", action="store_true", help="show the scores on the test nodes")
+    parser.add_argument(
+        "--informed", action="store_true", help="the poison knows the test labels. Give it its own --store"
+    )
     parser.add_argument("--store", type=Path, default="results/sfr-auto", help="holds the scores and flips")
     parser.add_argument("--out", type=Path, help="a results.json for the table")
     parser.add_argument("--title", default="Scores", help="the table's title there")

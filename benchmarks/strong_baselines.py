@@ -115,7 +115,9 @@ if __name__ == "__main__":
     parser.add_argument("part", choices=("inductive", "screen", "authors"))
     parser.add_argument("--graphs", default="cora,citeseer")
     parser.add_argument("--methods", default="rung,adversarial-gprgnn", help="each is NAME or NAME:KEY=VALUE")
-    parser.add_argument("--without", default="mlp,sfr-plus,sfr-auto,rung", help="what `screen` leaves out")
+    parser.add_argument(
+        "--without", default="mlp,sfr-plus,sfr-auto,rung,flip-grace", help="what `screen` leaves out"
+    )
     parser.add_argument("--seeds", type=int, default=3, help="for `authors`, how many splits are attacked")
     parser.add_argument(
         "--gradient", default="prbcd", help="pgd is the authors' dense attack, and far slower"
