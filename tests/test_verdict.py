@@ -375,6 +375,13 @@ def test_a_ranking_by_recall_comes_with_the_false_alarms():
     assert "false alarms" not in said(by_metric(audit(GCN), "balanced-accuracy", **fields))
 
 
+def test_a_verdict_that_compares_with_the_mlp_does_not_ask_for_one():
+    nodes = changed(audit(GCN), threat="evasion, new nodes", edits="nodes")
+    told = said(joined(adaptive(audit(GCN)), nodes))
+    assert "no better than the MLP" in told and "Add one that does not" not in told
+    assert "Add one that does not" in said(joined(audit(GCN), nodes))
+
+
 def test_the_rare_class_has_its_own_count_of_nodes_that_one_edit_turns():
     classes = [
         {"group": "fraud", "correct": 10, "turned": [7]},

@@ -9,8 +9,18 @@ from robustgraph.report.scores import Row, beyond_seed_noise
 from robustgraph.report.wording import lead, listed, share
 
 
-def preference(threats: Sequence[Curves], aimed: bool) -> list[str]:
-    """`aimed` says whether any attack looked at its victim."""
+def preference(scales: Sequence[Sequence[Curves]], aimed: bool) -> list[str]:
+    """Ranks the methods on each scale of budgets. `aimed` says whether any attack looked at its victim."""
+    sentences = list(dict.fromkeys(said for threats in scales for said in _on_one_scale(threats, aimed)))
+    if all(worst.control is None and not worst.floor for worst in map(overall, scales)):
+        sentences.append(
+            "Every method here uses the edges, so it is unknown whether any beats ignoring them. "
+            "Add one that does not, such as an MLP."
+        )
+    return sentences
+
+
+def _on_one_scale(threats: Sequence[Curves], aimed: bool) -> list[str]:
     worst = overall(threats)
     if worst.incomplete:
         unranked = " The methods are therefore not ranked." if len(worst.by_method) > 1 else ""
@@ -105,10 +115,7 @@ def _against_floor(curves: Curves) -> list[str]:
         fixed = {"method": None, f"{stem}_mean": value, f"{stem}_std": 0.0}
         floors = {row["budget"]: row | fixed for row in curves.rows}
     else:
-        return [
-            "Every method here uses the edges, so it is unknown whether any beats ignoring them. "
-            "Add one that does not, such as an MLP."
-        ]
+        return []
 
     fallen: dict[str, list[str]] = {}
     above, close = [], []

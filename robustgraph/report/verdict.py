@@ -44,7 +44,6 @@ def verdict(content: Content) -> Verdict:
     scales = curves.on_one_scale(threats)
     # Where the kinds of edit were also tried together, that is the case to choose by.
     widest = [group for group in scales if not any(_within(group, other) for other in scales)]
-    choices = [said for group in widest for said in preference(group, _is_aimed(content, worst))]
     findings = [
         *alarms,
         Finding("What was tested", _tested(content, threats, worst)),
@@ -53,7 +52,7 @@ def verdict(content: Content) -> Verdict:
             f"One {tables.item(content)} at a time", harm.one_at_a_time(content, harm.subject(worst, own))
         ),
         Finding("What is proved", _proved(content, threats)),
-        Finding("Which method to prefer", list(dict.fromkeys(choices))),
+        Finding("Which method to prefer", preference(widest, _is_aimed(content, worst))),
         Finding("What was not tested", _untested(content, worst, told)),
     ]
     told_of = list(map(curves.overall, scales)), own, tables.item(content)
