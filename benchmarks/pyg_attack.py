@@ -38,7 +38,7 @@ def audited(name: str, dataset: rg.Dataset, seed: int) -> tuple[dict[str, float]
     """Returns the accuracies, and how many self-checks fired."""
     model: Any = getattr(pyg_models, name)(dataset, seed)
     suite = dataclasses.replace(STANDARD, exposure=None)
-    results = rg.Audit(dataset, (), suite, model=model, rates=(0, RATE), seed=seed, floor=0).run()
+    results = rg.Audit(dataset, attack=suite, model=model, rates=(0, RATE), seed=seed, floor=0).run()
     clean, worst = (row["accuracy_mean"] for row in results.rows)
     found = {"clean": clean, "the standard audit": worst}
     for trial in results.content["trials"]:
