@@ -36,8 +36,6 @@ _PUBLISHED = ("cora", "citeseer", "cora-ml", "polblogs", "pubmed")
 _USUAL_METRICS = {"tolokers": "roc-auc"}
 _METTACK_UP_TO, _MOST_ROUNDS = 6000, 40
 """The nodes up to which Mettack is run, and about how many meta-gradients it may take."""
-_METTACK_DIVERGES = ("19-uneven-long-texts",)
-"""Its surrogate's fixed learning rate is too high for these raw counts."""
 
 
 def loaded(name: str, options: argparse.Namespace) -> rg.Dataset:
@@ -59,14 +57,21 @@ def poison(name: str, dataset: rg.Dataset, rate: float, folder: Path, informed: 
         return load_published(dataset, "pro-gnn", "mettack", rate).perturbation.pairs
     if not (path := folder / f"{name}-{rate}.npz").exists():
         budget = attacks.budget_for(rate, dataset.num_edges)
-        nodes_a_flip = int(np.clip(dataset.num_nodes * _MOST_ROUNDS // budget, 4, 64))
-        mettack = attacks.FastMettack(nodes_a_flip=nodes_a_flip)
-        refused = mettack.edge_refusal(dataset.directed, dataset.weighted) or name in _METTACK_DIVERGES
-        attack = attacks.MetaRidge() if refused or dataset.num_nodes > _METTACK_UP_TO else mettack
-        print(f"{name}: {budget} flips by {type(attack).__name__}", flush=True)
         testbed = Testbed(dataset, dataset.split.test, [0], budget)
-        threat = dataclasses.replace(attack.threat(budget), knows_test_labels=informed)
-        np.savez_compressed(path, flips=testbed.attack(attack, threat)[0].pairs.astype(np.int32))
+        nodes_a_flip = int(np.clip(dataset.num_nodes * _MOST_ROUNDS // budget, 4, 64))
+
+        def flips_of(attack: rg.Attack) -> np.ndarray:
+            print(f"{name}: {budget} flips by {type(attack).__name__}", flush=True)
+            threat = dataclasses.replace(attack.threat(budget), knows_test_labels=informed)
+            return testbed.attack(attack, threat)[0].pairs.astype(np.int32)
+
+        mettack = attacks.FastMettack(nodes_a_flip=nodes_a_flip)
+        try:
+            flips = flips_of(mettack if dataset.num_nodes <= _METTACK_UP_TO else attacks.MetaRidge())
+        except rg.CannotAttackError as error:
+            print(error)
+            flips = flips_of(attacks.MetaRidge())
+        np.savez_compressed(path, flips=flips)
     return np.load(path)["flips"]
 
 
