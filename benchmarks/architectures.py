@@ -6,7 +6,6 @@ features, so that its input dropout and first product touch only the non-zero en
 
 import argparse
 import dataclasses
-import statistics
 import time
 import warnings
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 import torch
+from stored import save, spread
 from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric import EdgeIndex
@@ -136,7 +136,7 @@ def peer_fit(name: str, method: rg.Supervised, dataset: rg.Dataset, seed: int) -
     return kept.argmax(dim=1).numpy()
 
 
-def compare(name: str, dataset: rg.Dataset, epochs: int, seeds: int) -> None:
+def compare(name: str, dataset: rg.Dataset, epochs: int, seeds: int) -> dict[str, str]:
     method = dataclasses.replace(registry.method(name), epochs=epochs, patience=0)
     graph, labels, test = dataset.graph(), dataset.labels(), dataset.split.test
 
@@ -145,30 +145,29 @@ def compare(name: str, dataset: rg.Dataset, epochs: int, seeds: int) -> None:
             axis=1
         )
 
-    def timed(fit: Callable[[int], np.ndarray], seed: int) -> tuple[float, float, float]:
-        wall, cpu = time.perf_counter(), time.process_time()
+    def timed(fit: Callable[[int], np.ndarray], seed: int) -> tuple[float, float]:
+        start = time.process_time()
         right = fit(seed)[test] == dataset.classes[test]
-        return time.perf_counter() - wall, time.process_time() - cpu, float(right.mean())
+        return time.process_time() - start, float(right.mean())
 
     first, sides = timed(ours, 0)[0], (ours, lambda seed: peer_fit(name, method, dataset, seed))
     # The sides take turns, so that a change in the machine's load meets both.
     runs = np.array([[timed(fit, seed) for fit in sides] for seed in range(seeds)])
-    (wall, peer_wall), (cpu, peer_cpu) = (map(statistics.median, runs[:, :, x].T) for x in range(2))
-    accuracy, peer_accuracy = 100 * runs[:, :, 2].mean(axis=0)
-    print(
-        f"{name:8}first {first:.2f} s, warm {wall:.2f} s, PyG {peer_wall:.2f} s: {peer_wall / wall:.1f}x;"
-        f" CPU time {cpu:.2f} s and {peer_cpu:.2f} s: {peer_cpu / cpu:.1f}x;"
-        f" accuracy {accuracy:.1f} and {peer_accuracy:.1f}",
-        flush=True,
-    )
+    (seconds, peer_seconds), accuracies = np.median(runs[:, :, 0], axis=0), runs[:, :, 1].mean(axis=0)
+    return {
+        "our first fit": f"{first:.1f}",
+        "our warm fit": f"{seconds:.2f}",
+        "PyG's fit": f"{peer_seconds:.2f}",
+        "ratio": f"{peer_seconds / seconds:.1f}",
+        f"accuracy after {epochs} epochs, ours and PyG's": ", ".join(map(spread, accuracies)),
+    }
 
 
-def default_accuracy(name: str, dataset: rg.Dataset, seeds: int) -> None:
+def default_accuracy(name: str, dataset: rg.Dataset, seeds: int) -> str:
     method, graph, test = registry.method(name), dataset.graph(), dataset.split.test
     fits = (method.fit(jax.random.key(seed), graph, dataset.labels())[0] for seed in range(seeds))
     classes = np.array([method.apply(params, graph).argmax(axis=1) for params in fits])
-    accuracy = 100 * (classes[:, test] == dataset.classes[test]).mean(axis=1)
-    print(f"{name:8}with its defaults: {accuracy.mean():.1f} ± {accuracy.std():.1f}", flush=True)
+    return spread((classes[:, test] == dataset.classes[test]).mean(axis=1))
 
 
 def main() -> None:
@@ -177,12 +176,15 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--epochs", type=int, default=200)
     parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
+    parser.add_argument("--out", default="architectures.json")
+    arguments, lines = parser.parse_args(), []
     jax.config.update("jax_platforms", "cpu")
     dataset = rg.load_dataset(arguments.dataset)
     for name in arguments.methods:
-        compare(name, dataset, arguments.epochs, arguments.seeds)
-        default_accuracy(name, dataset, arguments.seeds)
+        timings = compare(name, dataset, arguments.epochs, arguments.seeds)
+        lines.append({"method": name, "accuracy": default_accuracy(name, dataset, arguments.seeds)} | timings)
+        print(lines[-1], flush=True)
+        save(arguments.out, {f"Test accuracy (%) and CPU seconds, {arguments.seeds} seeds": lines})
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import argparse
 
 import jax
 import numpy as np
+from stored import save, spread
 
 import attacks
 import robustgraph as rg
@@ -17,7 +18,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rates", nargs="+", type=float, default=[0.05])
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--out", default="eva.json")
     given, whole, method, attack = parser.parse_args(), rg.load_dataset("cora-ml"), rg.GCN(), attacks.Anneal()
+    found = {rate: [] for rate in given.rates}
     for seed in range(given.seeds):
         key, tenths = (
             jax.random.key(seed),
@@ -39,7 +42,14 @@ def main() -> None:
                 np.mean(np.asarray(method.apply(params, own)).argmax(axis=1)[test.nodes] == test.classes)
                 for own in (graph, flips.apply(graph))
             )
-            print(f"seed {seed}, rate {rate}: {len(flips)} flips take {clean:.1%} to {left:.1%}", flush=True)
+            found[rate].append((len(flips), clean, left))
+    lines = []
+    for rate, runs in found.items():
+        counts, clean, left = np.transpose(runs)
+        line = {"budget": f"{rate:.0%}", "flips": f"{counts.min():.0f} to {counts.max():.0f}"}
+        lines.append(line | {"seeds": given.seeds, "clean": spread(clean), "anneal": spread(left)})
+        print(lines[-1])
+    save(given.out, {"Test accuracy (%) on Cora-ML": lines})
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import argparse
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import graphs
@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import ArrayLike
+from stored import save, spread
 
 import attacks
 import robustgraph as rg
@@ -22,7 +23,8 @@ from sfr_jax import MLP, SFR, SFRPlus
 from sfr_jax.consensus import homophily
 from sfr_jax.directions import Directions
 
-KEY = jax.random.key(0)
+Line = dict[str, str]
+SEEDS = range(3)
 WHOLE = SFRPlus()
 VARIANTS = {
     "whole": WHOLE,
@@ -41,57 +43,44 @@ def graph_of(dataset: rg.Dataset, flips: ArrayLike = ()) -> rg.Graph:
 
 
 def accuracy(method: rg.Method, params: object, graph: rg.Graph, nodes: rg.Labelled) -> float:
-    return 100 * float(losses.accuracy(method.apply(params, graph)[nodes.nodes], nodes.classes))
+    return float(losses.accuracy(method.apply(params, graph)[nodes.nodes], nodes.classes))
 
 
 def fitted(method: rg.Method, dataset: rg.Dataset, graph: rg.Graph, seed: int = 0) -> object:
     return method.fit(jax.random.key(seed), graph, dataset.labels())[0]
 
 
-def poisoned(method: rg.Method, dataset: rg.Dataset, flips: ArrayLike = (), seeds: int = 3) -> float:
-    graph, test = graph_of(dataset, flips), dataset.test_labels()
-    return float(
-        np.mean(
-            [accuracy(method, fitted(method, dataset, graph, seed), graph, test) for seed in range(seeds)]
-        )
-    )
+def poisoned(method: rg.Method, dataset: rg.Dataset, flips: ArrayLike = (), seed: int = 0) -> float:
+    graph = graph_of(dataset, flips)
+    return accuracy(method, fitted(method, dataset, graph, seed), graph, dataset.test_labels())
 
 
-def searched(method: rg.Method, dataset: rg.Dataset, rates: Sequence[float]) -> list[np.ndarray]:
+def searched(method: rg.Method, dataset: rg.Dataset, rate: float, seed: int) -> tuple[np.ndarray, float]:
+    """Returns the flips with which `anneal` evades that seed's model, and the accuracy that they leave."""
     graph, test, attack = graph_of(dataset), dataset.test_labels(), attacks.Anneal()
-    knowledge = attacks.Knowledge(
-        dataset.labels(), test, rg.evasion(method, fitted(method, dataset, graph), test)
-    )
-    threats = [attack.threat(attacks.budget_for(rate, dataset.num_edges)) for rate in rates]
-    return [attack(jax.random.key(0), graph, knowledge, threat)[0].pairs for threat in threats]
+    params = fitted(method, dataset, graph, seed)
+    knowledge = attacks.Knowledge(dataset.labels(), test, rg.evasion(method, params, test))
+    threat = attack.threat(attacks.budget_for(rate, dataset.num_edges))
+    flips = attack(jax.random.key(seed), graph, knowledge, threat)[0].pairs
+    return flips, accuracy(method, params, graph_of(dataset, flips), test)
 
 
-def evaded(method: rg.Method, dataset: rg.Dataset, rates: Sequence[float]) -> list[float]:
-    params, test = fitted(method, dataset, graph_of(dataset)), dataset.test_labels()
-    return [
-        accuracy(method, params, graph_of(dataset, each), test) for each in searched(method, dataset, rates)
-    ]
-
-
-def show(name: str, figures: Sequence[float], digits: int = 1) -> None:
-    print(f"| {name} | " + " | ".join(f"{figure:.{digits}f}" for figure in figures) + " |", flush=True)
-
-
-def ablation() -> None:
+def ablation() -> Iterator[Line]:
     cora = rg.load_dataset("cora")
-    published = [load_published(rg.load_dataset(n), "pro-gnn", "mettack", 0.2) for n in ("cora", "pubmed")]
     shuffled = cora.replace(pairs=np.random.default_rng(0).permutation(cora.num_nodes)[cora.pairs])
-    print("Cora, its Mettack 20%, Pubmed's, Cora shuffled, and the search at 10% as poison and as evasion")
+    given = {"Cora": (cora, ()), "Cora, shuffled edges": (shuffled, ())}
+    for name in ("cora", "pubmed"):
+        dataset, flips = load_published(rg.load_dataset(name), "pro-gnn", "mettack", 0.2)
+        given[f"{name.title()}, Mettack 20%"] = dataset, flips.pairs
     for name, method in VARIANTS.items():
-        figures = [clean := poisoned(method, cora)]
-        figures += [poisoned(method, dataset, flips.pairs) for dataset, flips in published]
-        figures.append(poisoned(method, shuffled))
-        figures.append(
-            poisoned(method, cora, *searched(method.teacher() or method, cora, [0.1]))
-            if method.strength
-            else clean
-        )
-        show(name, figures + (evaded(method, cora, [0.1]) if method.final_strength else [clean]))
+        found = {title: [poisoned(method, *each, seed) for seed in SEEDS] for title, each in given.items()}
+        found["search, poison"] = found["search, evasion"] = found["Cora"]
+        if method.strength:
+            poisons = [searched(method.teacher() or method, cora, 0.1, seed)[0] for seed in SEEDS]
+            found["search, poison"] = [poisoned(method, cora, poisons[seed], seed) for seed in SEEDS]
+        if method.final_strength:
+            found["search, evasion"] = [searched(method, cora, 0.1, seed)[1] for seed in SEEDS]
+        yield {"variant": name} | {title: spread(each) for title, each in found.items()}
 
 
 class Distrust(Objective):
@@ -112,65 +101,76 @@ class Distrust(Objective):
         return self(key, graph), self(key, graph)
 
 
-def steps() -> None:
-    cora, rates, first = rg.load_dataset("cora"), ADAPTIVE.rates[1:], WHOLE.teacher()
-    graph, labels, test = graph_of(cora), cora.labels(), cora.test_labels()
-    params, prbcd = fitted(first, cora, graph), attacks.PRBCD(steps=50, step_size=0.15)
+def steps() -> Iterator[Line]:
+    cora, rates, first = rg.load_dataset("cora"), ADAPTIVE.rates, WHOLE.teacher()
+    graph, labels, prbcd = graph_of(cora), cora.labels(), attacks.PRBCD(steps=50, step_size=0.15)
+    models = [fitted(first, cora, graph, seed) for seed in SEEDS]
 
-    def aimed(objective: Objective) -> list[np.ndarray]:
+    def aimed(objective: Objective, rate: float, seed: int) -> ArrayLike:
         knowledge = attacks.Knowledge(labels, objective.targets, objective)
-        return [
-            prbcd(KEY, graph, knowledge, prbcd.threat(int(rate * cora.num_edges)))[0].pairs for rate in rates
-        ]
+        threat = prbcd.threat(attacks.budget_for(rate, cora.num_edges))
+        return prbcd(jax.random.key(seed), graph, knowledge, threat)[0].pairs if rate else ()
 
-    print("Test accuracy on Cora at the rates", *rates)
-    poisons = {
-        "the validation nodes": (framed := aimed(rg.evasion(first, params, labels.val))),
-        "the trust": aimed(Distrust(rg.MethodVictim(first, params), test)),
-        "the guesses, by search": searched(first, cora, rates),
-    }
-    for name, each in poisons.items():
-        show(name, [poisoned(WHOLE, cora, flips) for flips in each])
-    show("the final consensus, by search", evaded(WHOLE, cora, rates))
-    show("a GCN, by search", evaded(rg.GCN(), cora, rates))
-    framed_graphs = [graph.without_edges(), *(graph_of(cora, flips) for flips in framed)]
-    show(
-        "validation accuracy: no edges, then framed",
-        [accuracy(first, params, g, labels.val) for g in framed_graphs],
-    )
+    for rate in rates:
+        framed = [aimed(rg.evasion(first, models[seed], labels.val), rate, seed) for seed in SEEDS]
+        doubts = [Distrust(rg.MethodVictim(first, params), cora.test_labels()) for params in models]
+        yield {
+            "budget": f"{rate:.1%}",
+            "framed, test": spread([poisoned(WHOLE, cora, framed[seed], seed) for seed in SEEDS]),
+            "framed, validation": spread(
+                [accuracy(first, models[seed], graph_of(cora, framed[seed]), labels.val) for seed in SEEDS]
+            ),
+            "no edges, validation": spread(
+                [accuracy(first, params, graph.without_edges(), labels.val) for params in models]
+            ),
+            "distrusted, test": spread(
+                [poisoned(WHOLE, cora, aimed(doubts[seed], rate, seed), seed) for seed in SEEDS]
+            ),
+        }
 
 
-def splits() -> None:
+def splits() -> Iterator[Line]:
     """With 10% of a small graph for training, one split says little."""
-    print("Mean test accuracy over 10 random splits of the clean graph: gcn, mlp, sfr-plus")
+    methods = {"gcn": rg.GCN(), "mlp": MLP(), "sfr-plus": WHOLE}
     for name in ("chameleon-filtered", "squirrel-filtered", "polblogs"):
         whole = rg.load_dataset(name)
         drawn = [whole.replace(split=stratified_split(whole.classes, seed)) for seed in range(1, 11)]
-        show(name, [np.mean([poisoned(m, d, seeds=1) for d in drawn]) for m in (rg.GCN(), MLP(), WHOLE)])
+        yield {"graph": name} | {
+            title: spread([poisoned(method, each) for each in drawn]) for title, method in methods.items()
+        }
 
 
-def cost() -> None:
-    print("Seconds to fit and predict, first and warm, and validation accuracy")
+def cost() -> Iterator[Line]:
     generated = (graphs.generated(graphs.ARXIV.times(share)) for share in (0.1, 1))
     for dataset, calls in zip((rg.load_dataset("cora"), *generated), (11, 2, 2), strict=True):
-        graph, labels = dataset.graph(), dataset.labels()
-        for method in (SFR(), WHOLE):
-            times = []
+        graph, labels, line = dataset.graph(), dataset.labels(), {"nodes": f"{dataset.num_nodes:,}"}
+        for name, method in (("sfr", SFR()), ("sfr-plus", WHOLE)):
+            times, found = [], []
             for seed in range(calls):
-                start = time.perf_counter()
-                found = accuracy(
-                    method, method.fit(jax.random.key(seed), graph, labels)[0], graph, labels.val
-                )
-                times.append(time.perf_counter() - start)
-            show(
-                f"{dataset.num_nodes} nodes, {type(method).__name__}",
-                [times[0], float(np.median(times[1:])), found],
-                3,
-            )
+                start = time.process_time()
+                found.append(accuracy(method, fitted(method, dataset, graph, seed), graph, labels.val))
+                times.append(time.process_time() - start)
+            line |= {f"{name}, seconds": f"{np.median(times[1:]):.2f}", f"{name}, validation": spread(found)}
+        yield line
+
+
+def main() -> None:
+    parts = {
+        "ablation": (ablation, "Test accuracy (%) without one part, 3 seeds"),
+        "steps": (steps, "Accuracy (%) under attacks on single steps, 3 seeds"),
+        "splits": (splits, "Test accuracy (%) on the clean graph, 10 splits"),
+        "cost": (cost, "CPU seconds to fit and predict once compiled, and validation accuracy (%)"),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--out", default="sfr-plus.json")
+    given, lines = parser.parse_args(), []
+    measure, title = parts[given.part]
+    for line in measure():
+        lines.append(line)
+        print(line, flush=True)
+        save(given.out, {title: lines})
 
 
 if __name__ == "__main__":
-    parts = {"ablation": ablation, "steps": steps, "splits": splits, "cost": cost}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts)
-    parts[parser.parse_args().part]()
+    main()
