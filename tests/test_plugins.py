@@ -152,12 +152,18 @@ def test_a_users_attack_joins_the_worst_case(flags):
     assert content["rows"][-1]["suite"] == "small-v1+pair-off"
 
 
-def test_several_attacks_give_the_rows_that_each_gives_alone():
-    options = {"budgets": [0, 6], "seeds": 2, "scenario": rg.Scenario(mode="evasion", knows_test_labels=True)}
+def test_several_attacks_give_the_rows_that_each_gives_alone_in_its_own_mode():
+    class Evading(type(registry.attack("random"))):
+        modes = ("evasion", "poisoning")
+
+    named = {"evading": Evading(), "dice": "dice"}
+    options = {"budgets": [0, 6], "seeds": 2, "scenario": rg.Scenario(knows_test_labels=True)}
     both, *alone = (
-        rg.Audit(DATASET, SMALL, attack, **options).run().rows for attack in ("dice,random", "dice", "random")
+        rg.Audit(DATASET, SMALL, attack, **options).run().rows
+        for attack in (named, *({name: part} for name, part in named.items()))
     )
     assert both == alone[0] + alone[1]
+    assert {row["mode"] for row in both if row["attack"] == "dice"} == {"poisoning"}
 
 
 @pytest.mark.exhaustive

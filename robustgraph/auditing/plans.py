@@ -80,11 +80,8 @@ class AuditPlan(Protocol):
 
 
 def _shared(setup: Setup) -> Scenario:
-    """Several attacks are compared under one threat, as far as they have one in common."""
+    """Several attacks have the same knowledge. Each keeps its own mode, as it is far weaker in the other."""
     attacks, scenario = [attack.value for attack in setup.attacks], setup.scenario
-    modes = [mode for mode in attacks[0].modes if all(mode in attack.modes for attack in attacks)]
-    if modes and not (scenario.mode or scenario.inductive or setup.dataset.task == "graphs"):
-        scenario = dataclasses.replace(scenario, mode=modes[0])
     if scenario.knows_test_labels is None:
         return dataclasses.replace(
             scenario, knows_test_labels=any(attack.knows_test_labels for attack in attacks)
