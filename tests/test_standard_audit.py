@@ -15,6 +15,7 @@ from robustgraph.auditing.self_checks import Behaviour, Evidence, fired
 
 SMALL = rg.GCN(epochs=12, hidden=8)
 QUICK = {"anneal.effort": 0.2, "prbcd.steps": 10, "prbcd.roundings": 2, "mettack.steps": 5}
+QUICK |= {"meta-pgd.steps": 4}
 EVASION = rg.Scenario(mode="evasion")
 WITHOUT_EXPOSURE = dataclasses.replace(STANDARD, exposure=None)
 
@@ -57,13 +58,25 @@ def test_the_default_audit_is_the_worst_case_in_both_modes(audited):
             row["accuracy_mean"] == min(trial["accuracy_mean"] for trial in tried) < rows[0]["accuracy_mean"]
         )
         kinds = {trial["attack"].partition("_")[0].partition(" ")[0] for trial in tried}
-        assert (
-            kinds >= {"prbcd", "anneal"}
-            if row["mode"] == "evasion"
-            else "mettack" in kinds and len(kinds) > 1
-        )
+        poisons = {"meta-ridge", "mettack", "meta-pgd"}
+        assert kinds >= ({"prbcd", "anneal"} if row["mode"] == "evasion" else poisons)
     assert not checks(audited)
-    assert any(note.kind == "not-run" and "own training" in note for note in audited.notes)
+
+
+def test_the_notes_say_when_a_graph_is_too_large_for_poison_through_the_methods_own_training(audited):
+    ridge, *others = STANDARD.members["poisoning"]
+    capped = (ridge, *(member._replace(most_nodes=DATASET.num_nodes - 1) for member in others))
+    suite = dataclasses.replace(WITHOUT_EXPOSURE, members={**STANDARD.members, "poisoning": capped})
+    poisoning = rg.Scenario(mode="poisoning")
+    found = rg.Audit(
+        DATASET, {"gcn": SMALL}, suite, budgets=[8], seeds=2, scenario=poisoning, settings=QUICK
+    ).run()
+
+    def says_so(results):
+        return any(note.kind == "not-run" and "meta-pgd" in note for note in results.notes)
+
+    assert says_so(found) and not says_so(audited)
+    assert not any(trial["attack"].startswith("meta-pgd") for trial in found.content["trials"])
 
 
 def test_each_seed_is_poisoned_with_the_flips_that_evade_its_own_model(audited):

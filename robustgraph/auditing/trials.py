@@ -112,7 +112,7 @@ class Trials:
 
     def _checked(self, method: Named[Subject], threat: Threat, found: list[Trial]) -> list[Trial]:
         """Runs the self-checks. Where one fires, returns a second search from the best flips known."""
-        members = self._members(threat, aimed=True)
+        members = list(filter(self._is_part, self._members(threat, aimed=True)))
         if not members:
             return []
         kinds = self_checks.fired(self._evidence(method, threat, found))
@@ -291,8 +291,8 @@ class Trials:
         except CannotAttackError as error:
             if attack.value.needs_gradient and victim is method:
                 self._failed.add((method.name, threat))
-                if any(other.attack == self.suite.search for other in self.suite.members[mode]):
-                    return []  # the search makes up for it
+                if self.most_searches(self.suite):
+                    return []  # the search makes up for it, and its flips serve as poison too
             return self._missing(attack, method, threat, mode, str(error))
         tried.write(self.runner, self.testbed)
         self.notes += tried.notes

@@ -81,8 +81,6 @@ class WorstCasePlan:
             for level, found in zip(self.levels[1:], by_level[1:], strict=True):
                 sections["trials"] += [where | level._asdict() | _listed(trial) for trial in found]
         findings.notes += self.skipped + trials.notes
-        lacking = (self.suite.leaves_out.get(mode) for mode, _ in self.curves)
-        findings.notes += [Note(NOT_RUN, f"Not run: {text}") for text in lacking if text]
         self._add_exposure(runner, findings)
         return sections
 

@@ -47,7 +47,6 @@ class Suite:
       exposure: the hyperparameters with which `search` finds the fewest edits that turn each node alone.
         Without them the audit lists no such edits.
       settings: the hyperparameters that it fixes, such as {"prbcd.steps": 50}. The user's own go on top.
-      leaves_out: for a mode, a sentence on the stronger attacks that the suite does without.
       rates: the budgets, unless the user gives others.
       plain_gcn_up_to: for a task, the most nodes at which a plain GCN is trained and attacked for transfers.
     """
@@ -61,7 +60,6 @@ class Suite:
     shares_poison: bool = True
     exposure: Mapping[str, Any] | None = None
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    leaves_out: Mapping[str, str] = dataclasses.field(default_factory=dict)
     rates: tuple[float, ...] = (0, 0.025, 0.05, 0.1, 0.15)
     beyond_flips: tuple[str, ...] = ()
     plain_gcn_up_to: Mapping[str, int] = dataclasses.field(default_factory=dict)
