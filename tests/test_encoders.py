@@ -125,8 +125,17 @@ def test_ariel_reads_the_features_unscaled_as_its_budget_assumes():
     np.testing.assert_allclose(projected, RAW @ params["first"]["weight"], atol=1e-5)
 
 
-def test_ariels_attack_raises_the_loss_within_its_budgets():
+@pytest.mark.parametrize("size", [1, 0.04, 300])
+def test_ariels_shift_is_a_share_of_the_features_own_size(size):
     params = drawn(method := res_jax.Ariel(**SMALL), GRAPH)
+    rows = size * (RAW != 0)
+    anchor = grace_view(params, A, rows)
+    shift, _ = jax.jit(method.adversarial)(KEY, params, *map(jnp.float32, (anchor, rows, A)))
+    assert np.abs(shift).max() == pytest.approx(0.04 * size, rel=1e-4)
+
+
+def test_ariels_attack_raises_the_loss_within_its_budgets():
+    params = drawn(method := res_jax.Ariel(**SMALL, normalized=True), GRAPH)
     anchor = grace_view(params, A)
     attack = jax.vmap(lambda key: method.adversarial(key, params, *map(jnp.float32, (anchor, X, A))))
     shifts, flips = map(np.asarray, jax.jit(attack)(jax.random.split(KEY, 200)))

@@ -37,6 +37,11 @@ def toggled(matrix: Square, extent: Square) -> Square:
     return matrix + (1 - 2 * matrix) * (upper + upper.T)
 
 
+def usual_entry(rows: Rows) -> Array:
+    """Returns the mean size of the entries that are not 0, which is 1 for bags of words."""
+    return jnp.abs(rows).sum() / jnp.maximum(jnp.count_nonzero(rows), 1)
+
+
 @dataclasses.dataclass(frozen=True)
 class Ariel(Grace):
     """Adversarial graph contrastive learning (Feng et al., WWW 2022), with the authors' settings for Cora.
@@ -60,8 +65,10 @@ class Ariel(Grace):
     """As a share of the subgraph's edges."""
     feature_step: float = option(0.01, at_least=0)
     feature_budget: float = option(0.04, at_least=0)
+    """Like `feature_step`, a share of the mean entry that is not 0. The authors' absolute 0.04 suits features
+    of 0 and 1, and drowns smaller ones such as Pubmed's."""
     normalized: bool = False
-    """Row-normalise the features, as RES's copy does. A shift of 0.04 in every column then drowns them."""
+    """Row-normalise the features and keep the budget absolute, as RES's copy does, which drowns them."""
 
     @property
     def traits(self) -> Traits:
@@ -88,16 +95,18 @@ class Ariel(Grace):
     ) -> tuple[Rows, Square]:
         """Returns changes to the features, and pairs to flip, that raise the loss against `anchor`."""
         encoder, anchor, matrix = jax.lax.stop_gradient((encoder, anchor, matrix))
+        unit = 1.0 if self.normalized else jax.lax.stop_gradient(usual_entry(rows))
+        most = unit * self.feature_budget
 
         def loss(shift: Rows, extent: Square) -> Array:
             return self.between(anchor, self.view(encoder, rows + shift, toggled(matrix, extent)))
 
         def ascend(step: Array, changes: tuple[Rows, Square]) -> tuple[Rows, Square]:
             (shift, extent), slopes = changes, jax.grad(loss, (0, 1))(*changes)
-            shift += self.feature_step * jnp.sign(slopes[0])
+            shift += unit * self.feature_step * jnp.sign(slopes[0])
             extent += self.edge_step / jnp.sqrt(step + 1) * slopes[1]
             extent = project(extent.ravel(), self.edge_budget * matrix.sum() / 2).reshape(matrix.shape)
-            return jnp.clip(shift, -self.feature_budget, self.feature_budget), extent
+            return jnp.clip(shift, -most, most), extent
 
         start = jnp.zeros_like(rows), jnp.zeros_like(matrix)
         shift, extent = jax.lax.fori_loop(0, self.attack_steps, ascend, start)
